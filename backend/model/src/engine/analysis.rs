@@ -1,0 +1,81 @@
+//! What an engine can say about a topology without deploying it.
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use crate::{dead_letter::DeadLetter, problem::Problem, time::Millis, value::Column};
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Validation {
+    pub problems: Vec<Problem>,
+    /// By node id.
+    pub nodes: IndexMap<String, NodeShape>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+pub struct NodeShape {
+    /// What its expressions may name, `event_time` and the like included.
+    pub input: Vec<Column>,
+    /// What it passes on; for an output, the members of a message's value.
+    pub columns: Vec<Column>,
+    /// What identifies a result; for an output, the members of a message's key. Empty for appended rows.
+    pub key: Vec<Column>,
+    /// Whether a result may be replaced or deleted later.
+    pub changing: bool,
+    /// Its ports; the main port's name is empty.
+    pub ports: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct NodeState {
+    pub node: String,
+    pub fate: Fate,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Fate {
+    /// Its state means the same, and is restored.
+    Kept,
+    /// It has no stored state, and starts empty with the rows from now on.
+    New,
+    /// It is gone, and its state with it.
+    Dropped,
+    /// Its state would mean something else. The deploy needs `state: reset`.
+    Changed,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ReplayPlan {
+    /// Sources must be read from the records that arrived at this time, on to the log's end.
+    pub read_from: Millis,
+    /// The live run holds windows of the range until its watermark has reached this.
+    pub settled_at: Millis,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Preview {
+    pub problems: Vec<Problem>,
+    /// By node id, or `node.port`.
+    pub nodes: IndexMap<String, PreviewRows>,
+    pub dead_letters: Vec<DeadLetter>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+pub struct PreviewRows {
+    pub columns: Vec<Column>,
+    /// The first rows, each a JSON object.
+    pub rows: Vec<Box<RawValue>>,
+    pub total: u64,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Proposal {
+    /// Options for a source node: `format`, `fields`, `event_time` and what else the sample needs.
+    pub options: serde_json::Map<String, serde_json::Value>,
+    /// The first record's event time as it would be read, in RFC 3339.
+    pub first_time: Option<String>,
+}

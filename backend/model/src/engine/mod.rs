@@ -1,0 +1,174 @@
+//! The narrow door to an engine. The server, the pages and the command line know engines by these
+//! traits alone, and an engine knows the outside only by the ports in its [`Job`].
+//!
+//! Every call here is synchronous and may block: async callers use `spawn_blocking`.
+
+mod analysis;
+mod ports;
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+pub use self::{analysis::*, ports::*};
+use crate::{
+    fault::Fault,
+    metrics::RunMetrics,
+    problem::Problem,
+    time::{Millis, Tz},
+    topology::{Draft, Source, Topology},
+    value::{Column, Type, Value},
+};
+
+pub trait Engine: Send + Sync {
+    /// Every problem of the draft, its own included, and the columns of each node that has none.
+    fn validate(&self, draft: &Draft) -> Validation;
+
+    /// What would become of each node's stored state if `topology` started from `checkpoint`.
+    fn state_plan(&self, topology: &Topology, checkpoint: &Checkpoint) -> Result<Vec<NodeState>, Fault>;
+
+    /// What a replay of the whole windows in `range` must read, or why it cannot be right.
+    fn replay_plan(&self, topology: &Topology, range: Range) -> Result<ReplayPlan, Vec<Problem>>;
+
+    /// Restores the job's checkpoint, if it has one, and starts it.
+    fn start(&self, job: Job) -> Result<Arc<dyn Run>, Fault>;
+}
+
+/// What only the embedded engine does, for topologies of any engine.
+pub trait Toolkit: Send + Sync {
+    /// Runs each source's sample text to its end, writing nothing. A lookup without a store finds nothing.
+    fn preview(&self, draft: &Draft, samples: &HashMap<String, String>, lookups: Lookups) -> Preview;
+
+    /// Proposes a source's format, fields and time field for sample text.
+    fn propose(&self, sample: &str, zone: Tz) -> Result<Proposal, Problem>;
+
+    /// The names of the functions that expressions may call.
+    fn functions(&self) -> Vec<String>;
+
+    /// Compiles expressions over JSON objects with the columns `input`. A problem's `option` is the
+    /// name that its expression has here.
+    fn projection(
+        &self,
+        input: &[Column],
+        expressions: &[(String, String)],
+        zone: Tz,
+    ) -> Result<Box<dyn Projection>, Vec<Problem>>;
+
+    /// Files as a stream, one partition each, framed as `source` says.
+    fn files(&self, source: &Source, paths: Vec<std::path::PathBuf>) -> Result<Arc<dyn Stream>, Fault>;
+}
+
+pub trait Projection: Send {
+    /// Each expression's type.
+    fn types(&self) -> Vec<Type>;
+
+    /// The input columns that each expression reads.
+    fn reads(&self) -> Vec<Vec<String>>;
+
+    /// For each JSON object, the expressions' values or why it has none.
+    fn apply(&mut self, objects: &[&[u8]]) -> Vec<Result<Vec<Value>, String>>;
+}
+
+pub type Lookups = HashMap<String, Arc<dyn LookupStore>>;
+
+/// One run of a topology, with everything that it touches.
+pub struct Job {
+    pub topology: Topology,
+    /// By source id.
+    pub inputs: HashMap<String, Input>,
+    /// By lookup id.
+    pub lookups: Lookups,
+    pub sink: Box<dyn Sink>,
+    /// Where state goes. Without it, checkpoints commit results but cannot be restored.
+    pub blobs: Option<Arc<dyn Blobs>>,
+    pub restore: Option<Checkpoint>,
+    pub scope: Scope,
+    /// Whether it begins without reading, as after `deactivate`.
+    pub paused: bool,
+    /// The most records in a batch. Results do not depend on it.
+    pub batch_size: usize,
+}
+
+pub const DEFAULT_BATCH_SIZE: usize = 4096;
+
+pub struct Input {
+    pub stream: Arc<dyn Stream>,
+    /// Where partitions begin if the checkpoint does not know this source.
+    pub start: Start,
+}
+
+/// Which windows a run reports.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Scope {
+    /// All, or what the restored checkpoint's run reported.
+    #[default]
+    Live,
+    /// Only those that begin at or after this time: a rebuild has not read all the rows of earlier ones.
+    From(Millis),
+    /// Only those wholly in the range, late rows included, once the input ends.
+    Replay(Range),
+}
+
+/// `[from, to)` in event time.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Range {
+    pub from: Millis,
+    pub to: Millis,
+}
+
+/// A started job. Dropping it does not stop it.
+pub trait Run: Send + Sync {
+    /// Stops or resumes reading.
+    fn set_paused(&self, paused: bool);
+
+    /// Asks it to stop, and returns at once. A run that is not over by the deadline is cut off, and its
+    /// last committed checkpoint stands.
+    fn stop(&self, how: Stop, deadline: Duration);
+
+    /// Blocks until the run is over and its threads are gone. A panic comes back as a fault.
+    fn wait(&self) -> Result<Ending, Fault>;
+
+    /// Never waits for a task. Each call starts a new latency period, so have one caller.
+    fn metrics(&self) -> RunMetrics;
+
+    /// Up to `limit` rows for each window node: what its open windows hold now.
+    fn open_windows(&self, limit: usize) -> Vec<(String, Vec<Box<RawValue>>)>;
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Stop {
+    /// At a last checkpoint, keeping open windows.
+    Checkpoint,
+    /// After closing every open window.
+    Drain,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Ending {
+    /// The input ended or was drained, and every result is committed.
+    Finished,
+    /// It stopped at a last checkpoint.
+    Stopped,
+    /// The deadline passed first.
+    CutOff,
+}
+
+/// A point from which a run can resume. The host stores it whole, as JSON, at its one commit point.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Checkpoint {
+    /// Counts up, across restores.
+    pub id: u64,
+    /// The engine's own description of the state: text with a format version and a checksum.
+    pub manifest: String,
+    /// The blobs that a restore reads. Once this checkpoint is committed, the host deletes the engine's others.
+    pub files: Vec<String>,
+    /// For each source id, the next offset of each partition.
+    pub offsets: std::collections::BTreeMap<String, Vec<i64>>,
+    /// The lowest watermark among the partitions.
+    pub watermark: Option<Millis>,
+    /// Every window has been closed, so only a run from fresh state can follow.
+    pub drained: bool,
+    pub written_bytes: u64,
+    pub total_bytes: u64,
+}

@@ -1,0 +1,111 @@
+//! What a host gives an engine: streams to read, stores to ask, a place for results and one for state.
+//! The engine calls these from its own threads, which belong to no async runtime.
+
+use std::task::Waker;
+
+use super::Checkpoint;
+use crate::{
+    dead_letter::DeadLetter,
+    fault::Fault,
+    records::{Chunk, Messages},
+    time::{Millis, Tz, parse_moment},
+    value::Value,
+};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub enum Start {
+    Earliest,
+    Latest,
+    /// The first record that arrived at or after this time.
+    Time(Millis),
+    /// Exactly here. If this offset is gone, reading fails and names the gap.
+    Offset(i64),
+}
+
+impl Start {
+    /// Reads `earliest`, `latest` or a timestamp.
+    pub fn parse(text: &str, zone: Tz) -> Result<Self, String> {
+        match text {
+            "earliest" => Ok(Self::Earliest),
+            "latest" => Ok(Self::Latest),
+            _ => parse_moment(zone, text)
+                .map(Self::Time)
+                .ok_or_else(|| format!("`{text}` is not `earliest`, `latest` or a timestamp")),
+        }
+    }
+}
+
+pub trait Stream: Send + Sync {
+    /// How many partitions it has. Asked about once a second, so the answer must be at hand.
+    fn partitions(&self) -> u32;
+
+    /// Differs when a stream of the same name is another stream, as a recreated topic is.
+    fn identity(&self) -> String;
+
+    /// `waker` is to be woken whenever a `Pending` or `CaughtUp` reader may have more to say.
+    fn open(&self, partition: u32, start: Start, waker: Waker) -> Result<Box<dyn Reader>, Fault>;
+}
+
+pub trait Reader: Send {
+    /// Up to `limit` records, and about a megabyte at most. Never waits for a peer. A fault ends the run.
+    fn read(&mut self, limit: usize) -> Result<Read, Fault>;
+
+    /// The offset from which a new reader would go on. Known from the moment it is opened.
+    fn position(&self) -> i64;
+
+    /// Records not yet read, where that is known.
+    fn backlog(&self) -> Option<u64>;
+}
+
+pub enum Read {
+    Records(Chunk),
+    /// Nothing now, but there may be more: it is being fetched, or the peer is down. Never counts as idle.
+    Pending,
+    /// Read to its present end.
+    CaughtUp,
+    /// A bounded input is over.
+    End,
+}
+
+pub trait LookupStore: Send + Sync {
+    /// For each key, in order, the text of each of the lookup's fields, or `None` if the store has no
+    /// such key. A key has one value for each entry of the lookup's `key`, and none is null. This makes
+    /// one attempt, within a few seconds; the engine caches, keeps to `rate` and retries.
+    fn fetch(&self, keys: &[Vec<Value>]) -> Result<Vec<Option<Found>>, Fault>;
+}
+
+pub type Found = Vec<Option<String>>;
+
+/// Takes a run's results and dead letters, from one thread. Whether they are published at once or held
+/// for the commit is the host's business.
+pub trait Sink: Send {
+    /// `output` counts through [`crate::topology::Topology::outputs`].
+    fn write(&mut self, output: usize, messages: Messages) -> Result<(), Fault>;
+
+    fn set_aside(&mut self, letters: Vec<DeadLetter>) -> Result<(), Fault>;
+
+    /// While this is true the engine reads no input and checkpoints as soon as it can, which bounds what is held.
+    fn is_full(&self) -> bool;
+
+    /// Everything so far, and nothing later, belongs to the checkpoint that the result will be given.
+    fn seal(&mut self) -> Result<Box<dyn Commit>, Fault>;
+}
+
+pub trait Commit: Send {
+    /// Makes the checkpoint and its results durable as one. Its files are already in the blob store.
+    /// It runs beside later writes, never beside another commit. After a transient fault it is called
+    /// again, with backoff, until it succeeds or the run is cut off, so each call is short and repeatable.
+    fn commit(&mut self, checkpoint: &Checkpoint) -> Result<(), Fault>;
+}
+
+/// One topology's checkpoint files.
+pub trait Blobs: Send + Sync {
+    /// Returns once the bytes are durable.
+    fn put(&self, name: &str, bytes: Vec<u8>) -> Result<(), Fault>;
+
+    fn get(&self, name: &str) -> Result<Vec<u8>, Fault>;
+
+    fn list(&self) -> Result<Vec<String>, Fault>;
+
+    fn delete(&self, name: &str) -> Result<(), Fault>;
+}

@@ -1,0 +1,16 @@
+//! The plain types that every other crate shares, and the traits through which they reach an engine.
+
+pub mod alert;
+pub mod connection;
+pub mod dead_letter;
+pub mod engine;
+pub mod fault;
+pub mod mapping;
+pub mod metrics;
+pub mod problem;
+pub mod reconciliation;
+pub mod records;
+pub mod time;
+pub mod topology;
+pub mod units;
+pub mod value;

@@ -1,0 +1,63 @@
+//! What is wrong with a document, where, and how to mend it.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Problem {
+    pub node: Option<String>,
+    /// A path such as `length` or `aggregates.total`.
+    pub option: Option<String>,
+    pub message: String,
+    pub remedy: String,
+}
+
+impl Problem {
+    pub fn new(message: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self { message: message.into(), remedy: remedy.into(), ..Self::default() }
+    }
+
+    pub fn node(self, node: impl Into<String>) -> Self {
+        Self { node: Some(node.into()), ..self }
+    }
+
+    pub fn option(self, option: impl Into<String>) -> Self {
+        Self { option: Some(option.into()), ..self }
+    }
+
+    /// `name` is none of the `known` names of a `kind` of thing.
+    pub fn unknown<'a>(kind: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
+        let known: Vec<&str> = known.into_iter().collect();
+        let remedy = match nearest(name, known.iter().copied()) {
+            Some(near) => format!("did you mean `{near}`?"),
+            None if known.is_empty() || known.len() > 40 => "check its spelling".to_owned(),
+            None => format!("use one of: {}", known.join(", ")),
+        };
+        Self::new(format!("there is no {kind} `{name}`"), remedy)
+    }
+}
+
+/// The known name that `name` is most likely a misspelling of.
+pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let name = name.to_lowercase();
+    known
+        .into_iter()
+        .map(|candidate| (strsim::jaro_winkler(&name, &candidate.to_lowercase()), candidate))
+        .filter(|(likeness, _)| *likeness > 0.8)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, candidate)| candidate)
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.node, &self.option) {
+            (Some(node), Some(option)) => write!(f, "node `{node}`, option `{option}`: ")?,
+            (Some(node), None) => write!(f, "node `{node}`: ")?,
+            (None, Some(option)) => write!(f, "option `{option}`: ")?,
+            (None, None) => {}
+        }
+        write!(f, "{}; {}", self.message, self.remedy)
+    }
+}

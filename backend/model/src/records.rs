@@ -1,0 +1,107 @@
+//! Runs of messages in one buffer, so that moving a thousand costs one allocation.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use crate::time::Millis;
+
+/// The longest record that any source takes, in bytes.
+pub const MAX_RECORD_BYTES: usize = 16 << 20;
+
+/// Consecutive records of one partition, as a source reads them. Tombstones are left out.
+#[derive(Debug, Clone, Default)]
+pub struct Chunk {
+    pub bytes: Vec<u8>,
+    pub records: Vec<Record>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Record {
+    /// Where the value lies in the chunk's bytes.
+    pub span: Range<u32>,
+    pub offset: i64,
+    pub arrival: Millis,
+}
+
+impl Chunk {
+    pub fn push(&mut self, value: &[u8], offset: i64, arrival: Millis) {
+        let start = self.bytes.len() as u32;
+        self.bytes.extend_from_slice(value);
+        self.records.push(Record { span: start..self.bytes.len() as u32, offset, arrival });
+    }
+
+    pub fn value(&self, record: &Record) -> &[u8] {
+        &self.bytes[record.span.start as usize..record.span.end as usize]
+    }
+}
+
+/// A message without a value deletes its key.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Message<'a> {
+    pub key: Option<&'a [u8]>,
+    pub value: Option<&'a [u8]>,
+}
+
+/// Messages as an output writes them: JSON keys and values, neither of which is ever empty.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Messages {
+    bytes: Vec<u8>,
+    /// Where each message's key and value end.
+    ends: Vec<(u32, u32)>,
+}
+
+impl Messages {
+    pub fn push(&mut self, message: Message<'_>) {
+        self.push_with(
+            |out| out.extend_from_slice(message.key.unwrap_or_default()),
+            |out| out.extend_from_slice(message.value.unwrap_or_default()),
+        );
+    }
+
+    /// Appends a message in place. A closure that writes nothing leaves its part absent.
+    pub fn push_with(&mut self, key: impl FnOnce(&mut Vec<u8>), value: impl FnOnce(&mut Vec<u8>)) {
+        key(&mut self.bytes);
+        let key_end = self.bytes.len() as u32;
+        value(&mut self.bytes);
+        self.ends.push((key_end, self.bytes.len() as u32));
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Message<'_>> {
+        let part = |from: u32, to: u32| (from < to).then(|| &self.bytes[from as usize..to as usize]);
+        self.ends.iter().scan(0, move |start, &(key_end, end)| {
+            let message = Message { key: part(*start, key_end), value: part(key_end, end) };
+            *start = end;
+            Some(message)
+        })
+    }
+
+    pub fn len(&self) -> usize {
+        self.ends.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.ends.is_empty()
+    }
+
+    pub fn size(&self) -> usize {
+        self.bytes.len() + size_of_val(self.ends.as_slice())
+    }
+}
+
+/// The partition that Kafka's Java client gives to `key`.
+pub fn partition_of(key: &[u8], partitions: u32) -> u32 {
+    (murmur2::murmur2(key, murmur2::KAFKA_SEED) & 0x7fff_ffff) % partitions
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keys_land_where_the_java_client_puts_them() {
+        // Java's `Utils.murmur2` gives -973932308 for "21" and 479470107 for "abc".
+        assert_eq!(partition_of(b"21", 1000), (-973932308i32 & 0x7fff_ffff) as u32 % 1000);
+        assert_eq!(partition_of(b"abc", 1000), 107);
+    }
+}

@@ -1,0 +1,91 @@
+//! Instants, and how they read on a local clock.
+
+use chrono::{DateTime, NaiveDateTime, Offset, TimeZone, Utc};
+pub use chrono_tz::Tz;
+
+/// Milliseconds: since 1970-01-01 UTC for an instant.
+pub type Millis = i64;
+
+pub const HOUR: Millis = 3_600_000;
+pub const DAY: Millis = 24 * HOUR;
+
+/// The instants that RFC 3339 can write in every zone: 0001-01-02 to 9999-12-31.
+pub const INSTANTS: std::ops::RangeInclusive<Millis> = -62_135_510_400_000..=253_402_214_400_000;
+
+pub fn now() -> Millis {
+    Utc::now().timestamp_millis()
+}
+
+fn naive(instant: Millis) -> NaiveDateTime {
+    let instant = instant.clamp(*INSTANTS.start(), *INSTANTS.end());
+    DateTime::from_timestamp_millis(instant).unwrap_or_default().naive_utc()
+}
+
+/// How far the zone's clock is ahead of UTC at `instant`.
+pub fn offset_at(zone: Tz, instant: Millis) -> Millis {
+    Millis::from(zone.offset_from_utc_datetime(&naive(instant)).fix().local_minus_utc()) * 1000
+}
+
+/// The instant at which the zone's clock reads `local`. A repeated reading means the earlier one;
+/// a skipped one moves forward by the length of the skip.
+pub fn from_local(zone: Tz, local: Millis) -> Millis {
+    match zone.offset_from_local_datetime(&naive(local)).earliest() {
+        Some(offset) => local - Millis::from(offset.fix().local_minus_utc()) * 1000,
+        None => local - offset_at(zone, local - DAY),
+    }
+}
+
+pub fn rfc3339(zone: Tz, instant: Millis) -> String {
+    zone.from_utc_datetime(&naive(instant)).to_rfc3339_opts(chrono::SecondsFormat::AutoSi, true)
+}
+
+/// Reads a moment that a person typed: RFC 3339, or a date with or without a time in `zone`.
+pub fn parse_moment(zone: Tz, text: &str) -> Option<Millis> {
+    let text = text.trim().replacen(' ', "T", 1);
+    if let Ok(moment) = DateTime::parse_from_rfc3339(&text) {
+        return Some(moment.timestamp_millis());
+    }
+    let local =
+        ["", ":00", "T00:00:00"].iter().find_map(|rest| format!("{text}{rest}").parse::<NaiveDateTime>().ok())?;
+    Some(from_local(zone, local.and_utc().timestamp_millis()))
+}
+
+/// A zone that remembers its last answer, since neighbouring rows nearly always share an offset.
+#[derive(Debug, Clone)]
+pub struct ZoneCache {
+    zone: Tz,
+    /// A day with the same offset from the day before it to the day after.
+    steady: Option<(Millis, Millis)>,
+}
+
+impl ZoneCache {
+    pub fn new(zone: Tz) -> Self {
+        Self { zone, steady: None }
+    }
+
+    #[inline]
+    fn steady_offset(&mut self, near: Millis) -> Option<Millis> {
+        let day = near.div_euclid(DAY);
+        if self.steady.is_none_or(|(known, _)| known != day) {
+            let offset = offset_at(self.zone, (day - 1) * DAY);
+            self.steady = (offset == offset_at(self.zone, (day + 2) * DAY)).then_some((day, offset));
+        }
+        self.steady.map(|(_, offset)| offset)
+    }
+
+    #[inline]
+    pub fn offset_at(&mut self, instant: Millis) -> Millis {
+        self.steady_offset(instant).unwrap_or_else(|| offset_at(self.zone, instant))
+    }
+
+    #[inline]
+    pub fn instant_of(&mut self, local: Millis) -> Millis {
+        self.steady_offset(local).map_or_else(|| from_local(self.zone, local), |offset| local - offset)
+    }
+
+    /// The local date of `instant`, in days since 1970-01-01.
+    #[inline]
+    pub fn day_of(&mut self, instant: Millis) -> i32 {
+        (instant + self.offset_at(instant)).div_euclid(DAY) as i32
+    }
+}

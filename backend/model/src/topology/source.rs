@@ -1,0 +1,105 @@
+//! Where rows come from, and what their fields are.
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, Serialize, de::Error};
+
+use super::{Sql, seconds};
+use crate::{units::Interval, value::Type};
+
+/// Reads a stream or files, and gives each row its time.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Source {
+    /// A built-in stream, or a topic of `connection`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stream: Option<String>,
+    /// The Kafka connection. Leave it out for a built-in stream.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub connection: Option<String>,
+    /// A path or glob, in place of `stream`. Each file is one partition; `.gz` files are unpacked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+    /// Where a first deploy begins in a stream: `earliest`, `latest`, or a timestamp of arrival.
+    #[serde(default = "earliest")]
+    pub start: String,
+    /// How a record is read: `json`, `csv`, `regex` or `access_log`.
+    #[serde(default = "json")]
+    #[schemars(extend("examples" = ["json", "csv", "regex", "access_log"]))]
+    pub format: String,
+    /// Each field's type, or `{type, path, format}`. `access_log` brings its own.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty", deserialize_with = "fields")]
+    pub fields: IndexMap<String, Field>,
+    /// For `csv` without a header: the names of all its columns, in order.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub columns: Option<Vec<String>>,
+    /// For `csv`: the character between cells. Default: a comma.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub delimiter: Option<String>,
+    /// For `regex`: a regular expression whose named groups are the fields.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pattern: Option<String>,
+    /// The text's encoding, such as `gbk` or `utf-16le`. Default: UTF-8.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub encoding: Option<String>,
+    /// A timestamp field, or an expression over the fields. Without it a row's time is its arrival.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub event_time: Option<Sql>,
+    /// How far a partition's watermark stays behind the highest time in it.
+    #[serde(default = "seconds::<5>")]
+    pub lag: Interval,
+    /// A row further ahead of its arrival than this is set aside as `future`.
+    #[serde(default = "seconds::<3600>")]
+    pub max_future: Interval,
+    /// A partition that is read to its end and silent for this long no longer holds windows open.
+    #[serde(default = "seconds::<30>")]
+    pub idle_after: Interval,
+}
+
+fn earliest() -> String {
+    "earliest".to_owned()
+}
+
+fn json() -> String {
+    "json".to_owned()
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Field {
+    /// `string`, `int`, `float`, `decimal(p,s)`, `bool`, `date`, `timestamp` or `json`.
+    #[serde(rename = "type")]
+    pub kind: Type,
+    /// Where the value is, if not under the field's own name: `a.b[0].c` in JSON, else a column or group.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub path: Option<String>,
+    /// For a timestamp or date: `epoch_s`, `epoch_ms`, `epoch_us`, `epoch_ns` or a strftime pattern. Default: ISO 8601.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub format: Option<String>,
+}
+
+impl From<Type> for Field {
+    fn from(kind: Type) -> Self {
+        Self { kind, path: None, format: None }
+    }
+}
+
+/// Reads fields, each given in full or as its type alone.
+pub(super) fn fields<'de, D: Deserializer<'de>>(deserializer: D) -> Result<IndexMap<String, Field>, D::Error> {
+    struct Spelled(Field);
+
+    impl<'de> Deserialize<'de> for Spelled {
+        fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+            match serde_json::Value::deserialize(deserializer)? {
+                full @ serde_json::Value::Object(_) => Field::deserialize(full),
+                kind => Type::deserialize(kind).map(Field::from),
+            }
+            .map(Self)
+            .map_err(D::Error::custom)
+        }
+    }
+
+    Ok(IndexMap::<String, Spelled>::deserialize(deserializer)?
+        .into_iter()
+        .map(|(name, field)| (name, field.0))
+        .collect())
+}

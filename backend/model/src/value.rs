@@ -1,0 +1,103 @@
+//! The types of columns, and single values of them.
+
+use std::{fmt, str::FromStr};
+
+use chrono::NaiveDate;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::time::{Millis, Tz, rfc3339};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Type {
+    String,
+    Int,
+    Float,
+    Decimal { precision: u8, scale: u8 },
+    Bool,
+    Date,
+    Timestamp,
+    Json,
+}
+
+impl Type {
+    pub const MAX_PRECISION: u8 = 38;
+}
+
+const PLAIN_TYPES: [(&str, Type); 7] = [
+    ("string", Type::String),
+    ("int", Type::Int),
+    ("float", Type::Float),
+    ("bool", Type::Bool),
+    ("date", Type::Date),
+    ("timestamp", Type::Timestamp),
+    ("json", Type::Json),
+];
+
+impl FromStr for Type {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let decimal = || {
+            let (precision, scale) = text.strip_prefix("decimal(")?.strip_suffix(')')?.split_once(',')?;
+            let (precision, scale) = (precision.trim().parse().ok()?, scale.trim().parse().ok()?);
+            ((1..=Self::MAX_PRECISION).contains(&precision) && scale <= precision)
+                .then_some(Self::Decimal { precision, scale })
+        };
+        let plain = PLAIN_TYPES.iter().find(|(name, _)| *name == text).map(|(_, plain)| *plain);
+        plain.or_else(decimal).ok_or_else(|| {
+            format!(
+                "`{text}` is none of the types string, int, float, bool, date, timestamp, json and \"decimal(p,s)\", \
+                 which takes up to 38 digits and needs its quotes inside braces"
+            )
+        })
+    }
+}
+
+impl fmt::Display for Type {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Decimal { precision, scale } => write!(f, "decimal({precision},{scale})"),
+            plain => f.write_str(PLAIN_TYPES.iter().find(|(_, known)| known == plain).map_or("", |(name, _)| name)),
+        }
+    }
+}
+
+crate::written_as_text!(Type, "type");
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Column {
+    pub name: String,
+    #[serde(rename = "type")]
+    pub kind: Type,
+}
+
+/// One cell on its way to or from a store.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Value {
+    Null,
+    Bool(bool),
+    Int(i64),
+    Float(f64),
+    /// The exact digits, such as `-12.50`.
+    Decimal(String),
+    String(String),
+    Date(NaiveDate),
+    Timestamp(Millis),
+    Json(String),
+}
+
+impl Value {
+    /// The value as an output writes it, without JSON's quotes.
+    pub fn text(&self, zone: Tz) -> Option<String> {
+        match self {
+            Self::Null => None,
+            Self::Bool(value) => Some(value.to_string()),
+            Self::Int(value) => Some(value.to_string()),
+            Self::Float(value) => Some(value.to_string()),
+            Self::Decimal(text) | Self::String(text) | Self::Json(text) => Some(text.clone()),
+            Self::Date(date) => Some(date.to_string()),
+            Self::Timestamp(instant) => Some(rfc3339(zone, *instant)),
+        }
+    }
+}
