@@ -1,0 +1,106 @@
+//! Recomputing a range of windows beside the live run.
+
+use chrono::{DateTime, Utc};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    engine::Range,
+    problem::Problem,
+    time::{INSTANTS, Millis, Tz, parse_moment},
+};
+
+/// RFC 3339, a local date with or without a time, or milliseconds since 1970.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected a time such as 2026-03-01T00:00:00+08:00")]
+pub enum Moment {
+    Text(String),
+    Millis(Millis),
+}
+
+impl Moment {
+    /// `option` names the moment in a problem.
+    pub fn instant(&self, zone: Tz, option: &str) -> Result<Millis, Problem> {
+        let (instant, written) = match self {
+            Self::Text(text) => (parse_moment(zone, text), text.clone()),
+            Self::Millis(instant) => (Some(*instant), instant.to_string()),
+        };
+        instant.filter(|instant| INSTANTS.contains(instant)).ok_or_else(|| {
+            Problem::new(format!("`{written}` is not a time"), "write one such as 2026-03-01 or 2026-03-01T08:00:00Z")
+                .option(option)
+        })
+    }
+}
+
+/// The range `[from, to)`, which may not be empty.
+pub fn range_between(from: &Moment, to: &Moment, zone: Tz) -> Result<Range, Problem> {
+    let range = Range { from: from.instant(zone, "from")?, to: to.instant(zone, "to")? };
+    if range.from >= range.to {
+        return Err(Problem::new("the range is empty", "give a `to` that is after `from`").option("to"));
+    }
+    Ok(range)
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ReplayRequest {
+    /// Windows that begin at or after this time. Without an offset it is in the topology's zone.
+    pub from: Moment,
+    /// Windows that end at or before this time.
+    pub to: Moment,
+    /// Also deletes the keys in the range that the replay did not produce.
+    #[serde(default)]
+    pub delete_missing: bool,
+    /// The most records to read in a second. Default: no limit.
+    #[serde(default)]
+    pub rate: Option<u32>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Replay {
+    pub id: i64,
+    pub topology: String,
+    pub project: String,
+    pub version: i32,
+    pub from: DateTime<Utc>,
+    pub to: DateTime<Utc>,
+    pub delete_missing: bool,
+    pub rate: Option<u32>,
+    pub status: ReplayStatus,
+    #[serde(flatten)]
+    pub progress: Progress,
+    pub error: Option<String>,
+    pub created_by: String,
+    pub created_at: DateTime<Utc>,
+    pub finished_at: Option<DateTime<Utc>>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Progress {
+    /// Input records read, out of `total`.
+    pub read: u64,
+    pub total: u64,
+    /// Results published.
+    pub written: u64,
+    /// Keys deleted by `delete_missing`.
+    pub deleted: u64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ReplayStatus {
+    Queued,
+    /// It reads its input, and has published nothing.
+    Running,
+    /// Its windows are whole and are being written. It can no longer be cancelled.
+    Publishing,
+    Done,
+    Failed,
+    Cancelled,
+}
+
+impl ReplayStatus {
+    pub fn is_over(self) -> bool {
+        matches!(self, Self::Done | Self::Failed | Self::Cancelled)
+    }
+}
