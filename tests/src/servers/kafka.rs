@@ -1,0 +1,197 @@
+//! An Apache Kafka broker, and topics to write and read as any other client would.
+
+use std::{collections::HashSet, path::PathBuf, time::Duration};
+
+use rdkafka::{
+    ClientConfig, Message, Offset, TopicPartitionList,
+    admin::{AdminClient, AdminOptions, NewPartitions, NewTopic, TopicReplication},
+    client::DefaultClientContext,
+    consumer::{BaseConsumer, Consumer},
+    error::{KafkaError, KafkaResult},
+    producer::{FutureProducer, FutureRecord},
+};
+use serde_json::Value;
+use tokio::task::spawn_blocking;
+
+use crate::{DEADLINE, Record, Table, eventually, table_of, unique};
+
+super::kind!(Kafka, KafkaKind, "kafka", Kafka::answers);
+
+/// The broker's other listeners. SASL takes `PLAIN`, `SCRAM-SHA-256` and `SCRAM-SHA-512`.
+#[derive(Debug, Clone, Copy)]
+pub enum Security {
+    SaslPlain = 2,
+    Tls = 3,
+    SaslTls = 4,
+}
+
+impl Kafka {
+    pub fn brokers(&self) -> String {
+        format!("127.0.0.1:{}", self.port)
+    }
+
+    pub fn listener(&self, security: Security) -> String {
+        format!("127.0.0.1:{}", self.port + security as u16)
+    }
+
+    /// The file of the broker's self-signed certificate, in PEM.
+    pub fn certificate(&self) -> PathBuf {
+        self.folder.join("certificate.pem")
+    }
+
+    /// Settings for a client of the plain listener.
+    pub fn config(&self) -> ClientConfig {
+        let mut config = ClientConfig::new();
+        config.set("bootstrap.servers", self.brokers()).set("reconnect.backoff.max.ms", "500");
+        config
+    }
+
+    /// A new topic whose name begins with `prefix`.
+    pub async fn topic(&self, prefix: &str, partitions: i32) -> Topic {
+        let topic = self.topic_named(&unique(prefix));
+        topic.create(partitions).await;
+        topic
+    }
+
+    /// A topic that someone else creates.
+    pub fn topic_named(&self, name: &str) -> Topic {
+        let mut config = self.config();
+        let producer = config.set("enable.idempotence", "true").set("partitioner", "murmur2_random").create();
+        Topic { name: name.to_owned(), config: self.config(), producer: producer.expect("a Kafka producer") }
+    }
+
+    async fn answers(&self) -> Result<(), Box<dyn std::error::Error>> {
+        tokio::net::TcpStream::connect(self.brokers()).await?;
+        let consumer: BaseConsumer = self.config().create()?;
+        let metadata = spawn_blocking(move || consumer.fetch_metadata(None, Duration::from_secs(2))).await??;
+        metadata.brokers().first().map(drop).ok_or_else(|| "the broker has not registered yet".into())
+    }
+}
+
+#[derive(Clone)]
+pub struct Topic {
+    pub name: String,
+    config: ClientConfig,
+    producer: FutureProducer,
+}
+
+impl Topic {
+    pub async fn create(&self, partitions: i32) {
+        let topic = NewTopic::new(&self.name, partitions, TopicReplication::Fixed(1));
+        settle(self.admin().create_topics([&topic], &patient()).await);
+        eventually("the topic to be readable", async || self.try_records().await).await;
+    }
+
+    pub async fn delete(&self) {
+        settle(self.admin().delete_topics(&[&self.name], &patient()).await);
+    }
+
+    pub async fn grow_to(&self, partitions: usize) {
+        settle(self.admin().create_partitions([&NewPartitions::new(&self.name, partitions)], &patient()).await);
+    }
+
+    /// Deletes the records before `offset`, as retention would.
+    pub async fn expire(&self, partition: i32, offset: i64) {
+        let mut before = TopicPartitionList::new();
+        before.add_partition_offset(&self.name, partition, Offset::Offset(offset)).expect("an offset");
+        self.admin().delete_records(&before, &patient()).await.expect("records are deleted");
+    }
+
+    /// Appends values without keys, in order.
+    pub async fn send(&self, partition: i32, values: impl IntoIterator<Item = impl AsRef<[u8]>>) {
+        self.produce(Some(partition), values.into_iter().map(|value| (None::<&str>, Some(value)))).await;
+    }
+
+    /// Appends keys with values or tombstones, each to the partition of its key.
+    pub async fn send_keyed(&self, messages: impl IntoIterator<Item = (impl AsRef<[u8]>, Option<impl AsRef<[u8]>>)>) {
+        self.produce(None, messages.into_iter().map(|(key, value)| (Some(key), value))).await;
+    }
+
+    /// All that a committed reader can see now, by partition and offset.
+    pub async fn records(&self) -> Vec<Record> {
+        eventually("the topic to be readable", async || self.try_records().await).await
+    }
+
+    pub async fn table(&self) -> Table {
+        table_of(self.records().await)
+    }
+
+    async fn produce<K: AsRef<[u8]>, V: AsRef<[u8]>>(
+        &self,
+        partition: Option<i32>,
+        mut messages: impl Iterator<Item = (Option<K>, Option<V>)>,
+    ) {
+        // Less than the producer's queue holds.
+        const IN_FLIGHT: usize = 20_000;
+        loop {
+            let receipts = Vec::from_iter(messages.by_ref().take(IN_FLIGHT).map(|(key, value)| {
+                let (key, payload) = (key.as_ref().map(K::as_ref), value.as_ref().map(V::as_ref));
+                let record = FutureRecord { partition, key, payload, ..FutureRecord::to(&self.name) };
+                self.producer.send_result(record).map_err(|(error, _)| error).expect("room in the producer's queue")
+            }));
+            if receipts.is_empty() {
+                return;
+            }
+            for receipt in receipts {
+                receipt.await.expect("a live producer").map_err(|(error, _)| error).expect("the broker takes it");
+            }
+        }
+    }
+
+    async fn try_records(&self) -> KafkaResult<Vec<Record>> {
+        let (config, name) = (self.config.clone(), self.name.clone());
+        spawn_blocking(move || read_to_end(config, &name)).await.expect("reading does not panic")
+    }
+
+    fn admin(&self) -> AdminClient<DefaultClientContext> {
+        self.config.create().expect("a Kafka admin client")
+    }
+}
+
+fn patient() -> AdminOptions {
+    AdminOptions::new().request_timeout(Some(DEADLINE)).operation_timeout(Some(DEADLINE / 2))
+}
+
+fn settle(results: KafkaResult<Vec<rdkafka::admin::TopicResult>>) {
+    for result in results.expect("the broker answers") {
+        result.expect("the broker agrees");
+    }
+}
+
+fn read_to_end(mut config: ClientConfig, topic: &str) -> KafkaResult<Vec<Record>> {
+    let wait = Duration::from_secs(20);
+    config.set("group.id", "tests").set("enable.auto.commit", "false").set("isolation.level", "read_committed");
+    config.set("enable.partition.eof", "true").set("fetch.wait.max.ms", "10").set("fetch.queue.backoff.ms", "10");
+    let consumer: BaseConsumer = config.create()?;
+    let metadata = consumer.fetch_metadata(Some(topic), wait)?;
+    let mut partitions = TopicPartitionList::new();
+    for found in metadata.topics() {
+        found.error().map_or(Ok(()), |error| Err(KafkaError::MetadataFetch(error.into())))?;
+        for partition in found.partitions() {
+            partitions.add_partition_offset(topic, partition.id(), Offset::Beginning)?;
+        }
+    }
+    consumer.assign(&partitions)?;
+
+    let (mut records, mut ended) = (Vec::new(), HashSet::new());
+    while ended.len() < partitions.count() {
+        match consumer.poll(wait).ok_or(KafkaError::NoMessageReceived)? {
+            Ok(message) => records.push(Record {
+                partition: message.partition(),
+                offset: message.offset(),
+                key: json_or_text(message.key()),
+                value: json_or_text(message.payload()),
+            }),
+            Err(KafkaError::PartitionEOF(partition)) => drop(ended.insert(partition)),
+            Err(error) => return Err(error),
+        }
+    }
+    records.sort_by_key(|record| (record.partition, record.offset));
+    Ok(records)
+}
+
+fn json_or_text(bytes: Option<&[u8]>) -> Value {
+    bytes.map_or(Value::Null, |bytes| {
+        serde_json::from_slice(bytes).unwrap_or_else(|_| String::from_utf8_lossy(bytes).into())
+    })
+}

@@ -1,0 +1,125 @@
+//! Real servers, run by the scripts in `tests/servers`. Most tests use the one `shared()` server of a kind, under
+//! names of their own; a test that stops a server starts a `private()` one.
+
+mod kafka;
+mod redis;
+mod sql;
+
+use std::{
+    marker::PhantomData,
+    path::{Path, PathBuf},
+};
+
+use nix::sys::signal::Signal;
+use tokio::sync::OnceCell;
+
+pub use self::{kafka::*, redis::*, sql::*};
+use crate::{eventually, free_port, process::Process, scratch::script};
+
+/// The account on every server that has accounts.
+pub const USER: &str = "weir";
+pub const PASSWORD: &str = "test-secret";
+
+pub trait Kind: Sized + 'static {
+    const SCRIPT: &str;
+    /// The signal on which it shuts down in order, without waiting for clients to leave.
+    const STOP: Signal = Signal::SIGTERM;
+
+    fn shared() -> &'static OnceCell<Server<Self>>;
+
+    fn probe(server: &Server<Self>) -> impl Future<Output = Result<(), String>>;
+}
+
+pub struct Server<K> {
+    port: u16,
+    folder: PathBuf,
+    /// Absent for a server that `tests/servers/keep` runs.
+    process: Option<Process>,
+    kind: PhantomData<fn() -> K>,
+}
+
+impl<K: Kind> Server<K> {
+    pub async fn shared() -> &'static Self {
+        K::shared()
+            .get_or_init(async || match Self::kept() {
+                Some(server) => {
+                    eventually("the server in WEIR_TEST_SERVERS", async || K::probe(&server).await).await;
+                    server
+                }
+                None => Self::private().await,
+            })
+            .await
+    }
+
+    fn kept() -> Option<Self> {
+        let folder = Path::new(&std::env::var_os("WEIR_TEST_SERVERS")?).join(K::SCRIPT);
+        let port = std::fs::read_to_string(folder.join("port")).ok()?.trim().parse().ok()?;
+        Some(Self { port, folder, process: None, kind: PhantomData })
+    }
+
+    pub async fn private() -> Self {
+        let process = Process::new(K::SCRIPT);
+        let folder = process.folder.path().to_owned();
+        let server = Self { port: free_port(), folder, process: Some(process), kind: PhantomData };
+        server.start().await;
+        server
+    }
+
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
+    /// Starts it again, on the same port and data, and waits until it answers.
+    pub async fn start(&self) {
+        let mut command = script(K::SCRIPT);
+        command.arg(self.port.to_string());
+        self.process().start(command, async || K::probe(self).await).await;
+    }
+
+    pub async fn stop(&self) {
+        self.process().signal(K::STOP);
+        self.process().ended().await;
+    }
+
+    /// `kill -9`.
+    pub async fn kill(&self) {
+        eventually("its processes to end", async || !self.process().signal_all(Signal::SIGKILL)).await;
+        self.process().ended().await;
+    }
+
+    /// Leaves its connections open and unanswered, as a cut network would.
+    pub fn freeze(&self) {
+        self.process().signal_all(Signal::SIGSTOP);
+    }
+
+    pub fn thaw(&self) {
+        self.process().signal_all(Signal::SIGCONT);
+    }
+
+    fn process(&self) -> &Process {
+        self.process.as_ref().expect("only a private server may be stopped and started")
+    }
+}
+
+/// Declares a kind of server, with the function that tells whether one answers.
+macro_rules! kind {
+    ($server:ident, $kind:ident, $script:literal, $probe:path $(, stops on $stop:ident)?) => {
+        pub struct $kind;
+        pub type $server = super::Server<$kind>;
+
+        impl super::Kind for $kind {
+            const SCRIPT: &str = $script;
+            $(const STOP: super::Signal = super::Signal::$stop;)?
+
+            fn shared() -> &'static super::OnceCell<$server> {
+                static SHARED: super::OnceCell<$server> = super::OnceCell::const_new();
+                &SHARED
+            }
+
+            async fn probe(server: &$server) -> Result<(), String> {
+                $probe(server).await.map(drop).map_err(|error| error.to_string())
+            }
+        }
+    };
+}
+use kind;

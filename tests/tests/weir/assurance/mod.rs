@@ -1,0 +1,1 @@
+//! Reconciliation, replay, metrics and alerts.

@@ -1,0 +1,1 @@
+//! Sink mappings and connections, on real stores.

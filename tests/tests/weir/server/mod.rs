@@ -1,0 +1,1 @@
+//! Accounts, the API and the command line.
