@@ -1,0 +1,61 @@
+"""Measures Weir beside its peers, and prints Markdown tables. Every figure is the median of its runs."""
+
+import argparse
+import os
+import sys
+import time
+from collections.abc import Callable
+
+from .jobs import ANSWERS
+from .measure import BenchError
+from .parts import delivery, files, kafka, pages, server, shapes, state
+from .settings import Settings
+
+PARTS: dict[str, Callable[[Settings], None]] = {
+    "files": files.workloads,
+    "kafka": kafka.throughput,
+    "latency": kafka.latency,
+    "ingest": server.ingest,
+    "formats": files.formats,
+    "idle": server.start_and_idle,
+    "growth": shapes.growth,
+    "shapes": shapes.untuned,
+    "checkpoints": state.checkpoint_cost,
+    "restart": state.restart,
+    "memory": state.memory,
+    "lookup": state.lookup,
+    "delivery": delivery.upserts,
+    "pages": pages.pages,
+}
+PEERS = ["flink", "duckdb", "streams"]
+
+
+def main() -> int:
+    listing = "\n".join(f"  {name:12} {part.__doc__}" for name, part in PARTS.items())
+    parser = argparse.ArgumentParser(
+        "benches/run", description=__doc__, epilog=f"parts:\n{listing}", formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS), metavar="PART", help="default: all")
+    parser.add_argument("--workloads", nargs="+", choices=ANSWERS, default=list(ANSWERS), help="default: all")
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS, help="default: all; may be empty")
+    parser.add_argument("--events", type=int, default=10_000_000, help="default: 10000000; other sizes follow from it")
+    parser.add_argument("--runs", type=int, default=3, help="default: 3")
+    parser.add_argument("--peer-runs", type=int, help="default: as --runs")
+    chosen = parser.parse_args()
+    settings = Settings(chosen.events, chosen.runs, chosen.peer_runs or chosen.runs, chosen.workloads, chosen.peers)
+
+    cores = len(os.sched_getaffinity(0))
+    print(f"{cores} cores, {settings.events:,} events, {settings.runs} runs ({settings.peer_runs} of peers).")
+    failed = False
+    for name in chosen.parts:
+        start = time.monotonic()
+        try:
+            PARTS[name](settings)
+        except BenchError as error:
+            failed = True
+            print(f"\n`{name}` failed: {error}", flush=True)
+        print(f"({name} took {time.monotonic() - start:.0f} s)", file=sys.stderr)
+    return int(failed)
+
+
+sys.exit(main())
