@@ -1,7 +1,5 @@
 //! Alerts, the rules that raise them, the silences that mute them and the channels that carry them.
 
-pub mod sample;
-
 use chrono::{DateTime, Utc};
 use indexmap::IndexMap;
 use schemars::JsonSchema;

@@ -10,6 +10,8 @@ pub mod metrics;
 pub mod problem;
 pub mod reconciliation;
 pub mod records;
+pub mod replay;
+pub mod sample;
 pub mod time;
 pub mod topology;
 pub mod units;

@@ -1,14 +1,11 @@
 //! Comparing real-time figures with those of an offline source.
 
-pub mod replay;
-
 use chrono::{DateTime, Utc};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use self::replay::Moment;
-use crate::{time::Millis, topology::Zone, units::Interval};
+use crate::{replay::Moment, time::Millis, topology::Zone, units::Interval};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Reconciliation {

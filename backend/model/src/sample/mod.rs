@@ -77,6 +77,7 @@ pub struct TopologySample {
     /// The one on which windows close.
     pub watermark: Option<Millis>,
     pub checkpoints: u64,
+    pub checkpoint_every_ms: Millis,
     /// What a restore from the last checkpoint reads.
     pub checkpoint_bytes: Option<u64>,
     pub checkpoint_duration_ms: Option<u64>,
