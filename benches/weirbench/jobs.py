@@ -109,4 +109,4 @@ class Job:
 
 def fingerprint(rows: str, columns: list[str]) -> object:
     texts = ", ".join(f"{column}::varchar" for column in columns)
-    return database().sql(f"select count(*), sum(hash({texts})) from {rows}").fetchone()
+    return database().execute(f"select count(*), sum(hash({texts})) from {rows}").fetchone()

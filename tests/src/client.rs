@@ -3,7 +3,7 @@
 use reqwest::{Method, RequestBuilder, header::HeaderMap, redirect::Policy};
 use serde_json::{Value, json};
 
-use crate::{DEADLINE, Live, Record, Table, eventually, table_of};
+use crate::{DEADLINE, Live, Record, Table, eventually, eventually_eq, table_of};
 
 #[derive(Clone)]
 pub struct Client {
@@ -141,6 +141,26 @@ impl Client {
             if read["status"] == status { Ok(read) } else { Err(read) }
         })
         .await
+    }
+
+    /// Waits for a topology to be `restarting` or `failed`, and gives the reason that it shows.
+    pub async fn await_error(&self, topology: &str) -> String {
+        eventually(&format!("`{topology}` to fail"), async || {
+            let read = self.get(&format!("/topologies/{topology}")).await.json();
+            let has_failed = read["status"] == "restarting" || read["status"] == "failed";
+            read["error"].as_str().filter(|_| has_failed).map(str::to_owned).ok_or(read)
+        })
+        .await
+    }
+
+    /// Waits until the offsets of a topology's last checkpoint add up to `records`.
+    pub async fn await_committed(&self, topology: &str, records: usize) {
+        eventually_eq(&format!("`{topology}` to commit its input"), Some(records as u64), async || {
+            let checkpoints = self.get(&format!("/topologies/{topology}/checkpoints")).await.json();
+            let sources = checkpoints[0]["offsets"].as_object()?.values();
+            sources.filter_map(Value::as_array).flatten().map(Value::as_u64).sum::<Option<u64>>()
+        })
+        .await;
     }
 
     /// Appends to a built-in stream, one record a line.

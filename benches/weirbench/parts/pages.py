@@ -16,7 +16,8 @@ from ..weir import Weir, server
 from .server import batches
 
 TOPOLOGIES = WATCHERS = 200
-PAGES = ["/", "/topologies", "/topologies/job-0", "/topologies/job-0/edit"]
+PAGES = ["/", "/topologies", "/streams", "/mappings", "/alerts"]
+PAGES += ["/topologies/job-0", "/topologies/job-0/edit", "/topologies/job-0/versions"]
 
 
 def millis(weir: Weir, page: str) -> float:
