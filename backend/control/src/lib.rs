@@ -1,1 +1,126 @@
+//! The use cases. Pages and REST call the same methods of [`Control`], and each checks its caller once.
+//!
+//! A use case writes what is wanted into Postgres. The loop in [`cluster`] then has some node make it
+//! so, which is why a restart, a second node and a double click all take one path.
 
+mod access;
+pub mod assurance;
+mod cluster;
+mod connections;
+pub mod delivery;
+mod error;
+mod files;
+mod hosting;
+mod live;
+mod secrets;
+mod streams;
+mod topologies;
+
+use std::{ops::Deref, path::PathBuf, sync::Arc};
+
+use tokio_util::sync::CancellationToken;
+use weir_model::{
+    engine::{Engine, Toolkit},
+    time::Tz,
+};
+use weir_store::Store;
+pub use weir_store::{
+    audit::{AuditEntry, AuditFilter},
+    dead_letters::{LetterCount, LetterFilter, StoredLetter},
+    nodes::NodeInfo,
+    streams::{PartitionInfo, StreamInfo, StreamSettings},
+    teams::{DEFAULT_PROJECT, Project, ProjectChange, Role, Token, User},
+    topologies::{Failure, Rebalance, Status, TopologyInfo, Version},
+};
+
+pub use self::{access::*, cluster::*, connections::*, error::*, hosting::*, live::*, streams::*, topologies::*};
+
+/// What the operator has said about this node.
+#[derive(Debug, Clone)]
+pub struct Config {
+    /// The same across restarts, so that a node takes its work back at once.
+    pub node_id: String,
+    pub node_name: String,
+    pub labels: Vec<String>,
+    pub slots: Option<u32>,
+    pub timezone: Tz,
+    pub data_dir: PathBuf,
+    /// Shared by all nodes.
+    pub checkpoint_dir: PathBuf,
+    /// The only folder whose files may be read.
+    pub files_dir: Option<PathBuf>,
+    pub secret_key: Option<weir_model::connection::Secret>,
+    pub tls: bool,
+}
+
+#[derive(Clone)]
+pub struct Control(Arc<Shared>);
+
+pub struct Shared {
+    pub config: Config,
+    node_id: String,
+    store: Store,
+    engine: Arc<dyn Engine>,
+    toolkit: Arc<dyn Toolkit>,
+    runtime: tokio::runtime::Handle,
+    secrets: secrets::Secrets,
+    stopping: CancellationToken,
+    logins: access::Logins,
+    bus: live::Bus,
+    cluster: cluster::Cluster,
+    runs: hosting::Runs,
+    delivery: delivery::State,
+    assurance: assurance::State,
+}
+
+impl Deref for Control {
+    type Target = Shared;
+
+    fn deref(&self) -> &Shared {
+        &self.0
+    }
+}
+
+impl Control {
+    /// Joins the installation and starts the background work.
+    pub async fn start(
+        config: Config,
+        store: Store,
+        engine: Arc<dyn Engine>,
+        toolkit: Arc<dyn Toolkit>,
+    ) -> Result<Self> {
+        let control = Self(Arc::new(Shared {
+            node_id: config.node_id.clone(),
+            secrets: secrets::Secrets::load(&config)?,
+            config,
+            store,
+            engine,
+            toolkit,
+            runtime: tokio::runtime::Handle::current(),
+            stopping: CancellationToken::new(),
+            logins: Default::default(),
+            bus: Default::default(),
+            cluster: Default::default(),
+            runs: Default::default(),
+            delivery: Default::default(),
+            assurance: Default::default(),
+        }));
+        control.join().await?;
+        control.supervise(weir_store::topologies::WORK, hosting::host);
+        control.singleton("upkeep", streams::upkeep);
+        tokio::spawn(live::listen(control.clone()));
+        tokio::spawn(delivery::run(control.clone()));
+        tokio::spawn(assurance::run(control.clone()));
+        Ok(control)
+    }
+
+    /// Whether this node can reach its database.
+    pub async fn health(&self) -> Result<()> {
+        Ok(self.store.ping().await?)
+    }
+}
+
+/// Runs work that blocks or computes away from the async threads.
+pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(Error::internal)
+}

@@ -1,1 +1,123 @@
+//! All SQL on Weir's own Postgres. What stands alone is a method of [`Store`]; what must commit
+//! together with something else is a function that takes a [`Tx`].
 
+pub mod assurance;
+pub mod audit;
+pub mod connections;
+pub mod dead_letters;
+pub mod delivery;
+pub mod nodes;
+pub mod signals;
+pub mod streams;
+pub mod teams;
+pub mod topologies;
+pub mod work;
+
+use std::{borrow::Cow, time::Duration};
+
+pub use sqlx::postgres::PgConnectOptions;
+use sqlx::{ConnectOptions, Connection, PgPool, Postgres, postgres::PgPoolOptions};
+use weir_model::fault::Fault;
+
+/// Weir's tables have a schema of their own, so the database may hold other tables too.
+const SCHEMA: &str = "weir";
+const MAX_CONNECTIONS: u32 = 16;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub type Tx = sqlx::Transaction<'static, Postgres>;
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("Weir's database: {0}")]
+    Database(#[from] sqlx::Error),
+    #[error("this node no longer holds the lease")]
+    Fenced,
+    #[error("the stream `{0}` is at its ceiling; raise its `max_bytes`, or let its readers catch up")]
+    Full(String),
+    #[error("{0}")]
+    Damaged(String),
+}
+
+impl Error {
+    /// Postgres's code for the error, if it was Postgres that refused.
+    pub fn sql_state(&self) -> Option<Cow<'_, str>> {
+        match self {
+            Self::Database(cause) => cause.as_database_error()?.code(),
+            _ => None,
+        }
+    }
+}
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Database(_) | Error::Full(_) => Self::transient(error),
+            Error::Fenced | Error::Damaged(_) => Self::permanent(error),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Store {
+    pool: PgPool,
+}
+
+impl Store {
+    /// Connects as the node `node_id`, and brings the tables up to date.
+    pub async fn open(options: PgConnectOptions, node_id: &str) -> Result<Self> {
+        let options = options
+            .application_name(&nodes::application_name(node_id))
+            .options([("search_path", SCHEMA), ("client_min_messages", "warning")])
+            .disable_statement_logging();
+        // A pool would retry until its timeout, and then hide the cause.
+        let mut connection = options.connect().await?;
+        let mut migrator = sqlx::migrate!("../../migrations");
+        migrator.create_schema(SCHEMA);
+        migrator.run_direct(None, &mut connection, false).await.map_err(sqlx::Error::from)?;
+        connection.close().await?;
+        let pool = PgPoolOptions::new().max_connections(MAX_CONNECTIONS).acquire_timeout(CONNECT_TIMEOUT);
+        Ok(Self { pool: pool.connect_lazy_with(options) })
+    }
+
+    pub async fn begin(&self) -> Result<Tx> {
+        Ok(self.pool.begin().await?)
+    }
+
+    pub async fn ping(&self) -> Result<()> {
+        sqlx::query("select").execute(&self.pool).await?;
+        Ok(())
+    }
+
+    /// Makes a database on this server, owned by a plain user of the same name, unless it is there.
+    pub async fn ensure_database(server: &PgConnectOptions, name: &'static str) -> Result<()> {
+        let mut connection = server.clone().database("postgres").connect().await?;
+        let (user, database): (bool, bool) = sqlx::query_as(
+            "select exists (select from pg_roles where rolname = $1), exists (select from pg_database where datname = $1)",
+        )
+        .bind(name)
+        .fetch_one(&mut connection)
+        .await?;
+        let statements =
+            [(user, format!("create user {name}")), (database, format!("create database {name} owner {name}"))];
+        for (_, statement) in statements.into_iter().filter(|(done, _)| !done) {
+            sqlx::raw_sql(sqlx::AssertSqlSafe(statement)).execute(&mut connection).await?;
+        }
+        Ok(connection.close().await?)
+    }
+}
+
+/// Commits a transaction, for callers that do not know sqlx.
+pub async fn commit(tx: Tx) -> Result<()> {
+    Ok(tx.commit().await?)
+}
+
+/// Postgres's text cannot hold NUL.
+pub fn storable(text: &str) -> Cow<'_, str> {
+    if text.contains('\0') { text.replace('\0', "\u{fffd}").into() } else { text.into() }
+}
+
+/// For a `json` column, as `$1::text::json`. Bound as `jsonb`, a value would lose the order of its keys.
+fn json_text(value: &impl serde::Serialize) -> Result<String> {
+    serde_json::to_string(value).map_err(|cause| sqlx::Error::Encode(cause.into()).into())
+}

@@ -1,0 +1,35 @@
+//! Connections.
+
+use serde_json::Value;
+use weir_control::ConnectionInfo;
+
+use crate::prelude::*;
+
+pub fn routes() -> Routes {
+    Routes::api()
+        .get("/connections", "Lists connections, without their secrets", list)
+        .get("/connections/{name}", "Reads a connection, without its secrets", read)
+        .put("/connections/{name}", "Saves `{type: kafka, brokers, properties}` or `{type, url}`", save)
+        .delete("/connections/{name}", "Deletes a connection", delete)
+}
+
+async fn list(Call(control, caller): Call) -> Reply<Vec<ConnectionInfo>> {
+    Ok(Json(control.connections(&caller).await?))
+}
+
+async fn read(Call(control, caller): Call, Path(name): Path<String>) -> Reply<ConnectionInfo> {
+    Ok(Json(control.connection(&caller, &name).await?))
+}
+
+async fn save(
+    Call(control, caller): Call,
+    Path(name): Path<String>,
+    Body(document): Body<Value>,
+) -> Reply<ConnectionInfo> {
+    Ok(Json(control.save_connection(&caller, &name, document).await?))
+}
+
+async fn delete(Call(control, caller): Call, Path(name): Path<String>) -> Result<NoContent, ApiError> {
+    control.delete_connection(&caller, &name).await?;
+    Ok(NoContent)
+}

@@ -1,0 +1,93 @@
+//! What handlers take from a request. Bodies are read whatever their content type says.
+
+use std::time::Duration;
+
+use axum::{
+    body::Bytes,
+    extract::{FromRequest, FromRequestParts, Request},
+    http::{header, request::Parts},
+};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use weir_control::{Caller, Control, Error};
+use weir_model::{
+    problem::Problem,
+    topology::{MAX_DOCUMENT_BYTES, parse_document},
+};
+
+use super::ApiError;
+
+const MAX_BODY_BYTES: usize = 4 << 20;
+const MAX_RECORDS_BODY_BYTES: usize = 64 << 20;
+const BODY_DEADLINE: Duration = Duration::from_secs(300);
+
+/// The use cases, and who is calling them.
+pub struct Call(pub Control, pub Caller);
+
+impl FromRequestParts<Control> for Call {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, control: &Control) -> Result<Self, ApiError> {
+        let caller = parts.extensions.remove().ok_or_else(|| Error::internal("a public route asks for its caller"))?;
+        Ok(Self(control.clone(), caller))
+    }
+}
+
+async fn read(request: Request, limit: usize) -> Result<Bytes, Error> {
+    let too_large = || Error::TooLarge(format!("the body is larger than the limit of {} MiB", limit >> 20));
+    let announced = request.headers().get(header::CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
+    if announced > Some(limit) {
+        return Err(too_large());
+    }
+    match tokio::time::timeout(BODY_DEADLINE, axum::body::to_bytes(request.into_body(), limit)).await {
+        Ok(Ok(bytes)) => Ok(bytes),
+        Ok(Err(_)) if announced.is_none() => Err(too_large()),
+        _ => Err(Error::BadRequest("the body did not arrive whole".to_owned())),
+    }
+}
+
+/// A body of records.
+pub struct Lines(pub Bytes);
+
+impl FromRequest<Control> for Lines {
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, _: &Control) -> Result<Self, ApiError> {
+        Ok(Self(read(request, MAX_RECORDS_BODY_BYTES).await?))
+    }
+}
+
+/// A document, as it was written.
+pub struct Text(pub String);
+
+impl FromRequest<Control> for Text {
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, _: &Control) -> Result<Self, ApiError> {
+        let text = String::from_utf8(read(request, MAX_BODY_BYTES).await?.into());
+        Ok(Self(
+            text.map_err(|_| Error::BadRequest("the body is not UTF-8; save the file in that encoding".to_owned()))?,
+        ))
+    }
+}
+
+/// JSON or YAML. A body that is left out counts as `{}`.
+pub struct Body<T>(pub T);
+
+impl<T: DeserializeOwned> FromRequest<Control> for Body<T> {
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, control: &Control) -> Result<Self, ApiError> {
+        let Text(text) = Text::from_request(request, control).await?;
+        let document = match text.len() {
+            0..=MAX_DOCUMENT_BYTES => parse_document(&text).map_err(|problem| problem.to_string()),
+            _ => serde_json::from_str(&text).map_err(|cause| format!("a body over 1 MiB must be JSON: {cause}")),
+        };
+        let document: Value = document.map_err(Error::BadRequest)?;
+        let read = serde_path_to_error::deserialize(if document.is_null() { json!({}) } else { document });
+        Ok(Self(read.map_err(|fault| {
+            let option = Some(fault.path().to_string()).filter(|path| path != ".");
+            Error::from(Problem { option, ..Problem::new(fault.inner().to_string(), "see /api/v1/openapi.json") })
+        })?))
+    }
+}

@@ -1,0 +1,12 @@
+//! The machinery that all routes share, so that a route is one line and its handler one more.
+
+mod download;
+mod extract;
+mod guard;
+mod openapi;
+mod problem;
+mod routes;
+
+pub use self::{download::Download, extract::*, guard::same_origin, problem::ApiError, routes::Routes};
+
+pub type Reply<T> = Result<axum::Json<T>, ApiError>;

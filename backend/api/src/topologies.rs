@@ -1,0 +1,214 @@
+//! Topologies, and the editor's tools.
+
+use std::collections::BTreeMap;
+
+use axum::http::{HeaderMap, header};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use weir_control::{
+    CheckpointInfo, DEFAULT_PROJECT, Deploy, Failure, Kill, OpenWindows, PreviewRequest, Rebalance, TopologyDetail,
+    TopologyInfo, Version,
+};
+use weir_model::{
+    engine::{NodeState, Preview, Proposal, Validation},
+    topology::Zone,
+};
+
+use crate::prelude::*;
+
+pub fn routes() -> Routes {
+    Routes::api()
+        .get("/topologies", "Lists topologies with their status", list)
+        .get("/topologies/{name}", "Reads a topology's status and newest version", read)
+        .put(
+            "/topologies/{name}",
+            "Saves a new version. `If-Match: VERSION` or `If-None-Match: *` guards against another's edit",
+            save,
+        )
+        .delete("/topologies/{name}", "Deletes a stopped topology with its state", delete)
+        .get("/topologies/{name}/versions", "Lists versions, newest first", versions)
+        .get("/topologies/{name}/versions/{version}", "Reads a version", version)
+        .get("/topologies/{name}/state-plan", "Says what a deploy would do to each node's state", state_plan)
+        .post("/topologies/{name}/deploy", "Starts a version from the last checkpoint", deploy)
+        .post("/topologies/{name}/kill", "Stops at a checkpoint", kill)
+        .post("/topologies/{name}/deactivate", "Stops reading", deactivate)
+        .post("/topologies/{name}/activate", "Resumes reading", activate)
+        .post("/topologies/{name}/rebalance", "Changes parallelism and keeps the state", rebalance)
+        .get("/topologies/{name}/checkpoints", "Lists recent checkpoints, newest first", checkpoints)
+        .get("/topologies/{name}/failures", "Lists recent failures, newest first", failures)
+        .get("/topologies/{name}/windows", "Reads what open windows hold now, by node", windows)
+        .post("/validate", "Lists a topology's problems and each node's columns", validate)
+        .post("/preview", "Gives each node's rows for sample input, and writes nothing", preview)
+        .post("/propose", "Proposes a source's options for a sample", propose)
+        .post("/sample", "Gives the newest records of a topic or built-in stream as text", sample)
+        .get("/functions", "Lists the functions that expressions may call", functions)
+}
+
+async fn list(Call(control, caller): Call) -> Reply<Vec<TopologyInfo>> {
+    Ok(Json(control.topologies(&caller).await?))
+}
+
+async fn read(Call(control, caller): Call, Path(name): Path<String>) -> Reply<TopologyDetail> {
+    Ok(Json(control.topology(&caller, &name).await?))
+}
+
+async fn save(
+    Call(control, caller): Call,
+    Path(name): Path<String>,
+    headers: HeaderMap,
+    Text(text): Text,
+) -> Reply<TopologyDetail> {
+    let base_version = match headers.get(header::IF_MATCH) {
+        Some(tag) => {
+            let version = tag.to_str().ok().and_then(|tag| tag.trim_matches('"').parse().ok());
+            Some(version.ok_or_else(|| Error::BadRequest("`If-Match` takes the number of a version".to_owned()))?)
+        }
+        None => headers.contains_key(header::IF_NONE_MATCH).then_some(0),
+    };
+    Ok(Json(control.save_topology(&caller, &name, &text, base_version).await?))
+}
+
+async fn delete(Call(control, caller): Call, Path(name): Path<String>) -> Result<NoContent, ApiError> {
+    control.delete_topology(&caller, &name).await?;
+    Ok(NoContent)
+}
+
+async fn versions(Call(control, caller): Call, Path(name): Path<String>) -> Reply<Vec<Version>> {
+    Ok(Json(control.versions(&caller, &name).await?))
+}
+
+async fn version(Call(control, caller): Call, Path((name, version)): Path<(String, i32)>) -> Reply<Version> {
+    Ok(Json(control.version(&caller, &name, version).await?))
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct VersionQuery {
+    /// Default: the newest.
+    version: Option<i32>,
+}
+
+async fn state_plan(
+    Call(control, caller): Call,
+    Path(name): Path<String>,
+    Query(query): Query<VersionQuery>,
+) -> Reply<Vec<NodeState>> {
+    Ok(Json(control.state_plan(&caller, &name, query.version).await?))
+}
+
+async fn deploy(
+    Call(control, caller): Call,
+    Path(name): Path<String>,
+    Body(deploy): Body<Deploy>,
+) -> Reply<TopologyInfo> {
+    Ok(Json(control.deploy(&caller, &name, deploy).await?))
+}
+
+async fn kill(Call(control, caller): Call, Path(name): Path<String>, Body(kill): Body<Kill>) -> Reply<TopologyInfo> {
+    Ok(Json(control.kill(&caller, &name, kill).await?))
+}
+
+async fn deactivate(Call(control, caller): Call, Path(name): Path<String>) -> Reply<TopologyInfo> {
+    Ok(Json(control.deactivate(&caller, &name).await?))
+}
+
+async fn activate(Call(control, caller): Call, Path(name): Path<String>) -> Reply<TopologyInfo> {
+    Ok(Json(control.activate(&caller, &name).await?))
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct RebalanceRequest {
+    parallelism: Option<Parallelism>,
+    /// By node id, beside a number for the whole.
+    #[serde(default)]
+    nodes: BTreeMap<String, u32>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected a number, or a number for each of some nodes")]
+enum Parallelism {
+    Whole(u32),
+    ByNode(BTreeMap<String, u32>),
+}
+
+async fn rebalance(
+    Call(control, caller): Call,
+    Path(name): Path<String>,
+    Body(request): Body<RebalanceRequest>,
+) -> Reply<TopologyInfo> {
+    let mut rebalance = Rebalance { parallelism: None, nodes: request.nodes };
+    match request.parallelism {
+        Some(Parallelism::Whole(tasks)) => rebalance.parallelism = Some(tasks),
+        Some(Parallelism::ByNode(nodes)) => rebalance.nodes.extend(nodes),
+        None => {}
+    }
+    Ok(Json(control.rebalance(&caller, &name, rebalance).await?))
+}
+
+async fn checkpoints(Call(control, caller): Call, Path(name): Path<String>) -> Reply<Vec<CheckpointInfo>> {
+    Ok(Json(control.checkpoints(&caller, &name).await?))
+}
+
+async fn failures(Call(control, caller): Call, Path(name): Path<String>) -> Reply<Vec<Failure>> {
+    Ok(Json(control.failures(&caller, &name).await?))
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct WindowQuery {
+    /// Rows for each node. Default: 1000. At most 10000.
+    limit: Option<usize>,
+}
+
+async fn windows(
+    Call(control, caller): Call,
+    Path(name): Path<String>,
+    Query(query): Query<WindowQuery>,
+) -> Reply<OpenWindows> {
+    Ok(Json(control.open_windows(&caller, &name, query.limit.unwrap_or(1000)).await?))
+}
+
+async fn validate(Call(control, caller): Call, Text(text): Text) -> Reply<Validation> {
+    Ok(Json(control.validate(&caller, &text).await?))
+}
+
+async fn preview(Call(control, caller): Call, Body(request): Body<PreviewRequest>) -> Reply<Preview> {
+    Ok(Json(control.preview(&caller, request).await?))
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct ProposeRequest {
+    /// One record a line.
+    sample: String,
+    /// Default: the server's.
+    timezone: Option<Zone>,
+}
+
+async fn propose(Call(control, caller): Call, Body(request): Body<ProposeRequest>) -> Reply<Proposal> {
+    Ok(Json(control.propose(&caller, &request.sample, request.timezone.map(|zone| zone.0)).await?))
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct SampleRequest {
+    stream: String,
+    /// For a Kafka topic.
+    connection: Option<String>,
+    /// The project that uses the connection. Default: `default`.
+    project: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct StreamSample {
+    /// One record a line.
+    sample: String,
+}
+
+async fn sample(Call(control, caller): Call, Body(request): Body<SampleRequest>) -> Reply<StreamSample> {
+    let project = request.project.as_deref().unwrap_or(DEFAULT_PROJECT);
+    Ok(Json(StreamSample {
+        sample: control.sample_stream(&caller, project, request.connection.as_deref(), &request.stream).await?,
+    }))
+}
+
+async fn functions(Call(control, _): Call) -> Json<Vec<String>> {
+    Json(control.functions())
+}

@@ -1,0 +1,73 @@
+//! Who is calling, and what they may do.
+
+mod sessions;
+mod teams;
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+pub use self::{sessions::*, teams::*};
+use crate::{AuditEntry, AuditFilter, Control, DEFAULT_PROJECT, Error, Result, Role};
+
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+pub struct Caller {
+    pub user: String,
+    /// An admin of the installation may do anything.
+    pub admin: bool,
+    /// By project.
+    pub roles: BTreeMap<String, Role>,
+    #[serde(skip)]
+    pub(crate) credential: Option<i64>,
+}
+
+impl Caller {
+    /// Weir itself, in its background work. No user can have this name.
+    pub fn system() -> Self {
+        Self { user: "(weir)".to_owned(), admin: true, roles: BTreeMap::new(), credential: None }
+    }
+
+    pub fn may(&self, role: Role, project: &str) -> bool {
+        self.admin || self.roles.get(project).is_some_and(|held| *held >= role)
+    }
+
+    pub fn require(&self, role: Role, project: &str) -> Result<()> {
+        if self.may(role, project) {
+            return Ok(());
+        }
+        Err(Error::Forbidden(format!("this needs the role `{}` in the project `{project}`", role.name())))
+    }
+
+    pub fn require_admin(&self) -> Result<()> {
+        if self.admin { Ok(()) } else { Err(Error::Forbidden("only an admin of the installation may do this".into())) }
+    }
+
+    /// Whether work in `project` may use a connection or stream of `owner`. Only its own, except that an
+    /// admin may lend it what lies in the default project, where things land when nobody names one.
+    pub(crate) fn require_use(&self, kind: &str, name: &str, owner: &str, project: &str) -> Result<()> {
+        if owner == project || (self.admin && owner == DEFAULT_PROJECT) {
+            return Ok(());
+        }
+        Err(Error::Forbidden(format!("the {kind} `{name}` does not belong to the project `{project}`")))
+    }
+}
+
+impl Control {
+    /// Notes an action that has happened, so a failure to note it is logged and not returned.
+    pub(crate) async fn audit(&self, caller: &Caller, action: &str, project: Option<&str>, target: &str, detail: &str) {
+        if let Err(error) = self.store.audit(&caller.user, action, project, target, detail).await {
+            tracing::error!(user = caller.user, action, target, "the audit log lacks an entry: {error}");
+        }
+    }
+
+    /// Everything for an admin of the installation; for an admin of projects, those projects.
+    pub async fn audit_log(&self, caller: &Caller, filter: AuditFilter) -> Result<Vec<AuditEntry>> {
+        let own: Vec<String> =
+            caller.roles.keys().filter(|project| caller.may(Role::Admin, project)).cloned().collect();
+        if own.is_empty() {
+            caller.require_admin()?;
+        }
+        Ok(self.store.audit_log(&filter, (!caller.admin).then_some(&own)).await?)
+    }
+}

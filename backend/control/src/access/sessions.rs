@@ -1,0 +1,215 @@
+//! Logging in, and tokens. A token is a signed JWT that names a row, so deleting the row ends it at once.
+
+use std::{
+    collections::HashMap,
+    net::IpAddr,
+    time::{Duration, Instant},
+};
+
+use argon2::{
+    Argon2,
+    password_hash::{PasswordHasher, PasswordVerifier, phc::PasswordHash},
+};
+use jsonwebtoken::{DecodingKey, EncodingKey, Header, Validation};
+use parking_lot::Mutex;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use tokio::sync::Semaphore;
+use weir_model::{
+    problem::Problem,
+    time::{HOUR, Millis, now},
+    units::Interval,
+};
+use weir_store::teams;
+
+use crate::{Caller, Control, Error, Result, Token, blocking};
+
+pub const SESSION_COOKIE: &str = "weir_session";
+const SESSION_MS: Millis = 12 * HOUR;
+
+/// Wrong passwords allowed from one address in each period: for one user, and for all users.
+const MAX_FAILURES: (u32, u32) = (10, 100);
+const FAILURE_PERIOD: Duration = Duration::from_secs(60);
+/// Each hash takes a core and 19 MiB.
+const HASHES_AT_ONCE: usize = 2;
+const MAX_LABEL_CHARS: usize = 200;
+
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+pub struct Session {
+    pub token: String,
+    pub expires_at: Millis,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct PasswordChange {
+    pub current: String,
+    pub new: String,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewToken {
+    /// What it is for.
+    pub label: String,
+    /// Default: never.
+    pub expires_in: Option<Interval>,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct IssuedToken {
+    pub id: i64,
+    /// Shown only this once.
+    pub token: String,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Claims {
+    sub: String,
+    jti: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    exp: Option<i64>,
+}
+
+/// An address, with the user that it tried or without.
+type Attempter = (Option<IpAddr>, Option<String>);
+
+pub(crate) struct Logins {
+    hashing: Semaphore,
+    failures: Mutex<HashMap<Attempter, (Instant, u32)>>,
+}
+
+impl Default for Logins {
+    fn default() -> Self {
+        Self { hashing: Semaphore::new(HASHES_AT_ONCE), failures: Mutex::default() }
+    }
+}
+
+fn logged_out() -> Error {
+    Error::Unauthenticated("the token is not valid, or no longer; log in again".to_owned())
+}
+
+impl Control {
+    pub async fn login(&self, username: &str, password: &str, peer: Option<IpAddr>) -> Result<Session> {
+        self.check_password(username, password, peer).await?;
+        let expires_at = now() + SESSION_MS;
+        let issued = self.issue(username, None, Some(expires_at)).await?;
+        self.store
+            .audit(username, "user.login", None, username, &peer.map(|peer| peer.to_string()).unwrap_or_default())
+            .await?;
+        Ok(Session { token: issued.token, expires_at })
+    }
+
+    pub async fn authenticate(&self, token: &str) -> Result<Caller> {
+        let key = DecodingKey::from_secret(&self.secrets.signing_key).map_err(Error::internal)?;
+        let mut validation = Validation::default();
+        // An API token need not expire.
+        validation.required_spec_claims.clear();
+        let claims: Claims = jsonwebtoken::decode(token, &key, &validation).map_err(|_| logged_out())?.claims;
+        let caller = self.caller_with(claims.jti.parse().map_err(|_| logged_out())?).await?;
+        // After a restore from a backup, the id may have gone to somebody else.
+        if caller.user == claims.sub { Ok(caller) } else { Err(logged_out()) }
+    }
+
+    /// The holder of a credential, with the roles that they have now.
+    pub(crate) async fn caller_with(&self, credential: i64) -> Result<Caller> {
+        let user = self.store.holder(credential).await?.ok_or_else(logged_out)?;
+        Ok(Caller { user: user.name, admin: user.admin, roles: user.roles, credential: Some(credential) })
+    }
+
+    pub async fn logout(&self, caller: &Caller) -> Result<()> {
+        Ok(self.store.revoke(caller.credential.ok_or_else(logged_out)?).await?)
+    }
+
+    /// Ends all of the user's sessions, this one too.
+    pub async fn change_password(&self, caller: &Caller, change: PasswordChange) -> Result<()> {
+        self.check_password(&caller.user, &change.current, None).await.map_err(|error| match error {
+            Error::Unauthenticated(_) => {
+                Problem::new("this is not your password", "type it again").option("current").into()
+            }
+            other => other,
+        })?;
+        super::check_new_password(&change.new, "new")?;
+        let hash = self.hash_password(&change.new).await?;
+        let mut tx = self.store.begin().await?;
+        teams::set_password(&mut tx, &caller.user, &hash).await?;
+        weir_store::commit(tx).await?;
+        self.audit(caller, "user.password", None, &caller.user, "").await;
+        Ok(())
+    }
+
+    /// The caller's API tokens; for an admin, everybody's.
+    pub async fn tokens(&self, caller: &Caller) -> Result<Vec<Token>> {
+        Ok(self.store.tokens((!caller.admin).then_some(&caller.user)).await?)
+    }
+
+    /// Makes a token that acts as the caller.
+    pub async fn create_token(&self, caller: &Caller, new: NewToken) -> Result<IssuedToken> {
+        if !(1..=MAX_LABEL_CHARS).contains(&new.label.trim().chars().count()) {
+            let remedy = format!("say what it is for, in at most {MAX_LABEL_CHARS} characters");
+            return Err(Problem::new("a token needs a label", remedy).option("label").into());
+        }
+        let issued = self.issue(&caller.user, Some(&new.label), new.expires_in.map(|life| now() + life.0)).await?;
+        self.audit(caller, "token.create", None, &issued.id.to_string(), &new.label).await;
+        Ok(issued)
+    }
+
+    pub async fn revoke_token(&self, caller: &Caller, id: i64) -> Result<()> {
+        let tokens = self.tokens(caller).await?;
+        let token = tokens.iter().find(|token| token.id == id).ok_or_else(|| Error::not_found("token", id))?;
+        self.store.revoke(id).await?;
+        self.audit(caller, "token.revoke", None, &id.to_string(), &token.label).await;
+        Ok(())
+    }
+
+    async fn issue(&self, user: &str, label: Option<&str>, expires_at: Option<Millis>) -> Result<IssuedToken> {
+        let id = self.store.add_credential(user, label, expires_at).await?;
+        let claims = Claims { sub: user.to_owned(), jti: id.to_string(), exp: expires_at.map(|moment| moment / 1000) };
+        let token = EncodingKey::from_secret(&self.secrets.signing_key)
+            .and_then(|key| jsonwebtoken::encode(&Header::default(), &claims, &key))
+            .map_err(Error::internal)?;
+        Ok(IssuedToken { id, token })
+    }
+
+    pub(super) async fn hash_password(&self, password: &str) -> Result<String> {
+        let _turn = self.logins.hashing.acquire().await;
+        let password = password.to_owned();
+        blocking(move || Argon2::default().hash_password(password.as_bytes()).map(|hash| hash.to_string()))
+            .await?
+            .map_err(Error::internal)
+    }
+
+    async fn check_password(&self, user: &str, password: &str, peer: Option<IpAddr>) -> Result<()> {
+        let user = if super::is_user_name(user) { user } else { "" };
+        let limits = [((peer, Some(user.to_owned())), MAX_FAILURES.0), ((peer, None), MAX_FAILURES.1)];
+        // Counting within the turn keeps a burst of guesses from all passing the check at once.
+        let _turn = self.logins.hashing.acquire().await;
+        {
+            let mut failures = self.logins.failures.lock();
+            failures.retain(|_, (first, _)| first.elapsed() < FAILURE_PERIOD);
+            if limits.iter().any(|(who, limit)| failures.get(who).is_some_and(|(_, count)| count >= limit)) {
+                return Err(Error::TooMany("too many wrong passwords; try again in a minute".to_owned()));
+            }
+        }
+        let (hash, password) = (self.store.password_hash(user).await?, password.to_owned());
+        if blocking(move || matches_hash(&password, hash.as_deref())).await? {
+            return Ok(());
+        }
+        let mut failures = self.logins.failures.lock();
+        for (who, _) in limits {
+            failures.entry(who).or_insert((Instant::now(), 0)).1 += 1;
+        }
+        Err(Error::Unauthenticated("the user name or the password is wrong".to_owned()))
+    }
+}
+
+/// Takes as long for a user who does not exist, so that the time does not tell.
+fn matches_hash(password: &str, hash: Option<&str>) -> bool {
+    match hash.and_then(|hash| PasswordHash::new(hash).ok()) {
+        Some(hash) => Argon2::default().verify_password(password.as_bytes(), &hash).is_ok(),
+        None => {
+            let _ = Argon2::default().hash_password(password.as_bytes());
+            false
+        }
+    }
+}

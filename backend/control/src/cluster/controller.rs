@@ -1,0 +1,132 @@
+//! The loop that compares what Postgres wants with what this node runs. It wakes on a signal, and once
+//! a second in case one was missed or a node has fallen silent.
+
+use std::{collections::HashMap, time::Duration};
+
+use tokio::{sync::watch, task::JoinHandle};
+use tokio_util::sync::CancellationToken;
+use weir_store::work::{Fence, WantedWork};
+
+use super::{Lease, Runner, TICK, placement};
+use crate::{Control, NodeInfo, Result};
+
+const RERUN_AFTER: Duration = Duration::from_secs(1);
+
+struct Held {
+    fence: Fence,
+    slots: i32,
+    over: CancellationToken,
+    revisions: watch::Sender<i64>,
+    /// Cancelled once its runner has returned for good.
+    ended: CancellationToken,
+}
+
+pub(super) struct Controller {
+    control: Control,
+    held: HashMap<(String, String), Held>,
+}
+
+fn key(fence: &Fence) -> (String, String) {
+    (fence.kind.clone(), fence.name.clone())
+}
+
+impl Controller {
+    pub fn spawn(control: Control) -> JoinHandle<()> {
+        tokio::spawn(Self { control, held: HashMap::new() }.run())
+    }
+
+    async fn run(mut self) {
+        let control = self.control.clone();
+        let mut reachable = true;
+        loop {
+            let Some(outcome) = control.stopping.run_until_cancelled(self.reconcile()).await else { break };
+            match &outcome {
+                Err(error) if reachable => tracing::warn!("work waits: {error}"),
+                Ok(()) if !reachable => tracing::info!("the database answers again"),
+                _ => {}
+            }
+            reachable = outcome.is_ok();
+            let woken = tokio::time::timeout(TICK, control.cluster.woken.notified());
+            control.stopping.run_until_cancelled(woken).await;
+        }
+        for held in self.held.values() {
+            held.ended.cancelled().await;
+        }
+    }
+
+    async fn reconcile(&mut self) -> Result<()> {
+        let control = self.control.clone();
+        self.held.retain(|_, held| !held.ended.is_cancelled());
+        let (wanted, mut nodes) = (control.store.wanted_work().await?, control.store.nodes().await?);
+        control.cluster.set_peers(nodes.iter().any(|node| node.alive && node.id != control.node_id));
+        let is_alive = |id: &String| nodes.iter().any(|node| node.alive && node.id == *id);
+        if wanted.iter().filter_map(|work| work.node.as_ref()).any(|id| !is_alive(id) && *id != control.node_id) {
+            control.store.expire_leases().await?;
+        }
+        let mine: HashMap<&Fence, &WantedWork> = wanted
+            .iter()
+            .filter(|work| work.node.as_ref() == Some(&control.node_id))
+            .map(|work| (&work.fence, work))
+            .collect();
+        for held in self.held.values_mut() {
+            match mine.get(&held.fence) {
+                Some(work) if !should_hand_over(work, held.slots, &nodes) => {
+                    held.slots = work.slots;
+                    held.revisions
+                        .send_if_modified(|revision| std::mem::replace(revision, work.revision) != work.revision);
+                }
+                _ => held.over.cancel(),
+            }
+        }
+        for fence in mine.into_keys().filter(|fence| !self.held.contains_key(&key(fence))) {
+            control.store.release(fence).await?;
+        }
+        for work in wanted.iter().filter(|work| work.node.is_none()) {
+            let Some(chosen) = placement::choose(&nodes, &work.labels, work.slots) else { continue };
+            let node = &mut nodes[chosen];
+            node.slots_used += work.slots;
+            node.work.push(String::new());
+            if node.id == control.node_id && !self.held.contains_key(&key(&work.fence)) {
+                self.claim(work).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn claim(&mut self, work: &WantedWork) -> Result<()> {
+        let control = self.control.clone();
+        let Some(runner) = control.cluster.runner(&work.fence) else { return Ok(()) };
+        let Some(fence) = control.store.claim(&work.fence.kind, &work.fence.name, &control.node_id).await? else {
+            return Ok(());
+        };
+        let (over, ended) = (control.stopping.child_token(), CancellationToken::new());
+        let (revisions, watched) = watch::channel(work.revision);
+        let lease = Lease::new(fence.clone(), over.clone(), watched);
+        tokio::spawn(keep_running(control, runner, lease, ended.clone()));
+        self.held.insert(key(&fence), Held { fence, slots: work.slots, over, revisions, ended });
+        Ok(())
+    }
+}
+
+/// Whether the holder no longer fits its work, or is being drained and another node can take it.
+fn should_hand_over(work: &WantedWork, slots_before: i32, nodes: &[NodeInfo]) -> bool {
+    let Some(holder) = nodes.iter().find(|node| Some(&node.id) == work.node.as_ref() && node.alive) else {
+        return false;
+    };
+    let outgrown = work.slots > slots_before && holder.slots.is_some_and(|cap| holder.slots_used > cap);
+    outgrown
+        || !placement::fits(holder, &work.labels, 0)
+        || (holder.draining && placement::choose(nodes, &work.labels, work.slots).is_some())
+}
+
+/// Runs the work for as long as the lease lasts. A panic ends one attempt and nothing else.
+async fn keep_running(control: Control, runner: Runner, lease: Lease, ended: CancellationToken) {
+    while !lease.over.is_cancelled() {
+        if let Err(panic) = tokio::spawn(runner(control.clone(), lease.clone())).await {
+            tracing::error!(kind = lease.fence.kind, name = lease.fence.name, "{panic}");
+        }
+        lease.over.run_until_cancelled(tokio::time::sleep(RERUN_AFTER)).await;
+    }
+    ended.cancel();
+    control.cluster.wake();
+}

@@ -1,0 +1,46 @@
+//! One claim of one piece of work, as its runner sees it.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicI64, Ordering},
+};
+
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+use weir_store::work::Fence;
+
+#[derive(Clone)]
+pub struct Lease {
+    pub fence: Fence,
+    /// The work is unwanted, has gone to another node, or this node is stopping.
+    pub over: CancellationToken,
+    revisions: watch::Receiver<i64>,
+    seen: Arc<AtomicI64>,
+}
+
+impl Lease {
+    pub(super) fn new(fence: Fence, over: CancellationToken, revisions: watch::Receiver<i64>) -> Self {
+        let seen = Arc::new(AtomicI64::new(*revisions.borrow()));
+        Self { fence, over, revisions, seen }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.fence.name
+    }
+
+    /// Grows each time the work is wanted anew. Read it before reading what is wanted.
+    pub fn revision(&self) -> i64 {
+        let revision = *self.revisions.borrow();
+        self.seen.store(revision, Ordering::Relaxed);
+        revision
+    }
+
+    /// Waits for a revision that neither this nor [`Self::revision`] has given yet.
+    pub async fn changed(&self) {
+        let mut revisions = self.revisions.clone();
+        if revisions.wait_for(|revision| *revision != self.seen.load(Ordering::Relaxed)).await.is_err() {
+            std::future::pending::<()>().await;
+        }
+        self.revision();
+    }
+}

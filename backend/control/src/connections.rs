@@ -1,0 +1,89 @@
+//! Connections. Only admins set them, since they decide which hosts Weir talks to.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::Value;
+use weir_model::{
+    connection::{Connection, ConnectionDocument},
+    topology::Topology,
+};
+use weir_store::connections::SealedConnection;
+
+use crate::{Caller, Control, Error, Result, Role, check_name, connection_names};
+
+#[derive(Clone, Serialize, JsonSchema)]
+pub struct ConnectionInfo {
+    pub name: String,
+    /// Without its secrets.
+    #[serde(flatten)]
+    pub connection: ConnectionDocument,
+}
+
+impl Control {
+    pub async fn connections(&self, caller: &Caller) -> Result<Vec<ConnectionInfo>> {
+        let sealed = self.store.connections().await?;
+        let visible = sealed.iter().filter(|sealed| caller.may(Role::Viewer, &sealed.project));
+        // One that this key cannot open says so when it is read or used, and must not hide the others.
+        Ok(visible.filter_map(|sealed| self.redacted(sealed).ok()).collect())
+    }
+
+    pub async fn connection(&self, caller: &Caller, name: &str) -> Result<ConnectionInfo> {
+        let sealed = self.sealed_connection(name).await?;
+        caller.require(Role::Viewer, &sealed.project)?;
+        self.redacted(&sealed)
+    }
+
+    pub async fn save_connection(&self, caller: &Caller, name: &str, document: Value) -> Result<ConnectionInfo> {
+        caller.require_admin()?;
+        check_name("connection", name)?;
+        let connection = Connection::read(&document)?;
+        let saved = self.store.connection(name).await?.and_then(|sealed| self.unseal(&sealed).ok());
+        let connection = match &saved {
+            Some(saved) => connection.keeping_secrets_of(saved)?,
+            None => connection,
+        };
+        if saved.as_ref() != Some(&connection) {
+            let sealed = self.secrets.seal(&serde_json::to_vec(connection.revealed()).map_err(Error::internal)?);
+            let project = connection.project().to_owned();
+            self.store.save_connection(&SealedConnection { name: name.to_owned(), project, sealed }).await?;
+            self.audit(caller, "connection.save", Some(connection.project()), name, &connection.address()).await;
+        }
+        Ok(ConnectionInfo { name: name.to_owned(), connection: connection.redacted() })
+    }
+
+    pub async fn delete_connection(&self, caller: &Caller, name: &str) -> Result<()> {
+        caller.require_admin()?;
+        let sealed = self.sealed_connection(name).await?;
+        let documents = self.store.deployed_documents().await?;
+        let mut deployed = documents.iter().filter_map(|document| Topology::read(document).ok());
+        if let Some(user) = deployed.find(|topology| connection_names(topology).contains(name)) {
+            return Err(Error::Conflict(format!(
+                "the topology `{}` uses this connection; kill it first",
+                user.settings.name
+            )));
+        }
+        self.store.delete_connection(name).await?;
+        self.audit(caller, "connection.delete", Some(&sealed.project), name, "").await;
+        Ok(())
+    }
+
+    /// A connection with its secrets, for work in `project`.
+    pub(crate) async fn connection_for(&self, caller: &Caller, project: &str, name: &str) -> Result<Connection> {
+        let sealed = self.sealed_connection(name).await?;
+        caller.require_use("connection", name, &sealed.project, project)?;
+        self.unseal(&sealed)
+    }
+
+    async fn sealed_connection(&self, name: &str) -> Result<SealedConnection> {
+        self.store.connection(name).await?.ok_or_else(|| Error::not_found("connection", name))
+    }
+
+    fn unseal(&self, sealed: &SealedConnection) -> Result<Connection> {
+        let document = serde_json::from_slice(&self.secrets.open(&sealed.sealed)?).map_err(Error::internal)?;
+        Ok(Connection::new(document)?)
+    }
+
+    fn redacted(&self, sealed: &SealedConnection) -> Result<ConnectionInfo> {
+        Ok(ConnectionInfo { name: sealed.name.clone(), connection: self.unseal(sealed)?.redacted() })
+    }
+}

@@ -1,0 +1,89 @@
+//! A topology's checkpoint files. Each stored name begins with the number of the run that wrote it, so
+//! a run that has been replaced without knowing it can neither overwrite nor delete its successor's.
+
+use std::collections::BTreeMap;
+
+use parking_lot::Mutex;
+use weir_connectors::blobs::Folder;
+use weir_model::{engine::Blobs, fault::Fault};
+
+pub(super) struct RunFiles {
+    pub folder: Folder,
+    run: i64,
+    /// The stored name for each name that the engine knows.
+    stored: Mutex<BTreeMap<String, String>>,
+}
+
+impl RunFiles {
+    /// Begins with the files of the checkpoint to restore, and deletes what else earlier runs have left.
+    pub fn open(folder: Folder, run: i64, restored: BTreeMap<String, String>) -> Result<Self, Fault> {
+        for file in folder.list()? {
+            let writer = file.split_once('-').and_then(|(run, _)| run.parse::<i64>().ok());
+            if writer.is_some_and(|writer| writer < run) && !restored.values().any(|kept| *kept == file) {
+                folder.delete(&file)?;
+            }
+        }
+        Ok(Self { folder, run, stored: Mutex::new(restored) })
+    }
+
+    pub fn own_name(&self, name: &str) -> String {
+        format!("{}-{name}", self.run)
+    }
+
+    pub fn stored_names(&self, names: &[String]) -> Result<BTreeMap<String, String>, Fault> {
+        names.iter().map(|name| Ok((name.clone(), self.stored_name(name)?))).collect()
+    }
+
+    /// Deletes the files of a committed checkpoint that its committed successor does not have.
+    pub fn retire(&self, before: &BTreeMap<String, String>, now: &BTreeMap<String, String>) -> Result<(), Fault> {
+        for (name, file) in before.iter().filter(|(name, file)| now.get(*name) != Some(file)) {
+            self.stored.lock().retain(|known, stored| (known, &*stored) != (name, file));
+            self.folder.delete(file)?;
+        }
+        Ok(())
+    }
+
+    fn stored_name(&self, name: &str) -> Result<String, Fault> {
+        let stored = self.stored.lock().get(name).cloned();
+        stored.ok_or_else(|| Fault::permanent(format!("the checkpoint file {name} is missing")))
+    }
+}
+
+impl Blobs for RunFiles {
+    fn put(&self, name: &str, bytes: Vec<u8>) -> Result<(), Fault> {
+        let file = self.own_name(name);
+        self.folder.put(&file, bytes)?;
+        self.stored.lock().insert(name.to_owned(), file);
+        Ok(())
+    }
+
+    fn get(&self, name: &str) -> Result<Vec<u8>, Fault> {
+        self.folder.get(&self.stored_name(name)?)
+    }
+
+    fn list(&self) -> Result<Vec<String>, Fault> {
+        Ok(self.stored.lock().keys().cloned().collect())
+    }
+
+    fn delete(&self, name: &str) -> Result<(), Fault> {
+        let file = self.stored.lock().remove(name);
+        file.map_or(Ok(()), |file| self.folder.delete(&file))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_replaced_run_cannot_touch_the_files_of_its_successor() {
+        let root = tempfile::tempdir().unwrap();
+        let open = |run| RunFiles::open(Folder::open(root.path()).unwrap(), run, BTreeMap::new()).unwrap();
+        open(1).put("orphan", vec![1]).unwrap();
+        let successor = open(3);
+        successor.put("state", vec![3]).unwrap();
+        open(2).put("state", vec![2]).unwrap();
+        assert_eq!(successor.get("state").unwrap(), [3]);
+        assert!(!root.path().join("1-orphan").exists());
+    }
+}

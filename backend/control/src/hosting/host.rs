@@ -1,0 +1,257 @@
+//! The holder of one topology's lease. Each turn it reads what is wanted, brings the run in line,
+//! reports what is so, and sleeps until one of the two changes.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::{
+    sync::oneshot,
+    time::{Instant, sleep, sleep_until, timeout},
+};
+use tokio_util::sync::CancellationToken;
+use weir_model::{
+    engine::{Ending, Stop},
+    fault::Fault,
+};
+use weir_store::topologies::{Intent, Wanted};
+
+use super::{LocalRun, STOP_DEADLINE, outbox, start::Plan};
+use crate::{Control, Lease, Result, Status, blocking};
+
+/// The first and the longest wait before a restart: after a fault that may pass, and after one that will not.
+const TRANSIENT_BACKOFF: (Duration, Duration) = (Duration::from_millis(500), Duration::from_secs(10));
+const PERMANENT_BACKOFF: (Duration, Duration) = (Duration::from_secs(10), Duration::from_secs(300));
+/// A run that lasted this long starts the backoff afresh.
+const HEALTHY_AFTER: Duration = Duration::from_secs(60);
+const DATABASE_RETRY: Duration = Duration::from_millis(500);
+/// How long a run that was cut off may take to end its threads.
+const GRACE: Duration = Duration::from_secs(1);
+
+type Outcome = Result<Ending, Fault>;
+
+pub(crate) async fn host(control: Control, lease: Lease) {
+    let mut host = Host { control, lease, active: None, ended: None, reported: None, failures: 0, retry_at: None };
+    while !host.lease.over.is_cancelled() {
+        let revision = host.lease.revision();
+        match host.turn(revision).await {
+            Ok(()) => host.wait(revision).await,
+            Err(error) => {
+                tracing::debug!(topology = host.lease.name(), "{error}");
+                sleep(DATABASE_RETRY).await;
+            }
+        }
+    }
+    host.stop(Stop::Checkpoint).await;
+}
+
+struct Active {
+    control: Control,
+    local: LocalRun,
+    plan: Plan,
+    started: Instant,
+    outcome: oneshot::Receiver<Outcome>,
+    cut_off: CancellationToken,
+}
+
+impl Active {
+    async fn outcome(&mut self) -> Outcome {
+        (&mut self.outcome).await.unwrap_or_else(|_| Err(Fault::permanent("the engine panicked")))
+    }
+}
+
+impl Drop for Active {
+    fn drop(&mut self) {
+        self.local.run.stop(Stop::Checkpoint, Duration::ZERO);
+        self.cut_off.cancel();
+        self.control.runs.lock().retain(|_, listed| !Arc::ptr_eq(&listed.run, &self.local.run));
+    }
+}
+
+struct Host {
+    control: Control,
+    lease: Lease,
+    active: Option<Active>,
+    /// How the last run ended by itself, and under which action, until that has been reported.
+    ended: Option<(i64, Outcome)>,
+    reported: Option<(i64, Status)>,
+    failures: u32,
+    retry_at: Option<Instant>,
+}
+
+impl Host {
+    async fn turn(&mut self, revision: i64) -> Result<()> {
+        let Some(intent) = self.control.store.intent(self.lease.name()).await? else {
+            self.control.store.finish(&self.lease.fence, revision).await?;
+            return Ok(());
+        };
+        // An ending from before the newest action is no answer to it.
+        let ended = self.ended.clone().filter(|(generation, _)| *generation == intent.generation);
+        self.retry_at = None;
+        let outcome = match (ended, intent.wanted) {
+            (Some((_, outcome)), _) => outcome.map(|_| Status::Stopped),
+            (None, Wanted::Stopped) => {
+                self.stop(Stop::Checkpoint).await;
+                Ok(Status::Stopped)
+            }
+            (None, _) => match self.converge(&intent).await {
+                Some(outcome) => outcome,
+                None => return Ok(()),
+            },
+        };
+        self.ended = (!matches!(outcome, Ok(Status::Running | Status::Inactive)))
+            .then(|| (intent.generation, outcome.clone().map(|_| Ending::Finished)));
+        match outcome {
+            Ok(Status::Stopped) => self.retire(&intent, revision, None).await,
+            Ok(status) => self.report(&intent, status, None).await,
+            Err(fault) if intent.wanted == Wanted::Drained => {
+                self.retire(&intent, revision, Some(&format!("it stopped without being drained: {fault}"))).await
+            }
+            Err(fault) => self.fail(&intent, &fault).await,
+        }
+    }
+
+    /// Brings the run in line with a wish other than to stop. It gives up when the wish changes.
+    async fn converge(&mut self, intent: &Intent) -> Option<Result<Status, Fault>> {
+        match self.control.plan(self.lease.name(), intent).await.map_err(Fault::from) {
+            Ok(plan) if self.active.as_ref().is_some_and(|active| active.plan == plan) => {}
+            Ok(plan) => {
+                self.stop(Stop::Checkpoint).await;
+                if let Err(fault) = self.start(intent, plan).await? {
+                    return Some(Err(fault));
+                }
+            }
+            Err(fault) => {
+                self.stop(Stop::Checkpoint).await;
+                return Some(Err(fault));
+            }
+        }
+        let Some(active) = &self.active else { return Some(Ok(Status::Stopped)) };
+        if intent.wanted == Wanted::Drained {
+            return Some(match self.stop(Stop::Drain).await? {
+                Ok(Ending::CutOff) => Err(Fault::transient("the deadline passed")),
+                outcome => outcome.map(|_| Status::Stopped),
+            });
+        }
+        let inactive = intent.wanted == Wanted::Inactive;
+        active.local.run.set_paused(inactive);
+        Some(Ok(if inactive { Status::Inactive } else { Status::Running }))
+    }
+
+    async fn start(&mut self, intent: &Intent, plan: Plan) -> Option<Result<(), Fault>> {
+        let (control, lease, cut_off) = (self.control.clone(), self.lease.clone(), CancellationToken::new());
+        let preparing = async {
+            // A retry goes on showing the fault that it is trying to get past.
+            if self
+                .reported
+                .is_none_or(|(generation, status)| generation != intent.generation || status == Status::Running)
+            {
+                self.report(intent, Status::Starting, None).await?;
+            }
+            control.prepare(&lease.fence, intent, &plan, cut_off.clone()).await
+        };
+        let job = tokio::select! {
+            job = preparing => job,
+            () = lease.changed() => return None,
+            () = lease.over.cancelled() => return None,
+        };
+        let started = async {
+            let Some(job) = job? else { return Ok(()) };
+            let engine = control.engine.clone();
+            let run = blocking(move || engine.start(job)).await??;
+            let (sender, outcome) = oneshot::channel();
+            let local = LocalRun {
+                name: lease.name().to_owned(),
+                project: intent.project.clone(),
+                version: plan.deployment.version,
+                restarts: intent.restarts,
+                topology: plan.topology.clone(),
+                run: run.clone(),
+            };
+            control.runs.lock().insert(local.name.clone(), local.clone());
+            self.active = Some(Active { control, local, plan, started: Instant::now(), outcome, cut_off });
+            // A thread of its own, since the pool for blocking work is too small for all runs to wait in.
+            let waiter = std::thread::Builder::new().name("run-waiter".to_owned());
+            waiter.spawn(move || sender.send(run.wait())).map(drop).map_err(Fault::transient)
+        };
+        Some(started.await)
+    }
+
+    /// Gives how the run ended, if there was one.
+    async fn stop(&mut self, how: Stop) -> Option<Outcome> {
+        let mut active = self.active.take()?;
+        active.local.run.stop(how, STOP_DEADLINE);
+        if let Ok(outcome) = timeout(STOP_DEADLINE, active.outcome()).await {
+            return Some(outcome);
+        }
+        active.cut_off.cancel();
+        Some(timeout(GRACE, active.outcome()).await.unwrap_or(Ok(Ending::CutOff)))
+    }
+
+    /// Says that it has stopped, and keeps the lease until Kafka has all that was committed.
+    async fn retire(&mut self, intent: &Intent, revision: i64, error: Option<&str>) -> Result<()> {
+        self.report(intent, Status::Stopped, error).await?;
+        let (control, lease) = (&self.control, &self.lease);
+        let finishing = async {
+            if let Some(last) = control.store.last_checkpoint(lease.name()).await? {
+                outbox::publish_leftovers(control, lease.name(), intent, &last).await?;
+            }
+            control.store.finish(&lease.fence, revision).await?;
+            Ok(())
+        };
+        tokio::select! {
+            outcome = finishing => outcome,
+            () = lease.changed() => Ok(()),
+            () = lease.over.cancelled() => Ok(()),
+        }
+    }
+
+    async fn fail(&mut self, intent: &Intent, fault: &Fault) -> Result<()> {
+        if self.reported.is_some_and(|(generation, _)| generation != intent.generation) {
+            self.failures = 0;
+        }
+        let (status, (first, longest)) = if fault.is_transient() {
+            (Status::Restarting, TRANSIENT_BACKOFF)
+        } else {
+            (Status::Failed, PERMANENT_BACKOFF)
+        };
+        self.reported = None;
+        self.report(intent, status, Some(&fault.to_string())).await?;
+        let wait = first.saturating_mul(2_u32.saturating_pow(self.failures)).min(longest);
+        tracing::warn!(topology = self.lease.name(), "{fault}; starting again in {wait:?}");
+        (self.ended, self.failures, self.retry_at) = (None, self.failures + 1, Some(Instant::now() + wait));
+        Ok(())
+    }
+
+    async fn report(&mut self, intent: &Intent, status: Status, error: Option<&str>) -> Result<()> {
+        if self.reported != Some((intent.generation, status)) {
+            self.control.store.report(&self.lease.fence, intent.generation, status, error).await?;
+            tracing::info!(topology = self.lease.name(), "{}", status.name());
+            self.reported = Some((intent.generation, status));
+        }
+        Ok(())
+    }
+
+    /// Sleeps until there is something to do about what was wanted at `revision`.
+    async fn wait(&mut self, revision: i64) {
+        if self.lease.revision() != revision {
+            return;
+        }
+        let ended = async {
+            match &mut self.active {
+                Some(active) => (active.outcome().await, active.started.elapsed()),
+                None => std::future::pending().await,
+            }
+        };
+        tokio::select! {
+            () = self.lease.changed() => {}
+            () = self.lease.over.cancelled() => {}
+            () = sleep_until(self.retry_at.unwrap_or_else(Instant::now)), if self.retry_at.is_some() => {}
+            (outcome, lasted) = ended => {
+                self.active = None;
+                self.ended = self.reported.map(|(generation, _)| (generation, outcome));
+                if lasted > HEALTHY_AFTER {
+                    self.failures = 0;
+                }
+            }
+        }
+    }
+}

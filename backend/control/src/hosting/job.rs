@@ -1,0 +1,183 @@
+//! Opens what a topology reads and writes. Live runs, replays and previews all begin here.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
+
+use weir_connectors::kafka::{Reading, Topic};
+use weir_model::{
+    connection::Connection,
+    engine::{DEFAULT_BATCH_SIZE, Input, Job, Lookups, Scope, Sink, Start, Stream},
+    topology::Topology,
+};
+
+use crate::{Caller, Control, Error, Result, blocking, connection_names, streams::BuiltIn};
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct JobOptions {
+    /// In place of each source's own `start`.
+    pub start: Option<Start>,
+    /// Whether the input ends where the logs end now.
+    pub bounded: bool,
+}
+
+/// Who is told how far a source has been read.
+pub(super) enum Origin {
+    BuiltIn(i64),
+    Kafka(Arc<Topic>),
+}
+
+#[derive(Default)]
+pub(super) struct Inputs {
+    pub by_source: HashMap<String, Input>,
+    pub origins: Vec<(String, Origin)>,
+}
+
+/// Where an output's messages go.
+#[derive(Debug, Clone)]
+pub(super) enum Destination {
+    BuiltIn { stream: i64, partitions: u32 },
+    Kafka { connection: String, topic: String },
+}
+
+impl Control {
+    /// A job that starts from nothing and keeps no state, for the caller to adjust.
+    pub(crate) async fn job(&self, topology: &Topology, sink: Box<dyn Sink>, options: JobOptions) -> Result<Job> {
+        let inputs = self.inputs(topology, options, false).await?;
+        self.job_with(topology, inputs.by_source, sink).await
+    }
+
+    pub(super) async fn job_with(
+        &self,
+        topology: &Topology,
+        inputs: HashMap<String, Input>,
+        sink: Box<dyn Sink>,
+    ) -> Result<Job> {
+        Ok(Job {
+            topology: topology.clone(),
+            inputs,
+            lookups: self.lookups(&Caller::system(), topology).await?,
+            sink,
+            blobs: None,
+            restore: None,
+            scope: Scope::Live,
+            paused: false,
+            batch_size: DEFAULT_BATCH_SIZE,
+        })
+    }
+
+    /// A `live` run reports its Kafka offsets to the consumer group `weir-NAME`.
+    pub(super) async fn inputs(&self, topology: &Topology, options: JobOptions, live: bool) -> Result<Inputs> {
+        let (mut inputs, settings) = (Inputs::default(), &topology.settings);
+        for (id, source) in topology.sources() {
+            let stream = match (&source.file, &source.stream) {
+                (Some(pattern), _) => {
+                    let (toolkit, source, paths) = (self.toolkit.clone(), source.clone(), self.files(pattern)?);
+                    blocking(move || toolkit.files(&source, paths)).await??
+                }
+                (None, name) => {
+                    let group = live.then(|| format!("weir-{}", settings.name));
+                    let (connection, name) = (source.connection.as_deref(), name.as_deref().unwrap_or_default());
+                    let reading = Reading { group, to_present_end: options.bounded };
+                    let (stream, origin) = self.open_stream(&settings.project, connection, name, reading).await?;
+                    inputs.origins.push((id.to_owned(), origin));
+                    stream
+                }
+            };
+            let start = options.start.map_or_else(|| Start::parse(&source.start, topology.zone()), Ok);
+            inputs.by_source.insert(id.to_owned(), Input { stream, start: start.map_err(Error::BadRequest)? });
+        }
+        Ok(inputs)
+    }
+
+    /// A topic or built-in stream, up to where it ends now.
+    pub(crate) async fn input_stream(
+        &self,
+        project: &str,
+        connection: Option<&str>,
+        name: &str,
+    ) -> Result<Arc<dyn Stream>> {
+        Ok(self.open_stream(project, connection, name, Reading { group: None, to_present_end: true }).await?.0)
+    }
+
+    async fn open_stream(
+        &self,
+        project: &str,
+        connection: Option<&str>,
+        name: &str,
+        reading: Reading,
+    ) -> Result<(Arc<dyn Stream>, Origin)> {
+        let Some(connection) = connection else {
+            let stream = self.stream_for(&Caller::system(), project, name).await?;
+            let origin = Origin::BuiltIn(stream.id);
+            return Ok((BuiltIn::open(self, stream, reading.to_present_end), origin));
+        };
+        let (connection, name) = (self.connection_for(&Caller::system(), project, connection).await?, name.to_owned());
+        let topic = blocking(move || Topic::open(&connection, &name, reading)).await??;
+        Ok((topic.clone(), Origin::Kafka(topic)))
+    }
+
+    pub(crate) async fn lookups(&self, caller: &Caller, topology: &Topology) -> Result<Lookups> {
+        let mut lookups = Lookups::new();
+        for (id, lookup) in topology.lookups() {
+            let connection = self.connection_for(caller, &topology.settings.project, &lookup.connection).await?;
+            let (lookup, zone) = (lookup.clone(), topology.zone());
+            lookups.insert(
+                id.to_owned(),
+                blocking(move || {
+                    Err::<Arc<dyn weir_model::engine::LookupStore>, _>(Error::internal(format!(
+                        "LOOKUP-SLOT {connection:?} {lookup:?} {zone}"
+                    )))
+                })
+                .await??,
+            );
+        }
+        Ok(lookups)
+    }
+
+    /// One for each output, in order.
+    pub(super) async fn destinations(&self, topology: &Topology) -> Result<Vec<Destination>> {
+        let mut destinations = Vec::new();
+        for (_, output) in topology.outputs() {
+            destinations.push(match &output.connection {
+                Some(connection) => Destination::Kafka { connection: connection.clone(), topic: output.stream.clone() },
+                None => {
+                    let stream = self.stream_for(&Caller::system(), &topology.settings.project, &output.stream).await?;
+                    Destination::BuiltIn { stream: stream.id, partitions: stream.partitions.len() as u32 }
+                }
+            });
+        }
+        Ok(destinations)
+    }
+
+    /// Every connection that the topology names.
+    pub(super) async fn connections_of(&self, topology: &Topology) -> Result<BTreeMap<String, Connection>> {
+        let mut connections = BTreeMap::new();
+        for name in connection_names(topology) {
+            connections.insert(
+                name.to_owned(),
+                self.connection_for(&Caller::system(), &topology.settings.project, name).await?,
+            );
+        }
+        Ok(connections)
+    }
+}
+
+/// Opens one client for each Kafka connection among the destinations, and prepares its topics. It blocks.
+pub(super) fn open_writers<W, E>(
+    destinations: &[Destination],
+    open: impl Fn(&str) -> Result<W, E>,
+    prepare: impl Fn(&W, &str) -> Result<(), E>,
+) -> Result<BTreeMap<String, W>, E> {
+    let mut writers = BTreeMap::new();
+    for destination in destinations {
+        if let Destination::Kafka { connection, topic } = destination {
+            if !writers.contains_key(connection) {
+                writers.insert(connection.clone(), open(connection)?);
+            }
+            prepare(&writers[connection], topic)?;
+        }
+    }
+    Ok(writers)
+}

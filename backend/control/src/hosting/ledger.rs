@@ -1,0 +1,163 @@
+//! The one commit point. A single Postgres transaction, fenced by the lease's epoch and the run's
+//! number, holds the checkpoint, the results for built-in streams, the dead letters, and the names of
+//! the files in which results wait for Kafka. What follows it can be repeated by any later run.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+use weir_connectors::kafka::Transactions;
+use weir_model::{
+    engine::{Blobs, Checkpoint},
+    fault::Fault,
+    time::now,
+};
+use weir_store::{
+    Tx,
+    dead_letters::{self, Letters},
+    streams::{self, Appends},
+    topologies::{self, Committed, Deployment, Outbox},
+    work::Fence,
+};
+
+use super::{files::RunFiles, job::Origin, outbox::Parcel};
+use crate::Control;
+
+/// After this a silent connection is given up, and the commit is tried on another.
+const DATABASE_PATIENCE: Duration = Duration::from_secs(60);
+
+pub(super) struct Ledger {
+    pub control: Control,
+    pub fence: Fence,
+    pub run: i64,
+    pub deployment: Deployment,
+    pub files: Arc<RunFiles>,
+    pub origins: Vec<(String, Origin)>,
+    /// By connection.
+    pub transactions: BTreeMap<String, Transactions>,
+    pub last: Mutex<Last>,
+    /// The run has passed its deadline, and waits for nothing more.
+    pub cut_off: CancellationToken,
+}
+
+/// The newest commit.
+#[derive(Default)]
+pub(super) struct Last {
+    pub sequence: i64,
+    pub marker: u64,
+    pub files: BTreeMap<String, String>,
+}
+
+/// What one checkpoint covers, and how far its commit has come.
+pub(super) struct Entry {
+    appends: Appends,
+    parcels: BTreeMap<String, Parcel>,
+    letters: Letters,
+    /// Fixed by the first attempt, since that may have committed without saying so.
+    body: Option<Committed>,
+    recorded: bool,
+}
+
+impl Entry {
+    pub fn new(appends: Appends, parcels: BTreeMap<String, Parcel>, letters: Letters) -> Self {
+        Self { appends, parcels, letters, body: None, recorded: false }
+    }
+}
+
+impl Ledger {
+    pub fn commit(&self, entry: &mut Entry, checkpoint: &Checkpoint) -> Result<(), Fault> {
+        let mut last = self.last.lock();
+        let sequence = last.sequence + 1;
+        let body = match entry.body.clone() {
+            Some(body) => body,
+            None => entry.body.insert(self.prepare(&entry.parcels, checkpoint, &last)?).clone(),
+        };
+        if !entry.recorded {
+            self.database(self.record(entry, sequence, &body))?;
+            entry.recorded = true;
+        }
+        for (connection, parcel) in &entry.parcels {
+            parcel.publish(&self.transactions[connection], body.marker)?;
+        }
+        if !entry.parcels.is_empty() {
+            self.database(self.control.store.mark_published(&self.fence.name, sequence))?;
+        }
+        if let Err(fault) = self.tidy(&last, &body) {
+            tracing::warn!(topology = self.fence.name, "old checkpoint files stay until the next start: {fault}");
+        }
+        *last = Last { sequence, marker: body.marker, files: body.files };
+        Ok(())
+    }
+
+    /// Puts the results for Kafka into files.
+    fn prepare(
+        &self,
+        parcels: &BTreeMap<String, Parcel>,
+        checkpoint: &Checkpoint,
+        last: &Last,
+    ) -> Result<Committed, Fault> {
+        let mut outboxes = Vec::new();
+        for (connection, parcel) in parcels {
+            let file = self.files.own_name(&format!("outbox-{}-{connection}", last.sequence + 1));
+            self.files.folder.put(&file, parcel.encode())?;
+            outboxes.push(Outbox { connection: connection.clone(), file });
+        }
+        Ok(Committed {
+            checkpoint: checkpoint.clone(),
+            version: self.deployment.version,
+            lineage: self.deployment.lineage,
+            files: self.files.stored_names(&checkpoint.files)?,
+            outboxes,
+            marker: now().unsigned_abs().max(last.marker + 1),
+        })
+    }
+
+    async fn record(&self, entry: &Entry, sequence: i64, body: &Committed) -> weir_store::Result<()> {
+        let name = &self.fence.name;
+        let mut tx = self.control.store.fenced(&self.fence).await?;
+        if topologies::add_checkpoint(&mut tx, name, self.run, sequence, body).await? {
+            dead_letters::add(&mut tx, &topologies::owner(name), &entry.letters).await?;
+            hold_streams(&mut tx, name, &self.origins, Some(&body.checkpoint)).await?;
+            streams::append(&mut tx, &entry.appends, None).await?;
+        }
+        weir_store::commit(tx).await
+    }
+
+    fn tidy(&self, last: &Last, body: &Committed) -> Result<(), Fault> {
+        for (source, origin) in &self.origins {
+            if let (Origin::Kafka(topic), Some(offsets)) = (origin, body.checkpoint.offsets.get(source)) {
+                topic.commit_offsets(offsets);
+            }
+        }
+        body.outboxes.iter().try_for_each(|outbox| self.files.folder.delete(&outbox.file))?;
+        self.files.retire(&last.files, &body.files)
+    }
+
+    fn database(&self, work: impl Future<Output = weir_store::Result<()>>) -> Result<(), Fault> {
+        let patient = async { self.cut_off.run_until_cancelled(tokio::time::timeout(DATABASE_PATIENCE, work)).await };
+        match self.control.runtime.block_on(patient) {
+            Some(Ok(outcome)) => Ok(outcome?),
+            _ => Err(Fault::transient("Weir's database does not answer")),
+        }
+    }
+}
+
+/// Keeps in each built-in stream what the slowest of its sources has not read at `checkpoint`.
+pub(super) async fn hold_streams(
+    tx: &mut Tx,
+    name: &str,
+    origins: &[(String, Origin)],
+    checkpoint: Option<&Checkpoint>,
+) -> weir_store::Result<()> {
+    let mut holds: BTreeMap<i64, Vec<i64>> = BTreeMap::new();
+    for (source, origin) in origins {
+        let Origin::BuiltIn(stream) = origin else { continue };
+        let offsets = checkpoint.and_then(|checkpoint| checkpoint.offsets.get(source)).cloned().unwrap_or_default();
+        let lowest = |held: &mut Vec<i64>| *held = held.iter().zip(&offsets).map(|(a, b)| *a.min(b)).collect();
+        holds.entry(*stream).and_modify(lowest).or_insert(offsets);
+    }
+    for (stream, offsets) in holds {
+        streams::hold(tx, &topologies::owner(name), stream, &offsets).await?;
+    }
+    Ok(())
+}

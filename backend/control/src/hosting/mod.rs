@@ -1,0 +1,48 @@
+//! The host's side of an engine: what a run reads, where its results go, and who starts and stops it.
+
+mod files;
+mod host;
+mod job;
+mod ledger;
+mod outbox;
+mod outlets;
+mod sink;
+mod start;
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use weir_model::{engine::Run, topology::Topology};
+
+pub(crate) use self::host::host;
+pub use self::{job::JobOptions, outlets::Outlets};
+use crate::Control;
+
+/// A run that has not stopped by then is cut off, and its last checkpoint stands.
+pub const STOP_DEADLINE: Duration = Duration::from_secs(10);
+/// Past this much of results that wait for a commit, a run reads no more.
+const MAX_HELD_BYTES: usize = 32 << 20;
+
+/// A topology that runs on this node.
+#[derive(Clone)]
+pub struct LocalRun {
+    pub name: String,
+    pub project: String,
+    pub version: i32,
+    pub restarts: i64,
+    pub topology: Arc<Topology>,
+    pub run: Arc<dyn Run>,
+}
+
+pub(crate) type Runs = Mutex<HashMap<String, LocalRun>>;
+
+impl Control {
+    pub(crate) fn local_runs(&self) -> Vec<LocalRun> {
+        self.runs.lock().values().cloned().collect()
+    }
+
+    /// Holds a topology's checkpoint files, and nothing else.
+    pub(crate) fn checkpoint_folder(&self, uid: &str) -> std::path::PathBuf {
+        self.config.checkpoint_dir.join("topologies").join(uid)
+    }
+}

@@ -1,0 +1,111 @@
+//! Results that are bound for Kafka wait in a file that their checkpoint names. After the commit they
+//! go out in one short transaction with a marker, so publishing again after a crash changes nothing.
+//!
+//! The file is a version byte, framed messages whose key is a topic and whose value is that topic's
+//! framed messages, and a CRC-32 of all that.
+
+use weir_connectors::{blobs::Folder, kafka::Transactions};
+use weir_model::{
+    connection::Connection,
+    engine::Blobs,
+    fault::Fault,
+    records::{Message, Messages},
+};
+use weir_store::{
+    streams::{frame, unframe},
+    topologies::{Intent, StoredCheckpoint},
+};
+
+use crate::{Caller, Control, Result, blocking};
+
+const VERSION: u8 = 1;
+
+/// The results for one connection, each run of them with its topic.
+#[derive(Debug, Default, PartialEq)]
+pub(super) struct Parcel(pub Vec<(String, Messages)>);
+
+impl Parcel {
+    pub fn encode(&self) -> Vec<u8> {
+        let mut file = Vec::with_capacity(
+            self.0.iter().map(|(topic, messages)| topic.len() + messages.size() + 8).sum::<usize>() + 5,
+        );
+        file.push(VERSION);
+        let mut framed = Vec::new();
+        for (topic, messages) in &self.0 {
+            framed.clear();
+            messages.iter().for_each(|message| frame(message, &mut framed));
+            frame(Message { key: Some(topic.as_bytes()), value: Some(&framed) }, &mut file);
+        }
+        file.extend(crc32fast::hash(&file).to_le_bytes());
+        file
+    }
+
+    fn decode(file: &[u8]) -> Option<Self> {
+        let (body, checksum) = file.split_last_chunk()?;
+        let mut rest =
+            body.strip_prefix(&[VERSION]).filter(|_| crc32fast::hash(body) == u32::from_le_bytes(*checksum))?;
+        let mut parcel = Self::default();
+        while let Some(Message { key, value }) = unframe(&mut rest) {
+            let (mut framed, mut messages) = (value.unwrap_or_default(), Messages::default());
+            std::iter::from_fn(|| unframe(&mut framed)).for_each(|message| messages.push(message));
+            parcel.0.push((String::from_utf8(key?.to_vec()).ok()?, messages));
+        }
+        Some(parcel)
+    }
+
+    pub fn publish(&self, transactions: &Transactions, marker: u64) -> Result<(), Fault> {
+        transactions
+            .publish(marker, &self.0.iter().map(|(topic, messages)| (topic.as_str(), messages)).collect::<Vec<_>>())
+    }
+}
+
+/// Becomes the one publisher of the topology `uid` on this connection.
+pub(super) fn transactions(uid: &str, name: &str, connection: &Connection) -> Result<Transactions, Fault> {
+    Transactions::open(connection, &format!("weir-{uid}-{name}"))
+}
+
+/// Publishes what an earlier run committed and may not have published.
+pub(super) async fn publish_leftovers(
+    control: &Control,
+    name: &str,
+    intent: &Intent,
+    last: &StoredCheckpoint,
+) -> Result<()> {
+    if last.published || last.body.outboxes.is_empty() {
+        return Ok(());
+    }
+    for outbox in last.body.outboxes.clone() {
+        let connection = control.connection_for(&Caller::system(), &intent.project, &outbox.connection).await?;
+        let (folder, uid, marker) = (control.checkpoint_folder(&intent.uid), intent.uid.clone(), last.body.marker);
+        blocking(move || {
+            let transactions = transactions(&uid, &outbox.connection, &connection)?;
+            if transactions.published()? >= Some(marker) {
+                return Ok(());
+            }
+            let damaged = || Fault::permanent(format!("the checkpoint file {} is damaged", outbox.file));
+            Parcel::decode(&Folder::open(&folder)?.get(&outbox.file)?)
+                .ok_or_else(damaged)?
+                .publish(&transactions, marker)
+        })
+        .await??;
+    }
+    Ok(control.store.mark_published(name, last.sequence).await?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_parcel_comes_back_whole_or_not_at_all() {
+        let mut messages = Messages::default();
+        messages.push(Message { key: Some(b"k"), value: None });
+        messages.push(Message { key: None, value: Some(b"v") });
+        let parcel = Parcel(vec![("a".to_owned(), messages.clone()), ("b".to_owned(), messages)]);
+        let mut file = parcel.encode();
+        assert_eq!(Parcel::decode(&file), Some(parcel));
+        assert_eq!(Parcel::decode(&file[..file.len() - 1]), None);
+        file[12] ^= 1;
+        assert_eq!(Parcel::decode(&file), None);
+    }
+}

@@ -1,0 +1,127 @@
+//! From what is wanted to a job that resumes exactly where the last commit left off.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+use weir_connectors::{blobs::Folder, kafka::Transactions};
+use weir_model::{
+    connection::Connection,
+    engine::{Job, Scope, Start},
+    time::Millis,
+    topology::{Guarantee, Topology},
+};
+use weir_store::{
+    streams,
+    topologies::{self, Deployment, Intent, Wanted},
+    work::Fence,
+};
+
+use super::{
+    JobOptions,
+    files::RunFiles,
+    job::open_writers,
+    ledger::{Last, Ledger, hold_streams},
+    outbox,
+    sink::{HostSink, Publishing},
+};
+use crate::{Control, Result, blocking};
+
+/// All that a run depends on. When any of it changes, the run starts again.
+#[derive(PartialEq)]
+pub(super) struct Plan {
+    pub deployment: Deployment,
+    pub topology: Arc<Topology>,
+    connections: BTreeMap<String, Connection>,
+}
+
+impl Control {
+    pub(super) async fn plan(&self, name: &str, intent: &Intent) -> Result<Plan> {
+        let deployment = intent.deployment.clone().unwrap_or_default();
+        let topology = self.topology_as_deployed(name, &intent.project, &deployment).await?;
+        Ok(Plan { deployment, connections: self.connections_of(&topology).await?, topology: Arc::new(topology) })
+    }
+
+    /// Shuts every earlier run out and prepares the next, unless the last one drained the topology.
+    /// It starts nothing, so it may be dropped at any point.
+    pub(super) async fn prepare(
+        &self,
+        fence: &Fence,
+        intent: &Intent,
+        plan: &Plan,
+        cut_off: CancellationToken,
+    ) -> Result<Option<Job>> {
+        let (name, topology) = (&fence.name, &*plan.topology);
+        let mut tx = self.store.fenced(fence).await?;
+        let run = topologies::begin_run(&mut tx, name).await?;
+        weir_store::commit(tx).await?;
+        let stored = self.store.last_checkpoint(name).await?;
+        let mut last = Last::default();
+        if let Some(stored) = &stored {
+            outbox::publish_leftovers(self, name, intent, stored).await?;
+            (last.sequence, last.marker) = (stored.sequence, stored.body.marker);
+        }
+        let restored = stored.map(|stored| stored.body).filter(|body| body.lineage == plan.deployment.lineage);
+        let (restore, restored_files) = restored.map(|body| (body.checkpoint, body.files)).unzip();
+        if restore.as_ref().is_some_and(|checkpoint| checkpoint.drained) {
+            return Ok(None);
+        }
+        last.files = restored_files.unwrap_or_default();
+
+        let inputs = self.inputs(topology, JobOptions { start: plan.deployment.start, bounded: false }, true).await?;
+        let mut tx = self.store.fenced(fence).await?;
+        streams::release(&mut tx, &topologies::owner(name)).await?;
+        hold_streams(&mut tx, name, &inputs.origins, restore.as_ref()).await?;
+        weir_store::commit(tx).await?;
+
+        let (folder, kept) = (self.checkpoint_folder(&intent.uid), last.files.clone());
+        let files = Arc::new(blocking(move || RunFiles::open(Folder::open(&folder)?, run, kept)).await??);
+        let (publishing, transactions) = self.publishing(fence, &intent.uid, plan).await?;
+        let ledger = Ledger {
+            control: self.clone(),
+            fence: fence.clone(),
+            run,
+            deployment: plan.deployment.clone(),
+            files: files.clone(),
+            origins: inputs.origins,
+            transactions,
+            last: Mutex::new(last),
+            cut_off,
+        };
+        let job = self.job_with(topology, inputs.by_source, Box::new(HostSink::new(ledger, publishing))).await?;
+        let scope = if restore.is_some() { Scope::Live } else { rebuild_scope(&job, intent.high_watermark) };
+        Ok(Some(Job { blobs: Some(files), restore, scope, paused: intent.wanted != Wanted::Running, ..job }))
+    }
+
+    async fn publishing(
+        &self,
+        fence: &Fence,
+        uid: &str,
+        plan: &Plan,
+    ) -> Result<(Publishing, BTreeMap<String, Transactions>)> {
+        if plan.topology.settings.guarantee == Guarantee::AtLeastOnce {
+            return Ok((
+                Publishing::AtOnce(Arc::new(self.outlets(&plan.topology, Some(fence)).await?)),
+                BTreeMap::new(),
+            ));
+        }
+        let (destinations, connections, uid) =
+            (self.destinations(&plan.topology).await?, plan.connections.clone(), uid.to_owned());
+        blocking(move || {
+            let open = |name: &str| outbox::transactions(&uid, name, &connections[name]);
+            let transactions = open_writers(&destinations, open, Transactions::prepare)?;
+            Ok((Publishing::OnCommit(destinations), transactions))
+        })
+        .await?
+    }
+}
+
+/// A rebuild from a time has not read all the rows of the windows that begin before it. If an earlier
+/// run got that far, it may have reported them whole, and they must not be overwritten with a part.
+fn rebuild_scope(job: &Job, high_watermark: Option<Millis>) -> Scope {
+    let times = job.inputs.values().filter_map(|input| match input.start {
+        Start::Time(time) => Some(time),
+        _ => None,
+    });
+    times.max().filter(|time| high_watermark >= Some(*time)).map_or(Scope::Live, Scope::From)
+}

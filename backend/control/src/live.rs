@@ -1,0 +1,238 @@
+//! What happens, as it happens: signals from Postgres, messages between nodes, and the live feed.
+//! Publishing never waits. A client that stops reading misses events and holds nobody up.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio::{
+    sync::{OwnedSemaphorePermit, Semaphore, broadcast, broadcast::error::RecvError, watch},
+    time::{Interval, MissedTickBehavior},
+};
+use weir_store::signals::Signal;
+
+use crate::{Caller, Control, Error, OpenWindows, Result, Role, TopologyInfo};
+
+pub const MAX_FEEDS: usize = 1000;
+const BUFFERED: usize = 1024;
+const RECONNECT_AFTER: Duration = Duration::from_millis(500);
+/// A session may also just run out, which no signal tells.
+const RECHECK_ACCESS_EVERY: Duration = Duration::from_secs(60);
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Event {
+    /// Without one, every user gets it.
+    project: Option<String>,
+    /// A JSON object with a `type`.
+    pub json: String,
+}
+
+/// A message for the other nodes.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) enum Relayed {
+    Event(Event),
+    WindowsAsked { question: u64, topology: String, limit: usize },
+    WindowsAnswered { question: u64, windows: OpenWindows },
+}
+
+pub(crate) struct Bus {
+    events: broadcast::Sender<Arc<Event>>,
+    outgoing: broadcast::Sender<Arc<Relayed>>,
+    pub incoming: broadcast::Sender<Arc<Relayed>>,
+    pub signals: broadcast::Sender<Signal>,
+    access: watch::Sender<()>,
+    appends: Mutex<HashMap<i64, watch::Sender<()>>>,
+    feeds: Arc<Semaphore>,
+}
+
+impl Default for Bus {
+    fn default() -> Self {
+        Self {
+            events: broadcast::Sender::new(BUFFERED),
+            outgoing: broadcast::Sender::new(BUFFERED),
+            incoming: broadcast::Sender::new(BUFFERED),
+            signals: broadcast::Sender::new(BUFFERED),
+            access: watch::Sender::default(),
+            appends: Mutex::default(),
+            feeds: Arc::new(Semaphore::new(MAX_FEEDS)),
+        }
+    }
+}
+
+/// The next message, passing over those that a slow receiver has missed.
+pub(crate) async fn next<T: Clone>(receiver: &mut broadcast::Receiver<T>) -> Option<T> {
+    loop {
+        match receiver.recv().await {
+            Err(RecvError::Lagged(_)) => {}
+            other => return other.ok(),
+        }
+    }
+}
+
+/// The events that one caller may see.
+pub struct Feed {
+    control: Control,
+    caller: Caller,
+    events: broadcast::Receiver<Arc<Event>>,
+    access: watch::Receiver<()>,
+    recheck: Interval,
+    access_in_doubt: bool,
+    _place: OwnedSemaphorePermit,
+}
+
+impl Feed {
+    /// Ends when the caller's session does, or the server stops.
+    pub async fn next(&mut self) -> Option<Arc<Event>> {
+        loop {
+            if let Some(credential) = self.caller.credential.filter(|_| self.access_in_doubt) {
+                match self.control.caller_with(credential).await {
+                    Ok(caller) => self.caller = caller,
+                    // While the database is down nobody's access changes, and its return is signalled.
+                    Err(Error::Unavailable(_)) => {}
+                    Err(_) => return None,
+                }
+                self.access_in_doubt = false;
+            }
+            tokio::select! {
+                biased;
+                () = self.control.stopping.cancelled() => return None,
+                _ = self.access.changed() => self.access_in_doubt = true,
+                _ = self.recheck.tick() => self.access_in_doubt = true,
+                event = next(&mut self.events) => {
+                    let event = event?;
+                    if event.project.as_ref().is_none_or(|project| self.caller.may(Role::Viewer, project)) {
+                        return Some(event);
+                    }
+                }
+            }
+        }
+    }
+}
+
+impl Control {
+    pub fn live(&self, caller: &Caller) -> Result<Feed> {
+        let full = |_| Error::TooMany(format!("this node serves its limit of {MAX_FEEDS} WebSockets"));
+        let mut recheck = tokio::time::interval(RECHECK_ACCESS_EVERY);
+        recheck.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        Ok(Feed {
+            _place: self.bus.feeds.clone().try_acquire_owned().map_err(full)?,
+            control: self.clone(),
+            caller: caller.clone(),
+            events: self.bus.events.subscribe(),
+            access: self.bus.access.subscribe(),
+            recheck,
+            access_in_doubt: false,
+        })
+    }
+
+    /// Sends `body`, an object, to the clients of every node.
+    pub(crate) fn publish(&self, kind: &str, project: Option<&str>, body: &impl Serialize) {
+        let event = event(kind, project, body);
+        if self.has_peers() {
+            self.relay(Relayed::Event(event.clone()));
+        }
+        let _ = self.bus.events.send(Arc::new(event));
+    }
+
+    /// Sends `body` to this node's clients only.
+    pub(crate) fn publish_here(&self, kind: &str, project: Option<&str>, body: &impl Serialize) {
+        if self.bus.events.receiver_count() > 0 {
+            let _ = self.bus.events.send(Arc::new(event(kind, project, body)));
+        }
+    }
+
+    pub(crate) fn relay(&self, message: Relayed) {
+        let _ = self.bus.outgoing.send(Arc::new(message));
+    }
+
+    /// Changes whenever a built-in stream may have new records or partitions.
+    pub(crate) fn appended(&self, stream: i64) -> watch::Receiver<()> {
+        let mut appends = self.bus.appends.lock();
+        appends.retain(|_, sender| !sender.is_closed());
+        appends.entry(stream).or_default().subscribe()
+    }
+
+    fn receive(&self, signal: Signal) {
+        match signal {
+            Signal::Work => self.cluster.wake(),
+            Signal::Access => self.bus.access.send_replace(()),
+            Signal::Stream(id) => {
+                self.bus.appends.lock().get(&id).into_iter().for_each(|sender| sender.send_replace(()))
+            }
+            Signal::Missed => {
+                self.cluster.wake();
+                self.bus.access.send_replace(());
+                self.bus.appends.lock().values().for_each(|sender| sender.send_replace(()));
+            }
+            Signal::Status(_) | Signal::Relayed { .. } => drop(self.bus.signals.send(signal)),
+        }
+    }
+
+    /// Acts on the signals that need a look into the database.
+    async fn follow(&self, signal: Signal, announced: &mut HashMap<String, TopologyInfo>) -> Result<()> {
+        #[derive(Serialize)]
+        struct StatusEvent<'a> {
+            topology: &'a str,
+            #[serde(flatten)]
+            info: &'a TopologyInfo,
+        }
+        match signal {
+            Signal::Status(name) => match self.store.topology(&name).await? {
+                Some(info) if announced.get(&name) != Some(&info) => {
+                    self.publish_here("status", Some(&info.project), &StatusEvent { topology: &name, info: &info });
+                    announced.insert(name, info);
+                }
+                _ => {}
+            },
+            Signal::Relayed { from, id } if from != self.node_id => {
+                match self.store.relayed(id).await?.and_then(|body| serde_json::from_str(&body).ok()) {
+                    Some(Relayed::Event(event)) => drop(self.bus.events.send(Arc::new(event))),
+                    Some(Relayed::WindowsAsked { question, topology, limit }) => {
+                        self.answer_windows(question, &topology, limit)
+                    }
+                    Some(answer) => drop(self.bus.incoming.send(Arc::new(answer))),
+                    None => {}
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+fn event(kind: &str, project: Option<&str>, body: &impl Serialize) -> Event {
+    let body = serde_json::to_string(body).unwrap_or_default();
+    let members =
+        body.strip_prefix('{').filter(|members| *members != "}").map_or("}".to_owned(), |rest| format!(",{rest}"));
+    Event { project: project.map(str::to_owned), json: format!("{{\"type\":\"{kind}\"{members}") }
+}
+
+/// This node's one listener, and the traffic with other nodes.
+pub(crate) async fn listen(control: Control) {
+    let (mut signals, mut outgoing) = (control.bus.signals.subscribe(), control.bus.outgoing.subscribe());
+    let receiving = async {
+        loop {
+            if let Err(error) = control.store.listen(|signal| control.receive(signal)).await {
+                tracing::debug!("listening: {error}");
+            }
+            tokio::time::sleep(RECONNECT_AFTER).await;
+        }
+    };
+    let following = async {
+        let mut announced = HashMap::new();
+        while let Some(signal) = next(&mut signals).await {
+            if let Err(error) = control.follow(signal, &mut announced).await {
+                tracing::debug!("following a signal: {error}");
+            }
+        }
+    };
+    let sending = async {
+        while let Some(message) = next(&mut outgoing).await {
+            let body = serde_json::to_string(&*message).unwrap_or_default();
+            if let Err(error) = control.store.relay(&control.node_id, &body).await {
+                tracing::debug!("relaying: {error}");
+            }
+        }
+    };
+    tokio::join!(receiving, following, sending);
+}

@@ -1,0 +1,107 @@
+//! Built-in streams, as users and engines see them.
+
+mod reader;
+mod records;
+
+use std::time::Duration;
+
+use weir_model::{problem::Problem, topology::is_stream_name};
+
+pub(crate) use self::reader::BuiltIn;
+pub use self::records::*;
+use crate::{Caller, Control, DEFAULT_PROJECT, Error, Lease, Result, Role, StreamInfo, StreamSettings, check_name};
+
+pub const MAX_PARTITIONS: u32 = 256;
+const UPKEEP_EVERY: Duration = Duration::from_secs(2);
+
+fn check_stream_name(name: &str) -> Result<()> {
+    let remedy = "use up to 249 letters, digits, `.`, `_` and `-`";
+    if is_stream_name(name) {
+        Ok(())
+    } else {
+        Err(Problem::new(format!("`{name}` cannot name a stream"), remedy).into())
+    }
+}
+
+/// Where a new stream goes: the project named, else the default one, else the only one that the caller edits.
+fn project_for_new<'a>(caller: &'a Caller, named: Option<&'a str>) -> &'a str {
+    let edited: Vec<&String> = caller.roles.keys().filter(|project| caller.may(Role::Editor, project)).collect();
+    match (named, edited.as_slice()) {
+        (Some(project), _) => project,
+        (None, [only]) if !caller.admin => only,
+        (None, _) => DEFAULT_PROJECT,
+    }
+}
+
+impl Control {
+    pub async fn streams(&self, caller: &Caller) -> Result<Vec<StreamInfo>> {
+        let mut streams = self.store.streams().await?;
+        streams.retain(|stream| caller.may(Role::Viewer, &stream.project));
+        Ok(streams)
+    }
+
+    pub async fn stream(&self, caller: &Caller, name: &str) -> Result<StreamInfo> {
+        let stream = self.store.stream(name).await?.ok_or_else(|| Error::not_found("stream", name))?;
+        caller.require(Role::Viewer, &stream.project)?;
+        Ok(stream)
+    }
+
+    pub async fn save_stream(&self, caller: &Caller, name: &str, mut settings: StreamSettings) -> Result<StreamInfo> {
+        let saved = self.store.stream(name).await?;
+        let owner = saved.as_ref().map(|stream| stream.project.as_str());
+        let project = project_for_new(caller, settings.project.as_deref().or(owner)).to_owned();
+        owner.into_iter().chain([project.as_str()]).try_for_each(|project| caller.require(Role::Editor, project))?;
+        check_stream_name(name)?;
+        check_name("project", &project)?;
+        let least = saved.as_ref().map_or(1, |stream| stream.partitions.len() as u32);
+        if settings.partitions.is_some_and(|count| !(least..=MAX_PARTITIONS).contains(&count)) {
+            let message = format!("this stream can have {least} to {MAX_PARTITIONS} partitions");
+            return Err(Problem::new(message, "partitions can be added but not taken away")
+                .option("partitions")
+                .into());
+        }
+        settings.project = Some(project.clone());
+        self.store.save_stream(name, &settings).await?;
+        self.audit(caller, "stream.save", Some(&project), name, &serde_json::json!(settings).to_string()).await;
+        self.stream(caller, name).await
+    }
+
+    pub async fn delete_stream(&self, caller: &Caller, name: &str) -> Result<()> {
+        let stream = self.stream(caller, name).await?;
+        caller.require(Role::Editor, &stream.project)?;
+        let mut users = stream.readers.clone();
+        for document in self.store.deployed_documents().await? {
+            let topology = weir_model::topology::Topology::read(&document)?;
+            if topology.outputs().any(|(_, output)| output.connection.is_none() && output.stream == name) {
+                users.push(weir_store::topologies::owner(&topology.settings.name));
+            }
+        }
+        if !users.is_empty() {
+            return Err(Error::Conflict(format!("the stream `{name}` is in use by {}", users.join(", "))));
+        }
+        self.store.delete_stream(stream.id).await?;
+        self.audit(caller, "stream.delete", Some(&stream.project), name, "").await;
+        Ok(())
+    }
+
+    /// A built-in stream for work in `project`. It is made there if it is new.
+    pub(crate) async fn stream_for(&self, caller: &Caller, project: &str, name: &str) -> Result<StreamInfo> {
+        check_stream_name(name)?;
+        let stream = self.store.ensure_stream(name, project).await?;
+        caller.require_use("stream", name, &stream.project, project)?;
+        Ok(stream)
+    }
+}
+
+/// Applies retention, on one node at a time.
+pub(crate) async fn upkeep(control: Control, lease: Lease) {
+    let sweeping = async {
+        loop {
+            if let Err(error) = control.store.trim_streams().await.and(control.store.trim_relayed().await) {
+                tracing::debug!("upkeep: {error}");
+            }
+            tokio::time::sleep(UPKEEP_EVERY).await;
+        }
+    };
+    lease.over.run_until_cancelled(sweeping).await;
+}

@@ -1,0 +1,215 @@
+//! A built-in stream as an engine reads it. One task follows the stream's ends, woken by `NOTIFY`; one
+//! for each reader fetches ahead; and the engine's own thread unpacks. An idle stream costs nothing.
+
+use std::{collections::VecDeque, sync::Arc, task::Waker, time::Duration};
+
+use tokio::sync::{mpsc, watch};
+use tokio_util::task::AbortOnDropHandle;
+use weir_model::{
+    engine::{Read, Reader, Start, Stream},
+    fault::Fault,
+    records::Chunk,
+    time::rfc3339,
+};
+use weir_store::streams::StoredChunk;
+
+use crate::{Control, PartitionInfo, StreamInfo};
+
+/// The unpacked size of one fetch, and of one read.
+const STEP_BYTES: usize = 1 << 20;
+const FETCHES_AHEAD: usize = 2;
+const RETRY_AFTER: Duration = Duration::from_millis(500);
+
+pub(crate) struct BuiltIn {
+    control: Control,
+    /// As it was when it was opened.
+    stream: StreamInfo,
+    /// Empty once the stream is gone.
+    partitions: watch::Receiver<Vec<PartitionInfo>>,
+    bounded: bool,
+}
+
+impl BuiltIn {
+    /// The readers of a `bounded` stream end where it ends now.
+    pub fn open(control: &Control, stream: StreamInfo, bounded: bool) -> Arc<Self> {
+        let (sender, partitions) = watch::channel(stream.partitions.clone());
+        if !bounded {
+            tokio::spawn(follow(control.clone(), stream.id, sender));
+        }
+        Arc::new(Self { control: control.clone(), stream, partitions, bounded })
+    }
+
+    fn offset_of(&self, partition: u32, start: Start) -> Result<i64, Fault> {
+        let (name, opened) = (&self.stream.name, self.stream.partitions.get(partition as usize));
+        match (start, opened) {
+            (Start::Offset(offset), _) if offset > end(&self.partitions.borrow(), partition) => {
+                Err(Fault::permanent(format!(
+                    "partition {partition} of the stream `{name}` ends before the offset {offset}, up to which it was read"
+                )))
+            }
+            (Start::Offset(offset), _) => Ok(offset),
+            (Start::Earliest, Some(opened)) => Ok(opened.first_offset),
+            (Start::Latest, Some(opened)) => Ok(opened.next_offset),
+            (Start::Time(time), Some(&PartitionInfo { lost_until: Some(lost), .. })) if time <= lost => {
+                let until = rfc3339(self.control.config.timezone, lost);
+                Err(Fault::permanent(format!(
+                    "the records of the stream `{name}` up to {until} have expired; start after that"
+                )))
+            }
+            (Start::Time(_), Some(_)) => {
+                Ok(self.control.runtime.block_on(self.control.store.offset_at(self.stream.id, partition, start))?)
+            }
+            (_, None) => Ok(0),
+        }
+    }
+}
+
+fn end(partitions: &[PartitionInfo], partition: u32) -> i64 {
+    partitions.get(partition as usize).map_or(0, |partition| partition.next_offset)
+}
+
+/// Keeps `partitions` up to date for as long as somebody looks.
+async fn follow(control: Control, stream: i64, partitions: watch::Sender<Vec<PartitionInfo>>) {
+    let mut appended = control.appended(stream);
+    let following = async {
+        loop {
+            match control.store.partitions(stream).await {
+                Ok(now) => {
+                    partitions.send_replace(now);
+                    let _ = appended.changed().await;
+                }
+                Err(_) => tokio::time::sleep(RETRY_AFTER).await,
+            }
+        }
+    };
+    tokio::select! {
+        () = following => {}
+        () = partitions.closed() => {}
+    }
+}
+
+impl Stream for BuiltIn {
+    fn partitions(&self) -> u32 {
+        self.partitions.borrow().len().max(self.stream.partitions.len()) as u32
+    }
+
+    fn identity(&self) -> String {
+        format!("built-in stream {}", self.stream.id)
+    }
+
+    fn open(&self, partition: u32, start: Start, waker: Waker) -> Result<Box<dyn Reader>, Fault> {
+        let position = self.offset_of(partition, start)?;
+        let (sender, fetched) = mpsc::channel(FETCHES_AHEAD);
+        let fetcher = Fetcher {
+            control: self.control.clone(),
+            stream: self.stream.id,
+            name: self.stream.name.clone(),
+            partition,
+            partitions: self.partitions.clone(),
+        };
+        Ok(Box::new(PartitionReader {
+            partition,
+            position,
+            partitions: self.partitions.clone(),
+            bounded: self.bounded,
+            fetched,
+            chunks: VecDeque::new(),
+            _fetcher: AbortOnDropHandle::new(self.control.runtime.spawn(fetcher.run(position, sender, waker))),
+        }))
+    }
+}
+
+type Fetched = Result<Vec<StoredChunk>, Fault>;
+
+struct Fetcher {
+    control: Control,
+    stream: i64,
+    name: String,
+    partition: u32,
+    partitions: watch::Receiver<Vec<PartitionInfo>>,
+}
+
+impl Fetcher {
+    async fn run(mut self, mut offset: i64, sender: mpsc::Sender<Fetched>, waker: Waker) {
+        let partition = self.partition;
+        while self.partitions.wait_for(|now| now.is_empty() || end(now, partition) > offset).await.is_ok() {
+            let Ok(chunks) = self.control.store.read_chunks(self.stream, partition, offset, STEP_BYTES).await else {
+                tokio::time::sleep(RETRY_AFTER).await;
+                continue;
+            };
+            let fetched = match chunks.first().map(|chunk| chunk.first_offset) {
+                Some(first) if first <= offset => Ok(chunks),
+                first => Err(Fault::permanent(format!(
+                    "the offsets from {offset} to {} of partition {partition} of the stream `{}` are gone",
+                    first.map_or("its end".to_owned(), |first| (first - 1).to_string()),
+                    self.name
+                ))),
+            };
+            let next = fetched.as_ref().ok().and_then(|chunks| chunks.last()).map(StoredChunk::next_offset);
+            let _ = sender.send(fetched).await;
+            waker.wake_by_ref();
+            let Some(next) = next else { return };
+            offset = next;
+        }
+    }
+}
+
+struct PartitionReader {
+    partition: u32,
+    position: i64,
+    partitions: watch::Receiver<Vec<PartitionInfo>>,
+    bounded: bool,
+    fetched: mpsc::Receiver<Fetched>,
+    chunks: VecDeque<StoredChunk>,
+    _fetcher: AbortOnDropHandle<()>,
+}
+
+impl PartitionReader {
+    fn end(&self) -> i64 {
+        end(&self.partitions.borrow(), self.partition)
+    }
+}
+
+impl Reader for PartitionReader {
+    fn read(&mut self, limit: usize) -> Result<Read, Fault> {
+        let stop = if self.bounded { self.end() } else { i64::MAX };
+        let mut out = Chunk::default();
+        while out.records.len() < limit && out.bytes.len() < STEP_BYTES && self.position < stop {
+            if self.chunks.is_empty() {
+                let Ok(fetched) = self.fetched.try_recv() else { break };
+                self.chunks.extend(fetched?);
+            }
+            let Some(chunk) = self.chunks.front() else { break };
+            // A chunk that is read in parts is unpacked for each, so it waits for a batch of its own.
+            if !out.records.is_empty() && out.records.len() + chunk.packed.count as usize > limit {
+                break;
+            }
+            out.bytes.reserve(chunk.packed.size as usize);
+            let mut offset = chunk.first_offset;
+            chunk.packed.unpack(|message| {
+                if offset == self.position && out.records.len() < limit {
+                    message.value.into_iter().for_each(|value| out.push(value, offset, chunk.arrival));
+                    self.position += 1;
+                }
+                offset += 1;
+            })?;
+            if self.position >= chunk.next_offset() {
+                self.chunks.pop_front();
+            }
+        }
+        Ok(match (out.records.is_empty(), self.position < self.end()) {
+            (false, _) => Read::Records(out),
+            (true, true) => Read::Pending,
+            (true, false) if self.bounded => Read::End,
+            (true, false) => Read::CaughtUp,
+        })
+    }
+
+    fn position(&self) -> i64 {
+        self.position
+    }
+
+    fn backlog(&self) -> Option<u64> {
+        Some((self.end() - self.position).max(0).unsigned_abs())
+    }
+}

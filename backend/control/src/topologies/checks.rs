@@ -1,0 +1,108 @@
+//! Validation: the engine's own, and whether what a topology names is there and is its project's to use.
+
+use std::collections::BTreeSet;
+
+use weir_model::{
+    connection::Kind,
+    engine::Validation,
+    problem::Problem,
+    topology::{Draft, Topology, parse_document},
+};
+
+use crate::{Caller, Control, Error, Result, Role, blocking};
+
+/// Something outside the topology that one of its nodes names.
+enum Reference<'a> {
+    Stream(&'a str),
+    Kafka(&'a str),
+    Store(&'a str),
+    Files(&'a str),
+}
+
+fn references(topology: &Topology) -> Vec<(&str, Reference<'_>)> {
+    fn log<'a>(connection: Option<&'a str>, stream: &'a str) -> Reference<'a> {
+        connection.map_or(Reference::Stream(stream), Reference::Kafka)
+    }
+    let sources = topology.sources().filter_map(|(id, source)| match (&source.file, &source.stream) {
+        (Some(pattern), _) => Some((id, Reference::Files(pattern))),
+        (None, stream) => Some((id, log(source.connection.as_deref(), stream.as_ref()?))),
+    });
+    let lookups = topology.lookups().map(|(id, lookup)| (id, Reference::Store(&lookup.connection)));
+    let outputs = topology.outputs().map(|(id, output)| (id, log(output.connection.as_deref(), &output.stream)));
+    sources.chain(lookups).chain(outputs).collect()
+}
+
+pub(crate) fn connection_names(topology: &Topology) -> BTreeSet<&str> {
+    let names = references(topology).into_iter().filter_map(|(_, reference)| match reference {
+        Reference::Kafka(name) | Reference::Store(name) => Some(name),
+        Reference::Stream(_) | Reference::Files(_) => None,
+    });
+    names.collect()
+}
+
+impl Control {
+    /// Every problem of a document, and the columns of each node.
+    pub async fn validate(&self, caller: &Caller, text: &str) -> Result<Validation> {
+        let mut document = match parse_document(text) {
+            Ok(document) => document,
+            Err(problem) => return Ok(Validation { problems: vec![problem], ..Validation::default() }),
+        };
+        self.fill_in(&mut document, None);
+        self.check(caller, Draft::read(&document), true).await
+    }
+
+    /// `to_run` also asks that every connection and file be there.
+    pub(super) async fn check(&self, caller: &Caller, draft: Draft, to_run: bool) -> Result<Validation> {
+        let project = &draft.topology.settings.project;
+        let mut problems = Vec::new();
+        if caller.may(Role::Viewer, project) {
+            for (node, reference) in references(&draft.topology) {
+                problems.extend(
+                    self.problem_of(caller, project, reference, to_run).await?.map(|problem| problem.node(node)),
+                );
+            }
+        } else {
+            problems.push(
+                Problem::new(format!("you have no role in `{project}`"), "name a project of yours").option("project"),
+            );
+        }
+        let engine = self.engine.clone();
+        let mut validation = blocking(move || engine.validate(&draft)).await?;
+        validation.problems.extend(problems);
+        Ok(validation)
+    }
+
+    async fn problem_of(
+        &self,
+        caller: &Caller,
+        project: &str,
+        reference: Reference<'_>,
+        to_run: bool,
+    ) -> Result<Option<Problem>> {
+        let (option, remedy, outcome) = match reference {
+            Reference::Stream(name) => {
+                let stream = self.store.stream(name).await?;
+                let usable =
+                    stream.map_or(Ok(()), |stream| caller.require_use("stream", name, &stream.project, project));
+                ("stream", "use another name, or move the stream to this project", usable)
+            }
+            Reference::Files(pattern) => {
+                ("file", "name files in the folder that the server has open", self.files(pattern).map(drop))
+            }
+            Reference::Kafka(name) | Reference::Store(name) => {
+                let kind = self.connection_for(caller, project, name).await.map(|connection| connection.kind());
+                let fitting = kind.and_then(|kind| match (&reference, kind) {
+                    (Reference::Kafka(_), Kind::Kafka) => Ok(()),
+                    (Reference::Store(_), kind) if !matches!(kind, Kind::Kafka | Kind::Flink) => Ok(()),
+                    _ => Err(Error::BadRequest(format!("`{name}` is a {kind} connection, which this node cannot use"))),
+                });
+                ("connection", "name one of the project's connections, or ask an admin to add it", fitting)
+            }
+        };
+        match outcome {
+            Err(error @ (Error::Unavailable(_) | Error::Internal(_))) => Err(error),
+            Err(Error::NotFound(_) | Error::Conflict(_)) if !to_run => Ok(None),
+            outcome => Ok(outcome.err().map(|error| Problem::new(error.to_string(), remedy).option(option))),
+        }
+    }
+}

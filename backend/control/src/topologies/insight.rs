@@ -1,0 +1,131 @@
+//! Looking into a topology: its checkpoints, failures, dead letters and open windows.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use futures::{Stream, TryStreamExt, stream};
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::value::RawValue;
+use weir_model::time::Millis;
+use weir_store::{
+    dead_letters::MAX_PAGE,
+    topologies::{StoredCheckpoint, owner},
+};
+
+use crate::{
+    Caller, Control, Error, Failure, LetterCount, LetterFilter, Result, Role, Status, StoredLetter, blocking,
+    live::{self, Relayed},
+};
+
+pub const MAX_WINDOW_ROWS: usize = 10_000;
+const ANSWER_DEADLINE: Duration = Duration::from_secs(10);
+
+/// The rows that each window node holds.
+pub type OpenWindows = BTreeMap<String, Vec<Box<RawValue>>>;
+
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+pub struct CheckpointInfo {
+    pub id: u64,
+    pub version: i32,
+    pub committed_at: Millis,
+    pub watermark: Option<Millis>,
+    /// For each source, the next offset of each partition.
+    pub offsets: BTreeMap<String, Vec<i64>>,
+    pub written_bytes: u64,
+    pub total_bytes: u64,
+}
+
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+pub struct DeadLetters {
+    /// Of all that were ever set aside, whatever the filter.
+    pub counts: Vec<LetterCount>,
+    /// Newest first.
+    pub dead_letters: Vec<StoredLetter>,
+}
+
+impl Control {
+    /// Newest first.
+    pub async fn checkpoints(&self, caller: &Caller, name: &str) -> Result<Vec<CheckpointInfo>> {
+        self.topology_for(caller, Role::Viewer, name).await?;
+        let info = |StoredCheckpoint { committed_at, body, .. }| CheckpointInfo {
+            id: body.checkpoint.id,
+            version: body.version,
+            committed_at,
+            watermark: body.checkpoint.watermark.filter(|_| !body.checkpoint.drained),
+            offsets: body.checkpoint.offsets,
+            written_bytes: body.checkpoint.written_bytes,
+            total_bytes: body.checkpoint.total_bytes,
+        };
+        Ok(self.store.checkpoints(name).await?.into_iter().map(info).collect())
+    }
+
+    /// Newest first.
+    pub async fn failures(&self, caller: &Caller, name: &str) -> Result<Vec<Failure>> {
+        self.topology_for(caller, Role::Viewer, name).await?;
+        Ok(self.store.failures(name).await?)
+    }
+
+    pub async fn dead_letters(&self, caller: &Caller, name: &str, filter: LetterFilter) -> Result<DeadLetters> {
+        self.topology_for(caller, Role::Viewer, name).await?;
+        let dead_letters = self.store.dead_letters(&owner(name), &filter).await?;
+        Ok(DeadLetters { counts: self.store.dead_letter_counts(&owner(name)).await?, dead_letters })
+    }
+
+    /// Every stored letter that passes the filter, fetched a page at a time.
+    pub async fn all_dead_letters(
+        &self,
+        caller: &Caller,
+        name: &str,
+        filter: LetterFilter,
+    ) -> Result<impl Stream<Item = Result<StoredLetter>> + Send + use<>> {
+        self.topology_for(caller, Role::Viewer, name).await?;
+        let first = (self.clone(), owner(name), LetterFilter { limit: Some(MAX_PAGE), ..filter });
+        let pages = stream::try_unfold(first, |(control, owner, filter)| async move {
+            let page = control.store.dead_letters(&owner, &filter).await?;
+            let next = page.last().map(|last| (control, owner, LetterFilter { before: Some(last.id), ..filter }));
+            Ok::<_, Error>(next.map(|next| (stream::iter(page.into_iter().map(Ok)), next)))
+        });
+        Ok(pages.try_flatten())
+    }
+
+    /// What open windows hold now, wherever the topology runs. Empty while it does not.
+    pub async fn open_windows(&self, caller: &Caller, name: &str, limit: usize) -> Result<OpenWindows> {
+        let info = self.topology_for(caller, Role::Viewer, name).await?;
+        let limit = limit.min(MAX_WINDOW_ROWS);
+        if let Some(windows) = self.local_windows(name, limit).await {
+            return Ok(windows);
+        }
+        if !matches!(info.status, Status::Running | Status::Inactive) || !self.has_peers() {
+            return Ok(OpenWindows::new());
+        }
+        let (asked, mut incoming) = (rand::random(), self.bus.incoming.subscribe());
+        self.relay(Relayed::WindowsAsked { question: asked, topology: name.to_owned(), limit });
+        let answer = async {
+            loop {
+                match &*live::next(&mut incoming).await? {
+                    Relayed::WindowsAnswered { question, windows } if *question == asked => {
+                        return Some(windows.clone());
+                    }
+                    _ => {}
+                }
+            }
+        };
+        let answer = tokio::time::timeout(ANSWER_DEADLINE, answer).await.ok().flatten();
+        answer.ok_or_else(|| Error::Unavailable(format!("the node that runs `{name}` does not answer")))
+    }
+
+    /// Answers another node's question, if the topology runs here.
+    pub(crate) fn answer_windows(&self, question: u64, name: &str, limit: usize) {
+        let (control, name) = (self.clone(), name.to_owned());
+        tokio::spawn(async move {
+            if let Some(windows) = control.local_windows(&name, limit).await {
+                control.relay(Relayed::WindowsAnswered { question, windows });
+            }
+        });
+    }
+
+    async fn local_windows(&self, name: &str, limit: usize) -> Option<OpenWindows> {
+        let run = self.runs.lock().get(name)?.run.clone();
+        blocking(move || run.open_windows(limit).into_iter().collect()).await.ok()
+    }
+}

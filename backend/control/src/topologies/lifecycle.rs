@@ -1,0 +1,269 @@
+//! Deploy, kill, deactivate, activate and rebalance. Each checks what it can, writes what is wanted, and
+//! waits a while for the holder's answer, so that the status which it returns is usually the final one.
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use weir_model::{
+    engine::{Checkpoint, Fate, NodeState, Start},
+    problem::Problem,
+    topology::{EngineChoice, Topology},
+};
+use weir_store::{
+    signals::Signal,
+    topologies::{self, Deployment, Intent, WORK, Wanted},
+    work::{self, Work},
+};
+
+use crate::{
+    Caller, Control, Error, Rebalance, Result, Role, STOP_DEADLINE, Status, TopologyInfo, blocking, live, placement,
+};
+
+const SETTLE_DEADLINE: Duration = STOP_DEADLINE.saturating_add(Duration::from_secs(5));
+/// In case a signal is lost.
+const SETTLE_POLL: Duration = Duration::from_millis(250);
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Deploy {
+    /// Default: the newest.
+    pub version: Option<i32>,
+    #[serde(default)]
+    pub state: StateChoice,
+    /// Where sources without a stored offset begin: `earliest`, `latest` or a timestamp. Default: as each source says.
+    pub start: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum StateChoice {
+    /// Resumes from the last checkpoint.
+    #[default]
+    Keep,
+    /// Drops all state and offsets.
+    Reset,
+}
+
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Kill {
+    /// First closes every open window. The next deploy then needs `state: reset`.
+    #[serde(default)]
+    pub drain: bool,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Action {
+    Deploy(Deploy),
+    Kill(Kill),
+    Deactivate,
+    Activate,
+    Rebalance(Rebalance),
+}
+
+impl Control {
+    pub async fn deploy(&self, caller: &Caller, name: &str, deploy: Deploy) -> Result<TopologyInfo> {
+        self.act(caller, name, "topology.deploy", Action::Deploy(deploy)).await
+    }
+
+    pub async fn kill(&self, caller: &Caller, name: &str, kill: Kill) -> Result<TopologyInfo> {
+        self.act(caller, name, "topology.kill", Action::Kill(kill)).await
+    }
+
+    pub async fn deactivate(&self, caller: &Caller, name: &str) -> Result<TopologyInfo> {
+        self.act(caller, name, "topology.deactivate", Action::Deactivate).await
+    }
+
+    pub async fn activate(&self, caller: &Caller, name: &str) -> Result<TopologyInfo> {
+        self.act(caller, name, "topology.activate", Action::Activate).await
+    }
+
+    /// Holds until another version is deployed.
+    pub async fn rebalance(&self, caller: &Caller, name: &str, rebalance: Rebalance) -> Result<TopologyInfo> {
+        self.act(caller, name, "topology.rebalance", Action::Rebalance(rebalance)).await
+    }
+
+    /// What deploying a version would do to each node's stored state. Empty if none is stored.
+    pub async fn state_plan(&self, caller: &Caller, name: &str, version: Option<i32>) -> Result<Vec<NodeState>> {
+        let info = self.topology_for(caller, Role::Viewer, name).await?;
+        let deployment = Deployment { version: version.unwrap_or(info.version), ..Deployment::default() };
+        let topology = self.topology_as_deployed(name, &info.project, &deployment).await?;
+        match self.stored_state(name, &self.intent(name).await?).await? {
+            Some(checkpoint) => self.fates(topology, checkpoint).await,
+            None => Ok(Vec::new()),
+        }
+    }
+
+    async fn act(&self, caller: &Caller, name: &str, label: &str, action: Action) -> Result<TopologyInfo> {
+        // An action that another has overtaken is decided afresh.
+        loop {
+            let info = self.topology_for(caller, Role::Editor, name).await?;
+            let intent = self.intent(name).await?;
+            let Some((wanted, deployment)) = self.decide(&info, &intent, &action).await? else { return Ok(info) };
+            let slots = match wanted {
+                Wanted::Stopped => 0,
+                _ => self.admit(caller, &info, &intent, &deployment, &action).await?,
+            };
+            let mut tx = self.store.begin().await?;
+            if topologies::intend(&mut tx, name, intent.generation, wanted, &deployment).await? {
+                work::want(&mut tx, &Work { slots, ..Work::new(WORK, name).project(&info.project) }).await?;
+                weir_store::commit(tx).await?;
+                let options =
+                    serde_json::to_string(&action).ok().filter(|options| options != "null").unwrap_or_default();
+                self.audit(
+                    caller,
+                    label,
+                    Some(&info.project),
+                    name,
+                    format!("version {} {options}", deployment.version).trim(),
+                )
+                .await;
+                return self.settled(caller, name).await;
+            }
+        }
+    }
+
+    /// What is wanted after the action, or nothing if it changes nothing.
+    async fn decide(
+        &self,
+        info: &TopologyInfo,
+        intent: &Intent,
+        action: &Action,
+    ) -> Result<Option<(Wanted, Deployment)>> {
+        let mut deployment = intent.deployment.clone().unwrap_or_default();
+        let loaded = matches!(intent.wanted, Wanted::Running | Wanted::Inactive);
+        let wanted = match action {
+            Action::Deploy(deploy) => return Ok(Some((Wanted::Running, self.deployment(info, intent, deploy).await?))),
+            Action::Kill(Kill { drain: true }) if intent.deployment.is_some() => Wanted::Drained,
+            Action::Kill(_) if intent.wanted == Wanted::Stopped && !info.pending => return Ok(None),
+            Action::Kill(_) => Wanted::Stopped,
+            _ if !loaded => return Err(Error::Conflict(format!("`{}` is stopped; deploy it first", info.name))),
+            Action::Deactivate => Wanted::Inactive,
+            Action::Activate => Wanted::Running,
+            Action::Rebalance(Rebalance { parallelism, nodes }) => {
+                deployment.rebalance.parallelism = parallelism.or(deployment.rebalance.parallelism);
+                deployment.rebalance.nodes.extend(nodes.clone());
+                intent.wanted
+            }
+        };
+        Ok(Some((wanted, deployment)))
+    }
+
+    async fn deployment(&self, info: &TopologyInfo, intent: &Intent, deploy: &Deploy) -> Result<Deployment> {
+        let (before, version) = (intent.deployment.clone().unwrap_or_default(), deploy.version.unwrap_or(info.version));
+        let same = before.version == version;
+        let rebalance = if same { before.rebalance } else { Rebalance::default() };
+        let mut deployment = Deployment { version, lineage: before.lineage, start: None, rebalance };
+        let topology = self.topology_as_deployed(&info.name, &info.project, &deployment).await?;
+        let start = deploy.start.as_deref().map(|start| Start::parse(start, topology.zone())).transpose();
+        deployment.start =
+            start.map_err(|cause| Problem::new(cause, "write a time such as 2026-03-01 00:00").option("start"))?;
+        if deploy.state == StateChoice::Reset {
+            return Ok(Deployment { lineage: before.lineage + 1, ..deployment });
+        }
+        let stored = self.stored_state(&info.name, intent).await?;
+        // A start stands until a checkpoint has taken its place.
+        deployment.start = deployment.start.or(before.start.filter(|_| same || stored.is_none()));
+        if let Some(checkpoint) = stored {
+            let all_known = topology.sources().all(|(id, _)| checkpoint.offsets.contains_key(id));
+            let fates = self.fates(topology, checkpoint).await?;
+            if fates.iter().any(|state| state.fate == Fate::Changed) {
+                return Err(Error::NeedsReset(fates));
+            }
+            if deploy.start.is_some() && all_known && deployment.start != before.start {
+                let message = "every source resumes from the checkpoint, so `start` would do nothing";
+                return Err(Problem::new(message, "add `state: reset` to rebuild from there").option("start").into());
+            }
+        }
+        Ok(deployment)
+    }
+
+    /// Checks that the deployment is sound and that some node has room for it, and gives its slots.
+    async fn admit(
+        &self,
+        caller: &Caller,
+        info: &TopologyInfo,
+        intent: &Intent,
+        deployment: &Deployment,
+        action: &Action,
+    ) -> Result<i32> {
+        let topology = self.topology_as_deployed(&info.name, &info.project, deployment).await?;
+        let slots = slots_of(&topology);
+        let checker = match action {
+            Action::Deploy(_) => caller.clone(),
+            // What it uses was allowed when it was deployed.
+            Action::Rebalance(_) => Caller::system(),
+            _ => return Ok(slots),
+        };
+        let ids = || topology.nodes.iter().map(|node| node.id());
+        let strangers = deployment.rebalance.nodes.keys().filter(|id| !ids().any(|known| known == *id));
+        let mut problems: Vec<Problem> = strangers.map(|id| Problem::unknown("node", id, ids())).collect();
+        if topology.settings.engine != EngineChoice::Embedded {
+            problems.push(
+                Problem::new("this release deploys on the embedded engine only", "leave `engine` out").option("engine"),
+            );
+        }
+        problems.extend(self.check(&checker, topology.clone().into(), true).await?.problems);
+        if !problems.is_empty() {
+            return Err(problems.into());
+        }
+        let mut held = 0;
+        if let Some(deployed) = intent.deployment.as_ref().filter(|_| intent.wanted != Wanted::Stopped) {
+            held = slots_of(&self.topology_as_deployed(&info.name, &info.project, deployed).await?);
+        }
+        let (labels, work) = (self.project(caller, &info.project).await?.labels, topologies::owner(&info.name));
+        let has_room = self.store.nodes().await?.iter().any(|node| match node.work.contains(&work) {
+            true => placement::fits(node, &labels, (slots - held).max(0)),
+            false => placement::fits(node, &labels, slots) && !node.draining,
+        });
+        if !has_room {
+            let labelled =
+                if labels.is_empty() { String::new() } else { format!(" and the labels {}", labels.join(", ")) };
+            return Err(Error::Conflict(format!(
+                "no node has {slots} free slots{labelled}; lower `parallelism`, kill another topology, or add a node"
+            )));
+        }
+        Ok(slots)
+    }
+
+    /// The checkpoint that the next run would resume from.
+    async fn stored_state(&self, name: &str, intent: &Intent) -> Result<Option<Checkpoint>> {
+        let lineage = intent.deployment.as_ref().map(|deployment| deployment.lineage);
+        let stored = self.store.last_checkpoint(name).await?.map(|stored| stored.body);
+        Ok(stored.filter(|body| Some(body.lineage) == lineage).map(|body| body.checkpoint))
+    }
+
+    async fn fates(&self, topology: Topology, checkpoint: Checkpoint) -> Result<Vec<NodeState>> {
+        if checkpoint.drained {
+            return Ok(topology
+                .nodes
+                .iter()
+                .map(|node| NodeState { node: node.id().to_owned(), fate: Fate::Changed })
+                .collect());
+        }
+        let engine = self.engine.clone();
+        let fates = blocking(move || engine.state_plan(&topology, &checkpoint)).await?;
+        fates.map_err(|fault| Error::Conflict(format!("{fault}; say `state: reset` to start without it")))
+    }
+
+    async fn settled(&self, caller: &Caller, name: &str) -> Result<TopologyInfo> {
+        let (mut signals, deadline) = (self.bus.signals.subscribe(), tokio::time::Instant::now() + SETTLE_DEADLINE);
+        let awaited = Signal::Status(name.to_owned());
+        loop {
+            let info = self.topology_for(caller, Role::Viewer, name).await?;
+            if (!info.pending && info.status != Status::Starting) || tokio::time::Instant::now() >= deadline {
+                return Ok(info);
+            }
+            let signalled = async { while live::next(&mut signals).await.is_some_and(|signal| signal != awaited) {} };
+            let _ = tokio::time::timeout(SETTLE_POLL, signalled).await;
+        }
+    }
+}
+
+/// A topology takes as many slots as its parallelism.
+fn slots_of(topology: &Topology) -> i32 {
+    let cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32);
+    i32::try_from(topology.settings.parallelism.unwrap_or_else(cores)).unwrap_or(i32::MAX)
+}

@@ -1,0 +1,194 @@
+//! Topologies: saving and reading them here; checking, running and watching them in the modules below.
+
+mod checks;
+mod insight;
+mod lifecycle;
+mod preview;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::{Value, json};
+use weir_model::{
+    problem::Problem,
+    time::now,
+    topology::{Draft, Topology, parse_document},
+};
+use weir_store::topologies::{self, Deployment, Intent, Wanted};
+
+pub(crate) use self::checks::connection_names;
+pub use self::{insight::*, lifecycle::*, preview::*};
+use crate::{Caller, Control, Error, Rebalance, Result, Role, Status, TopologyInfo, Version, check_name};
+
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+pub struct TopologyDetail {
+    #[serde(flatten)]
+    pub info: TopologyInfo,
+    /// The newest version as it was written, comments included.
+    pub text: String,
+    /// The newest version as it was read.
+    pub document: Value,
+    /// Parallelism that overrides the deployed version's.
+    pub rebalance: Rebalance,
+}
+
+impl Control {
+    pub async fn topologies(&self, caller: &Caller) -> Result<Vec<TopologyInfo>> {
+        let mut topologies = self.store.topologies().await?;
+        topologies.retain(|topology| caller.may(Role::Viewer, &topology.project));
+        Ok(topologies)
+    }
+
+    pub async fn topology(&self, caller: &Caller, name: &str) -> Result<TopologyDetail> {
+        let info = self.topology_for(caller, Role::Viewer, name).await?;
+        let Version { text, document, .. } = self.stored_version(name, info.version).await?;
+        let rebalance = self.intent(name).await?.deployment.unwrap_or_default().rebalance;
+        Ok(TopologyDetail { info, text, document, rebalance })
+    }
+
+    /// Makes a new version if the text differs from the newest. With `base_version` it refuses if another
+    /// version has come since that one; 0 stands for a topology that does not exist yet.
+    pub async fn save_topology(
+        &self,
+        caller: &Caller,
+        name: &str,
+        text: &str,
+        base_version: Option<i32>,
+    ) -> Result<TopologyDetail> {
+        check_name("topology", name)?;
+        let mut document = parse_document(text)?;
+        self.fill_in(&mut document, Some(name));
+        let draft = Draft::read(&document);
+        let project = draft.topology.settings.project.clone();
+        caller.require(Role::Editor, &project)?;
+        // A connection may be made after the topologies that name it. Deploying needs it.
+        let mut problems = self.check(caller, draft, false).await?.problems;
+        if document["name"] != name {
+            let message = format!("the document is named {}, but is saved as `{name}`", document["name"]);
+            problems.push(Problem::new(message, "give both the same name").option("name"));
+        }
+        loop {
+            let saved = self.store.topology(name).await?;
+            saved.iter().try_for_each(|saved| caller.require(Role::Editor, &saved.project))?;
+            if !problems.is_empty() {
+                return Err(problems.into());
+            }
+            if let Some(saved) = &saved {
+                let newest = self.stored_version(name, saved.version).await?;
+                if newest.text == text && base_version != Some(0) {
+                    break;
+                }
+                if base_version.is_some_and(|base| base != saved.version) {
+                    let (author, version) = (&saved.updated_by, saved.version);
+                    return Err(Error::Conflict(format!(
+                        "`{author}` has saved version {version} of `{name}` in the meantime"
+                    )));
+                }
+                if saved.project != project && saved.status != Status::Stopped {
+                    return Err(Error::Conflict("kill the topology before moving it to another project".to_owned()));
+                }
+            } else if base_version.is_some_and(|base| base != 0) {
+                return Err(Error::Conflict(format!("`{name}` has been deleted in the meantime")));
+            }
+            let number = saved.map_or(0, |saved| saved.version) + 1;
+            let (text, document, author) = (text.to_owned(), document.clone(), caller.user.clone());
+            let mut tx = self.store.begin().await?;
+            if topologies::add_version(
+                &mut tx,
+                name,
+                &project,
+                &Version { version: number, text, document, author, created_at: now() },
+            )
+            .await?
+            {
+                weir_store::commit(tx).await?;
+                self.audit(caller, "topology.save", Some(&project), name, &format!("version {number}")).await;
+                break;
+            }
+        }
+        self.topology(caller, name).await
+    }
+
+    /// Deletes a stopped topology with its versions, state and dead letters. Its results stay.
+    pub async fn delete_topology(&self, caller: &Caller, name: &str) -> Result<()> {
+        let info = self.topology_for(caller, Role::Editor, name).await?;
+        let intent = self.intent(name).await?;
+        if info.status != Status::Stopped || intent.wanted != Wanted::Stopped {
+            return Err(Error::Conflict(format!("`{name}` is {}; kill it before deleting it", info.status.name())));
+        }
+        let mut tx = self.store.begin().await?;
+        topologies::delete(&mut tx, name).await?;
+        weir_store::commit(tx).await?;
+        self.audit(caller, "topology.delete", Some(&info.project), name, "").await;
+        let folder = self.checkpoint_folder(&intent.uid);
+        if let Err(cause) = tokio::fs::remove_dir_all(&folder).await
+            && intent.deployment.is_some()
+        {
+            tracing::warn!("{} was not removed: {cause}", folder.display());
+        }
+        Ok(())
+    }
+
+    /// Newest first.
+    pub async fn versions(&self, caller: &Caller, name: &str) -> Result<Vec<Version>> {
+        self.topology_for(caller, Role::Viewer, name).await?;
+        Ok(self.store.versions(name).await?)
+    }
+
+    pub async fn version(&self, caller: &Caller, name: &str, version: i32) -> Result<Version> {
+        self.topology_for(caller, Role::Viewer, name).await?;
+        self.stored_version(name, version).await
+    }
+
+    /// The topology, for a caller who has `role` in its project.
+    pub(crate) async fn topology_for(&self, caller: &Caller, role: Role, name: &str) -> Result<TopologyInfo> {
+        let info = self.store.topology(name).await?.ok_or_else(|| Error::not_found("topology", name))?;
+        caller.require(role, &info.project)?;
+        Ok(info)
+    }
+
+    /// The version that runs or ran last, or else the newest.
+    pub(crate) async fn deployed_topology(&self, name: &str) -> Result<(i32, Topology)> {
+        let info = self.topology_for(&Caller::system(), Role::Viewer, name).await?;
+        let newest = Deployment { version: info.version, ..Deployment::default() };
+        let deployment = self.intent(name).await?.deployment.unwrap_or(newest);
+        Ok((deployment.version, self.topology_as_deployed(name, &info.project, &deployment).await?))
+    }
+
+    /// An old version runs in the project that the topology is in now.
+    pub(crate) async fn topology_as_deployed(
+        &self,
+        name: &str,
+        project: &str,
+        deployment: &Deployment,
+    ) -> Result<Topology> {
+        let mut topology = Topology::read(&self.stored_version(name, deployment.version).await?.document)?;
+        let Rebalance { parallelism, nodes } = &deployment.rebalance;
+        project.clone_into(&mut topology.settings.project);
+        topology.settings.parallelism = parallelism.or(topology.settings.parallelism);
+        for node in &mut topology.nodes {
+            node.wiring.parallelism = nodes.get(node.id()).copied().or(node.wiring.parallelism);
+        }
+        Ok(topology)
+    }
+
+    async fn intent(&self, name: &str) -> Result<Intent> {
+        self.store.intent(name).await?.ok_or_else(|| Error::not_found("topology", name))
+    }
+
+    async fn stored_version(&self, name: &str, version: i32) -> Result<Version> {
+        let missing = || Error::NotFound(format!("the topology `{name}` has no version {version}"));
+        self.store.version(name, version).await?.ok_or_else(missing)
+    }
+
+    /// Fills in the name and the time zone where a document leaves them out.
+    fn fill_in(&self, document: &mut Value, name: Option<&str>) {
+        let Some(options) = document.as_object_mut() else { return };
+        for (option, value) in [("name", name), ("timezone", Some(self.config.timezone.name()))] {
+            if let Some(value) = value
+                && options.get(option).is_none_or(Value::is_null)
+            {
+                options.insert(option.to_owned(), json!(value));
+            }
+        }
+    }
+}

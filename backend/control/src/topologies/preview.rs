@@ -1,0 +1,185 @@
+//! Trying a topology on sample input, and finding samples to try it on. Nothing here writes.
+
+use std::{
+    collections::HashMap,
+    task::Waker,
+    time::{Duration, Instant},
+};
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+use tokio::sync::Semaphore;
+use weir_model::{
+    engine::{Preview, Proposal, Read, Start, Stream},
+    fault::Fault,
+    time::Tz,
+    topology::{Draft, Source, parse_document},
+};
+
+use crate::{Caller, Control, Error, Result, Role, blocking};
+
+pub const MAX_SAMPLE_BYTES: usize = 1 << 20;
+pub const PREVIEW_DEADLINE: Duration = Duration::from_secs(10);
+/// How many of a stream's newest records make a sample.
+const SAMPLE_RECORDS: usize = 200;
+const SAMPLE_DEADLINE: Duration = Duration::from_secs(3);
+const SAMPLE_POLL: Duration = Duration::from_millis(5);
+
+/// A preview that is past its deadline keeps its turn until it ends, so previews cannot pile up.
+static TURNS: Semaphore = Semaphore::const_new(4);
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct PreviewRequest {
+    /// The document, or its text.
+    #[serde(alias = "document")]
+    pub topology: Value,
+    /// By source id: text with one record a line, or a list of records. A source that is left out
+    /// gets the newest records of its stream.
+    #[serde(default, alias = "input", alias = "inputs")]
+    pub samples: HashMap<String, Value>,
+}
+
+fn lines(sample: Value) -> String {
+    match sample {
+        Value::String(text) => text,
+        Value::Array(records) => records.into_iter().map(lines).collect::<Vec<_>>().join("\n"),
+        record => record.to_string(),
+    }
+}
+
+fn check_size(sample: &str) -> Result<()> {
+    if sample.len() > MAX_SAMPLE_BYTES {
+        return Err(Error::TooLarge(format!("a sample is larger than the limit of {} MiB", MAX_SAMPLE_BYTES >> 20)));
+    }
+    Ok(())
+}
+
+impl Control {
+    /// It takes an editor, because its lookups ask real stores.
+    pub async fn preview(&self, caller: &Caller, request: PreviewRequest) -> Result<Preview> {
+        let mut document = match request.topology {
+            Value::String(text) => match parse_document(&text) {
+                Ok(document) => document,
+                Err(problem) => return Ok(Preview { problems: vec![problem], ..Preview::default() }),
+            },
+            document => document,
+        };
+        self.fill_in(&mut document, Some("preview"));
+        let draft = Draft::read(&document);
+        caller.require(Role::Editor, &draft.topology.settings.project)?;
+        let mut samples: HashMap<String, String> =
+            request.samples.into_iter().map(|(id, sample)| (id, lines(sample))).collect();
+        samples.values().try_for_each(|sample| check_size(sample))?;
+        let previewing = async {
+            let mut warnings = Vec::new();
+            for (id, source) in draft.topology.sources() {
+                if !samples.contains_key(id) {
+                    match self.sample_source(caller, &draft.topology.settings.project, source).await {
+                        Ok(sample) => drop(samples.insert(id.to_owned(), sample)),
+                        Err(error) => warnings.push(format!("the source `{id}` has no sample: {error}")),
+                    }
+                }
+            }
+            let lookups = self.lookups(caller, &draft.topology).await.unwrap_or_else(|error| {
+                warnings.push(format!("lookups find nothing: {error}"));
+                HashMap::new()
+            });
+            let (toolkit, turn) = (self.toolkit.clone(), TURNS.acquire().await);
+            let mut preview = blocking(move || (toolkit.preview(&draft, &samples, lookups), turn).0).await?;
+            preview.warnings.extend(warnings);
+            Ok(preview)
+        };
+        let late = |_| {
+            Error::TooLarge(format!(
+                "the preview took longer than the limit of {PREVIEW_DEADLINE:?}; use a smaller sample"
+            ))
+        };
+        tokio::time::timeout(PREVIEW_DEADLINE, previewing).await.map_err(late)?
+    }
+
+    /// Proposes a source's format, fields and time field for sample text.
+    pub async fn propose(&self, _caller: &Caller, sample: &str, zone: Option<Tz>) -> Result<Proposal> {
+        check_size(sample)?;
+        let (toolkit, sample, zone) = (self.toolkit.clone(), sample.to_owned(), zone.unwrap_or(self.config.timezone));
+        Ok(blocking(move || toolkit.propose(&sample, zone)).await??)
+    }
+
+    /// The names of the functions that expressions may call.
+    pub fn functions(&self) -> Vec<String> {
+        self.toolkit.functions()
+    }
+
+    /// The newest records of a topic or a built-in stream, one a line.
+    pub async fn sample_stream(
+        &self,
+        caller: &Caller,
+        project: &str,
+        connection: Option<&str>,
+        name: &str,
+    ) -> Result<String> {
+        let project = match connection {
+            // An editor can read any topic of the connection through a topology; a viewer cannot.
+            Some(connection) => {
+                caller.require(Role::Editor, project)?;
+                self.connection_for(caller, project, connection).await?;
+                project.to_owned()
+            }
+            None => self.stream(caller, name).await?.project,
+        };
+        let stream = self.input_stream(&project, connection, name).await?;
+        Ok(blocking(move || newest_records(&*stream)).await??)
+    }
+
+    async fn sample_source(&self, caller: &Caller, project: &str, source: &Source) -> Result<String> {
+        let Some(pattern) = &source.file else {
+            return self
+                .sample_stream(
+                    caller,
+                    project,
+                    source.connection.as_deref(),
+                    source.stream.as_deref().unwrap_or_default(),
+                )
+                .await;
+        };
+        let (toolkit, source, paths) = (self.toolkit.clone(), source.clone(), self.files(pattern)?);
+        Ok(blocking(move || {
+            read(&*toolkit.files(&source, paths)?, 0, Start::Earliest, SAMPLE_RECORDS, MAX_SAMPLE_BYTES)
+        })
+        .await??)
+    }
+}
+
+fn newest_records(stream: &dyn Stream) -> Result<String, Fault> {
+    let partitions = stream.partitions().min(SAMPLE_RECORDS as u32);
+    let mut sample = String::new();
+    for partition in 0..partitions {
+        let position = |start| stream.open(partition, start, Waker::noop().clone()).map(|reader| reader.position());
+        let (share, room) = (SAMPLE_RECORDS / partitions as usize, MAX_SAMPLE_BYTES / partitions as usize);
+        let from = position(Start::Earliest)?.max(position(Start::Latest)? - share as i64);
+        sample += &read(stream, partition, Start::Offset(from), share, room)?;
+    }
+    Ok(sample)
+}
+
+fn read(stream: &dyn Stream, partition: u32, start: Start, mut records: usize, bytes: usize) -> Result<String, Fault> {
+    let (mut reader, began) = (stream.open(partition, start, Waker::noop().clone())?, Instant::now());
+    let mut sample = Vec::new();
+    while records > 0 && began.elapsed() < SAMPLE_DEADLINE {
+        match reader.read(records)? {
+            Read::Records(chunk) => {
+                records = records.saturating_sub(chunk.records.len());
+                let header = reader.file_header().filter(|header| sample.is_empty() && !header.is_empty());
+                for line in header.into_iter().chain(chunk.records.iter().map(|record| chunk.value(record))) {
+                    if sample.len() + line.len() < bytes {
+                        sample.extend(line.iter().chain(b"\n"));
+                    }
+                }
+            }
+            Read::Pending => std::thread::sleep(SAMPLE_POLL),
+            Read::CaughtUp | Read::End => break,
+        }
+    }
+    Ok(String::from_utf8_lossy(&sample).into_owned())
+}

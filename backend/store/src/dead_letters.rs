@@ -1,0 +1,195 @@
+//! Rows that were set aside. Counts are exact; of the bodies only the newest are kept, for each reason
+//! apart, so that a flood of late rows does not wash away the one bad record.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use sqlx::{Row, postgres::PgRow};
+use weir_model::{
+    dead_letter::{DeadLetter, Reason},
+    time::Millis,
+};
+
+use crate::{Error, Result, Store, Tx, storable};
+
+/// The bodies kept for each owner and reason.
+pub const MAX_BODIES: usize = 10_000;
+/// A longer record or message is cut.
+pub const MAX_BODY_BYTES: usize = 64 << 10;
+pub const MAX_PAGE: u32 = 1000;
+
+/// Dead letters on their way to a commit.
+#[derive(Debug, Default)]
+pub struct Letters {
+    counts: BTreeMap<(String, Reason), i64>,
+    bodies: BTreeMap<Reason, VecDeque<DeadLetter>>,
+    size: usize,
+}
+
+impl Letters {
+    pub fn extend(&mut self, letters: impl IntoIterator<Item = DeadLetter>) {
+        let size = |letter: &DeadLetter| letter.record.len() + letter.message.len();
+        for mut letter in letters {
+            for text in [&mut letter.record, &mut letter.message] {
+                text.truncate(text.floor_char_boundary(MAX_BODY_BYTES));
+                text.shrink_to(MAX_BODY_BYTES);
+            }
+            *self.counts.entry((letter.node.clone(), letter.reason)).or_default() += 1;
+            let bodies = self.bodies.entry(letter.reason).or_default();
+            if bodies.len() == MAX_BODIES {
+                self.size -= bodies.pop_front().as_ref().map_or(0, size);
+            }
+            self.size += size(&letter);
+            bodies.push_back(letter);
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.counts.is_empty()
+    }
+
+    /// The bytes of text that it holds.
+    pub fn size(&self) -> usize {
+        self.size
+    }
+}
+
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+pub struct StoredLetter {
+    pub id: i64,
+    pub at: Millis,
+    #[serde(flatten)]
+    pub letter: DeadLetter,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
+pub struct LetterCount {
+    pub node: String,
+    pub reason: Reason,
+    pub count: i64,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+pub struct LetterFilter {
+    pub reason: Option<Reason>,
+    pub node: Option<String>,
+    /// Text that the record or the message contains.
+    pub search: Option<String>,
+    /// Only letters with a lower id, for the next page.
+    pub before: Option<i64>,
+    /// Default: 100. At most 1000.
+    pub limit: Option<u32>,
+}
+
+pub async fn add(tx: &mut Tx, owner: &str, letters: &Letters) -> Result<()> {
+    for ((node, reason), count) in &letters.counts {
+        sqlx::query(
+            "insert into dead_letter_counts as c values ($1, $2, $3, $4)
+             on conflict (owner, node, reason) do update set count = c.count + $4",
+        )
+        .bind(owner)
+        .bind(node)
+        .bind(reason.name())
+        .bind(count)
+        .execute(&mut **tx)
+        .await?;
+    }
+    for (reason, bodies) in &letters.bodies {
+        let texts = |part: fn(&DeadLetter) -> &str| -> Vec<String> {
+            bodies.iter().map(|letter| storable(part(letter)).into_owned()).collect()
+        };
+        sqlx::query(
+            "with evicted as (
+               delete from dead_letters where owner = $1 and reason = $2 and id <=
+                 (select id from dead_letters where owner = $1 and reason = $2 order by id desc offset $8 limit 1))
+             insert into dead_letters (owner, reason, at, node, message, partition, \"offset\", record)
+             select $1, $2, (select now_ms()), * from unnest($3::text[], $4::text[], $5::int[], $6::bigint[], $7::text[])",
+        )
+        .bind(owner)
+        .bind(reason.name())
+        .bind(texts(|letter| &letter.node))
+        .bind(texts(|letter| &letter.message))
+        .bind(bodies.iter().map(|letter| letter.partition.map(u32::cast_signed)).collect::<Vec<_>>())
+        .bind(bodies.iter().map(|letter| letter.offset).collect::<Vec<_>>())
+        .bind(texts(|letter| &letter.record))
+        .bind((MAX_BODIES - bodies.len()) as i64)
+        .execute(&mut **tx)
+        .await?;
+    }
+    Ok(())
+}
+
+/// Takes letters that have been dealt with off the list and out of the counts.
+pub async fn remove(tx: &mut Tx, owner: &str, ids: &[i64]) -> Result<()> {
+    sqlx::query(
+        "with removed as (delete from dead_letters where owner = $1 and id = any($2) returning node, reason)
+         update dead_letter_counts c set count = c.count - r.count
+         from (select node, reason, count(*) from removed group by 1, 2) r
+         where owner = $1 and (c.node, c.reason) = (r.node, r.reason)",
+    )
+    .bind(owner)
+    .bind(ids)
+    .execute(&mut **tx)
+    .await?;
+    Ok(())
+}
+
+/// Deletes all of an owner's letters and counts.
+pub async fn forget(tx: &mut Tx, owner: &str) -> Result<()> {
+    sqlx::query(
+        "with counts as (delete from dead_letter_counts where owner = $1) delete from dead_letters where owner = $1",
+    )
+    .bind(owner)
+    .execute(&mut **tx)
+    .await?;
+    Ok(())
+}
+
+fn reason(row: &PgRow) -> Result<Reason> {
+    let name: &str = row.try_get("reason")?;
+    let known = Reason::ALL.into_iter().find(|reason| reason.name() == name);
+    known.ok_or_else(|| Error::Damaged(format!("a dead letter has the unknown reason `{name}`")))
+}
+
+impl Store {
+    /// Newest first.
+    pub async fn dead_letters(&self, owner: &str, filter: &LetterFilter) -> Result<Vec<StoredLetter>> {
+        let rows = sqlx::query(
+            "select * from dead_letters
+             where owner = $1 and ($2::text is null or reason = $2) and ($3::text is null or node = $3)
+               and ($4::text is null or strpos(record, $4) > 0 or strpos(message, $4) > 0) and ($5::bigint is null or id < $5)
+             order by id desc limit $6",
+        )
+        .bind(owner)
+        .bind(filter.reason.map(Reason::name))
+        .bind(filter.node.as_deref().filter(|node| !node.is_empty()))
+        .bind(&filter.search)
+        .bind(filter.before)
+        .bind(i64::from(filter.limit.unwrap_or(100).min(MAX_PAGE)))
+        .fetch_all(&self.pool)
+        .await?;
+        let read = |row: &PgRow| {
+            let letter = DeadLetter {
+                reason: reason(row)?,
+                node: row.try_get("node")?,
+                message: row.try_get("message")?,
+                partition: row.try_get::<Option<i32>, _>("partition")?.map(i32::cast_unsigned),
+                offset: row.try_get("offset")?,
+                record: row.try_get("record")?,
+            };
+            Ok(StoredLetter { id: row.try_get("id")?, at: row.try_get("at")?, letter })
+        };
+        rows.iter().map(read).collect()
+    }
+
+    pub async fn dead_letter_counts(&self, owner: &str) -> Result<Vec<LetterCount>> {
+        let sql = "select * from dead_letter_counts where owner = $1 and count > 0 order by node, reason";
+        let rows = sqlx::query(sql).bind(owner).fetch_all(&self.pool).await?;
+        rows.iter()
+            .map(|row| {
+                Ok(LetterCount { node: row.try_get("node")?, reason: reason(row)?, count: row.try_get("count")? })
+            })
+            .collect()
+    }
+}

@@ -1,0 +1,151 @@
+//! Users write what they want of a topology; its holder writes what is so.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use weir_model::{engine::Start, time::Millis};
+
+use crate::{
+    Result, Store, Tx, json_text,
+    signals::{self, Signal},
+    storable,
+    work::Fence,
+};
+
+const FAILURES_KEPT: i64 = 100;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, sqlx::Type)]
+#[serde(rename_all = "snake_case")]
+#[sqlx(type_name = "text", rename_all = "snake_case")]
+pub enum Status {
+    Stopped,
+    Starting,
+    Running,
+    /// Loaded, but not reading.
+    Inactive,
+    /// It lost a peer or its node, and starts again by itself.
+    Restarting,
+    /// Somebody has to change something. It is still tried again from time to time.
+    Failed,
+}
+
+impl Status {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Stopped => "stopped",
+            Self::Starting => "starting",
+            Self::Running => "running",
+            Self::Inactive => "inactive",
+            Self::Restarting => "restarting",
+            Self::Failed => "failed",
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, sqlx::Type)]
+#[sqlx(type_name = "text", rename_all = "snake_case")]
+pub enum Wanted {
+    Stopped,
+    Running,
+    Inactive,
+    /// Stopped, once every open window is closed.
+    Drained,
+}
+
+/// Everything that decides what a run is. When it changes, the run starts again.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Deployment {
+    pub version: i32,
+    /// Counts resets. A checkpoint from before the last one is not restored.
+    pub lineage: i64,
+    /// Overrides where sources begin that no checkpoint knows.
+    pub start: Option<Start>,
+    pub rebalance: Rebalance,
+}
+
+/// Parallelism that overrides the document's.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Rebalance {
+    /// For the whole topology.
+    pub parallelism: Option<u32>,
+    /// By node id.
+    #[serde(default)]
+    pub nodes: BTreeMap<String, u32>,
+}
+
+#[derive(Debug, Clone, sqlx::FromRow)]
+pub struct Intent {
+    pub uid: String,
+    pub project: String,
+    pub wanted: Wanted,
+    #[sqlx(json(nullable))]
+    pub deployment: Option<Deployment>,
+    pub generation: i64,
+    pub restarts: i64,
+    pub high_watermark: Option<Millis>,
+}
+
+#[derive(Debug, Clone, Serialize, JsonSchema, sqlx::FromRow)]
+pub struct Failure {
+    pub at: Millis,
+    pub message: String,
+}
+
+/// Records what a user wants, unless another action has come since `generation`.
+pub async fn intend(tx: &mut Tx, name: &str, generation: i64, wanted: Wanted, deployment: &Deployment) -> Result<bool> {
+    let changed = sqlx::query(
+        "update topologies set wanted = $3, deployment = $4::text::json, generation = $2 + 1,
+           status = case when wanted = 'stopped' and $3 <> 'stopped' then 'starting' else status end,
+           since = case when wanted = 'stopped' and $3 <> 'stopped' then now_ms() else since end,
+           error = case when wanted = 'stopped' then null else error end
+         where name = $1 and generation = $2",
+    )
+    .bind(name)
+    .bind(generation)
+    .bind(wanted)
+    .bind(json_text(deployment)?)
+    .execute(&mut **tx)
+    .await?;
+    signals::send(tx, &Signal::Status(name.to_owned())).await?;
+    Ok(changed.rows_affected() > 0)
+}
+
+impl Store {
+    pub async fn intent(&self, name: &str) -> Result<Option<Intent>> {
+        let sql = "select uid, project, wanted, deployment, generation, restarts, high_watermark from topologies where name = $1";
+        Ok(sqlx::query_as(sql).bind(name).fetch_optional(&self.pool).await?)
+    }
+
+    /// Says what is so, in answer to the action `generation`. An error is logged as a failure. A topology
+    /// that has stopped is from then on wanted stopped, unless a newer action says otherwise.
+    pub async fn report(&self, lease: &Fence, generation: i64, status: Status, error: Option<&str>) -> Result<()> {
+        let mut tx = self.fenced(lease).await?;
+        sqlx::query(
+            "with logged as (insert into topology_failures (topology, message) select $1, $5 where $5 is not null),
+             trimmed as (delete from topology_failures where topology = $1 and $5 is not null and id <=
+               (select id from topology_failures where topology = $1 order by id desc offset $6 - 1 limit 1))
+             update topologies set status = $4, error = $5, reported_epoch = $2, reported_generation = $3,
+               since = case when status = $4 and reported_epoch = $2 then since else now_ms() end,
+               restarts = restarts + ($5 is not null)::int,
+               wanted = case when $4 = 'stopped' and generation = $3 then 'stopped' else wanted end
+             where name = $1",
+        )
+        .bind(&lease.name)
+        .bind(lease.epoch)
+        .bind(generation)
+        .bind(status)
+        .bind(error.map(storable))
+        .bind(FAILURES_KEPT)
+        .execute(&mut *tx)
+        .await?;
+        signals::send(&mut tx, &Signal::Status(lease.name.clone())).await?;
+        Ok(tx.commit().await?)
+    }
+
+    /// Newest first.
+    pub async fn failures(&self, name: &str) -> Result<Vec<Failure>> {
+        let sql = "select at, message from topology_failures where topology = $1 order by id desc";
+        Ok(sqlx::query_as(sql).bind(name).fetch_all(&self.pool).await?)
+    }
+}

@@ -1,0 +1,133 @@
+//! Topologies: their versions, what is wanted of each, and what its holder reports.
+
+mod checkpoints;
+mod lifecycle;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::Value;
+use weir_model::time::Millis;
+
+pub use self::{checkpoints::*, lifecycle::*};
+use crate::{Result, Store, Tx, dead_letters, json_text, nodes::LEASE_MS, storable, streams, teams, work};
+
+/// The kind of work that a deployed topology is.
+pub const WORK: &str = "topology";
+
+#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema, sqlx::FromRow)]
+pub struct TopologyInfo {
+    pub name: String,
+    pub project: String,
+    /// The newest version.
+    pub version: i32,
+    /// The version that runs, or ran last.
+    pub deployed_version: Option<i32>,
+    pub status: Status,
+    /// Why it is not running.
+    pub error: Option<String>,
+    /// When it took on this status.
+    pub since: Millis,
+    /// Failures since it was made.
+    pub restarts: i64,
+    /// The node that holds it.
+    pub node: Option<String>,
+    pub updated_at: Millis,
+    pub updated_by: String,
+    /// Whether an action on it has yet to take effect.
+    pub pending: bool,
+}
+
+#[derive(Debug, Clone, Serialize, JsonSchema, sqlx::FromRow)]
+pub struct Version {
+    pub version: i32,
+    /// As it was written, comments included.
+    pub text: String,
+    /// As it was read, with its name and time zone filled in.
+    #[sqlx(json)]
+    pub document: Value,
+    pub author: String,
+    pub created_at: Millis,
+}
+
+/// A report counts only while its author holds the lease, so no status outlives its node.
+macro_rules! select_topologies {
+    ($rest:literal) => {
+        concat!(
+            "select t.name, t.project, t.version, (deployment->>'version')::int as deployed_version,
+               case when n.id is null and wanted = 'stopped' then 'stopped'
+                    when status in ('running', 'inactive') and (n.id is null or w.epoch <> reported_epoch) then 'restarting'
+                    else status end as status,
+               case when n.id is null and wanted <> 'stopped' and status <> 'starting' then 'it waits for a node to take it'
+                    else error end as error,
+               since, restarts, n.name as node, v.created_at as updated_at, v.author as updated_by,
+               reported_generation < generation as pending
+             from topologies t
+             join topology_versions v on v.topology = t.name and v.version = t.version
+             left join work w on w.kind = 'topology' and w.name = t.name
+             left join nodes n on n.id = w.node and n.seen_at > (select now_ms()) - $1 ",
+            $rest
+        )
+    };
+}
+
+/// The name under which a topology holds streams and owns dead letters.
+pub fn owner(topology: &str) -> String {
+    format!("{WORK}/{topology}")
+}
+
+/// Adds a version. If a version of that number is there already, somebody else was faster.
+pub async fn add_version(tx: &mut Tx, name: &str, project: &str, version: &Version) -> Result<bool> {
+    teams::ensure_project(tx, project).await?;
+    let added = sqlx::query(
+        "with head as (
+           insert into topologies as t (name, project, version) values ($1, $2, $3)
+           on conflict (name) do update set project = $2, version = $3 where t.version = $3 - 1 returning name)
+         insert into topology_versions select name, $3, $4, $5::text::json, $6 from head",
+    )
+    .bind(name)
+    .bind(project)
+    .bind(version.version)
+    .bind(storable(&version.text))
+    .bind(json_text(&version.document)?)
+    .bind(&version.author)
+    .execute(&mut **tx)
+    .await?;
+    Ok(added.rows_affected() > 0)
+}
+
+pub async fn delete(tx: &mut Tx, name: &str) -> Result<()> {
+    work::unwant(tx, WORK, name).await?;
+    streams::release(tx, &owner(name)).await?;
+    dead_letters::forget(tx, &owner(name)).await?;
+    sqlx::query("delete from topologies where name = $1").bind(name).execute(&mut **tx).await?;
+    Ok(())
+}
+
+impl Store {
+    pub async fn topologies(&self) -> Result<Vec<TopologyInfo>> {
+        Ok(sqlx::query_as(select_topologies!("order by t.name")).bind(LEASE_MS).fetch_all(&self.pool).await?)
+    }
+
+    pub async fn topology(&self, name: &str) -> Result<Option<TopologyInfo>> {
+        let query = sqlx::query_as(select_topologies!("where t.name = $2")).bind(LEASE_MS).bind(name);
+        Ok(query.fetch_optional(&self.pool).await?)
+    }
+
+    /// Newest first.
+    pub async fn versions(&self, name: &str) -> Result<Vec<Version>> {
+        let sql = "select * from topology_versions where topology = $1 order by version desc";
+        Ok(sqlx::query_as(sql).bind(name).fetch_all(&self.pool).await?)
+    }
+
+    pub async fn version(&self, name: &str, version: i32) -> Result<Option<Version>> {
+        let sql = "select * from topology_versions where topology = $1 and version = $2";
+        Ok(sqlx::query_as(sql).bind(name).bind(version).fetch_optional(&self.pool).await?)
+    }
+
+    /// The document that each topology that is not stopped runs.
+    pub async fn deployed_documents(&self) -> Result<Vec<Value>> {
+        let sql = "select document from topologies t join topology_versions v
+                   on v.topology = name and v.version = (deployment->>'version')::int where wanted <> 'stopped'";
+        Ok(sqlx::query_scalar(sql).fetch_all(&self.pool).await?)
+    }
+}
