@@ -46,6 +46,7 @@ pub struct Message<'a> {
 /// Messages as an output writes them: JSON keys and values, neither of which is ever empty.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Messages {
+    #[serde(with = "serde_bytes")]
     bytes: Vec<u8>,
     /// Where each message's key and value end.
     ends: Vec<(u32, u32)>,

@@ -55,6 +55,11 @@ pub trait Reader: Send {
 
     /// Records not yet read, where that is known.
     fn backlog(&self) -> Option<u64>;
+
+    /// Only for a file, whose records come as UTF-8: its header, or nothing if its format has none.
+    fn file_header(&self) -> Option<&[u8]> {
+        None
+    }
 }
 
 pub enum Read {

@@ -35,6 +35,9 @@ pub struct Source {
     /// For `csv`: the character between cells. Default: a comma.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub delimiter: Option<String>,
+    /// Lines to pass over at the top of each file, such as a title above the header.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub skip_lines: Option<u32>,
     /// For `regex`: a regular expression whose named groups are the fields.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pattern: Option<String>,

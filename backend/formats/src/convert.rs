@@ -1,0 +1,129 @@
+//! A field's text to a value of its type, where that loses nothing.
+
+use weir_columns::{Builder, Cell};
+use weir_model::{
+    problem::Problem,
+    time::{DAY, INSTANTS, Tz, ZoneCache},
+    topology::Field,
+    value::Type,
+};
+
+use crate::{
+    excerpt,
+    number::{plain_int, scaled},
+    timestamp::TimeFormat,
+};
+
+/// A value as a format found it.
+#[derive(Debug, Clone, Copy)]
+pub enum Raw<'a> {
+    Null,
+    /// A cell, a group, or the inside of a JSON string.
+    Text(&'a [u8]),
+    /// Valid JSON, as it was written.
+    Json(&'a [u8]),
+}
+
+#[derive(Clone)]
+pub struct Converter {
+    kind: Type,
+    times: TimeFormat,
+    format: Option<String>,
+    zone: ZoneCache,
+}
+
+impl Converter {
+    pub fn new(field: &Field, zone: Tz) -> Result<Self, Problem> {
+        if field.format.is_some() && !matches!(field.kind, Type::Timestamp | Type::Date) {
+            return Err(Problem::new("only a timestamp or a date has a `format`", "remove it"));
+        }
+        let times = TimeFormat::new(field.format.as_deref())?;
+        Ok(Self { kind: field.kind, times, format: field.format.clone(), zone: ZoneCache::new(zone) })
+    }
+
+    /// Adds the value to `column`, or else says why not and adds nothing.
+    #[inline(always)]
+    pub fn push(&mut self, raw: Raw<'_>, column: &mut Builder) -> Result<(), String> {
+        match (self.kind, raw) {
+            (_, Raw::Null) => column.push(Cell::Null),
+            (Type::String, Raw::Text(text) | Raw::Json(text)) if text.is_ascii() || str::from_utf8(text).is_ok() => {
+                column.push(Cell::Text(text))
+            }
+            (Type::Int, Raw::Text(text) | Raw::Json(text)) if let Some(value) = plain_int(text) => {
+                column.push(Cell::Int(value))
+            }
+            (_, Raw::Text(text) | Raw::Json(text)) => {
+                let cell = self.cell(text.trim_ascii(), matches!(raw, Raw::Json(_)));
+                column.push(cell.ok_or_else(|| self.complaint(text))?);
+            }
+        }
+        Ok(())
+    }
+
+    fn cell<'a>(&mut self, text: &'a [u8], is_json: bool) -> Option<Cell<'a>> {
+        let exact = |scale: u8| scaled(text, scale.into()).filter(|number| number.exact).map(|number| number.value);
+        if text.is_empty() {
+            return Some(Cell::Null);
+        }
+        Some(match self.kind {
+            Type::String => return None,
+            Type::Int => Cell::Int(exact(0)?.try_into().ok()?),
+            Type::Decimal { precision, scale } => {
+                Cell::number(exact(scale).filter(|value| value.unsigned_abs() < 10u128.pow(precision.into()))?)
+            }
+            Type::Float => {
+                Cell::Float(str::from_utf8(text).ok()?.parse().ok().filter(|value: &f64| value.is_finite())?)
+            }
+            Type::Bool if text == b"1" || text.eq_ignore_ascii_case(b"true") => Cell::Int(1),
+            Type::Bool if text == b"0" || text.eq_ignore_ascii_case(b"false") => Cell::Int(0),
+            Type::Bool => return None,
+            Type::Timestamp => {
+                let reading = self.times.read(text).filter(|reading| INSTANTS.contains(&reading.local))?;
+                Cell::Int(
+                    reading.offset.map_or_else(|| self.zone.instant_of(reading.local), |offset| reading.local - offset),
+                )
+            }
+            Type::Date => {
+                let reading = self.times.read(text).filter(|reading| INSTANTS.contains(&reading.local))?;
+                let in_zone = reading
+                    .offset
+                    .map(|offset| reading.local - offset)
+                    .map(|instant| instant + self.zone.offset_at(instant));
+                Cell::Int([in_zone, Some(reading.local)].into_iter().flatten().find(|local| local % DAY == 0)? / DAY)
+            }
+            Type::Json => {
+                let mut json = jiter::Jiter::new(text);
+                str::from_utf8(text)
+                    .ok()
+                    .filter(|_| is_json || json.next_skip().and_then(|()| json.finish()).is_ok())?;
+                Cell::Text(text)
+            }
+        })
+    }
+
+    #[cold]
+    fn complaint(&self, text: &[u8]) -> String {
+        let value = excerpt(text);
+        match (self.kind, &self.format) {
+            _ if str::from_utf8(text).is_err() => {
+                format!("{value} is not UTF-8; set the source's `encoding`, such as gbk")
+            }
+            (kind, Some(format)) => format!("{value} is not a {kind} in the `format` {format}"),
+            (Type::Timestamp | Type::Date, None) if scaled(text, 0).is_some() => {
+                format!("{value} is a number, and units are never guessed; set the field's `format`, such as epoch_ms")
+            }
+            (kind @ (Type::Timestamp | Type::Date), None) => {
+                format!("{value} is not a {kind} in ISO 8601; for another spelling set the field's `format`")
+            }
+            (kind @ (Type::Int | Type::Float | Type::Decimal { .. }), None)
+                if scaled(text.trim_ascii(), 0).is_some() =>
+            {
+                format!("{value} does not fit the type {kind} without loss")
+            }
+            (Type::Int | Type::Float | Type::Decimal { .. }, None) => {
+                format!("{value} is not a number written as 1234.5; read it as a string and convert it in a `map`")
+            }
+            (kind, None) => format!("{value} is not a {kind}"),
+        }
+    }
+}

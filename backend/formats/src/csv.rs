@@ -1,0 +1,227 @@
+//! One row of delimited cells a record, quoted as in RFC 4180.
+
+use std::ops::Range;
+
+use weir_model::{problem::Problem, topology::Source};
+
+use crate::{Fields, Format, Parsed, Parser, Raw, decoder::Row, excerpt, locator, scan};
+
+/// How far a quoted cell may run on past its line. A quote that is still open there was a stray one.
+const MAX_MULTILINE_BYTES: usize = 1 << 20;
+
+struct Csv {
+    delimiter: u8,
+    /// The column that each field reads.
+    fields: Vec<String>,
+    columns: Option<Vec<String>>,
+}
+
+pub fn open(source: &Source, fields: &mut Fields) -> Result<Box<dyn Format>, Problem> {
+    let delimiter = match source.delimiter.as_deref().unwrap_or(",").as_bytes() {
+        b"\\t" | b"tab" => b'\t',
+        &[delimiter] if !b"\"\r\n".contains(&delimiter) => delimiter,
+        _ => {
+            return Err(
+                Problem::new("a delimiter is one ASCII character", "write \";\", \"|\" or \"\\t\"").option("delimiter")
+            );
+        }
+    };
+    let csv = Csv {
+        delimiter,
+        fields: fields.iter().map(|field| locator(field).to_owned()).collect(),
+        columns: source.columns.clone(),
+    };
+    if let Some(columns) = &csv.columns {
+        csv.positions(columns)
+            .map_err(|cause| Problem::new(cause, "list every column of a row, in order").option("columns"))?;
+    }
+    Ok(Box::new(csv))
+}
+
+/// A column's name without its letter case and spacing.
+fn folded(name: &str) -> String {
+    name.chars().filter(|c| !c.is_whitespace()).flat_map(char::to_lowercase).collect()
+}
+
+impl Csv {
+    /// Each field's place among `columns`.
+    fn positions(&self, columns: &[String]) -> Result<Vec<usize>, String> {
+        let likenesses: [fn(&str) -> String; 3] = [str::to_owned, folded, |name| folded(name).replace('_', "")];
+        let position = |field: &String| {
+            for form in likenesses {
+                match (0..columns.len()).filter(|&at| form(&columns[at]) == form(field)).collect::<Vec<_>>()[..] {
+                    [] => {}
+                    [at] => return Ok(at),
+                    _ => return Err(format!("more than one column is called `{field}`")),
+                }
+            }
+            Err(format!("no column is called `{field}`"))
+        };
+        self.fields.iter().map(position).collect()
+    }
+
+    fn header_advice(&self, header: &[u8]) -> String {
+        let other = b";\t|,".iter().find(|sign| **sign != self.delimiter && header.contains(sign));
+        match other {
+            _ if header.contains(&0) || str::from_utf8(header).is_err() => "it is not UTF-8, so set the source's `encoding`, such as gbk or utf-16le".to_owned(),
+            Some(sign) => format!("if its cells are separated by {0:?}, set `delimiter: {0:?}`", char::from(*sign).to_string()),
+            None => "name the column in the field's `path`, set `skip_lines` if a title stands above the header, or set `columns` if there is none".to_owned(),
+        }
+    }
+}
+
+impl Format for Csv {
+    fn parser(&self, wanted: &[bool], header: Option<&[u8]>) -> Result<Box<dyn Parser>, String> {
+        let (names, positions) = match (&self.columns, header) {
+            (Some(columns), _) => (columns.clone(), self.positions(columns)?),
+            (None, None) => return Err("a stream has no header; list the columns of its rows in `columns`".to_owned()),
+            // An empty file.
+            (None, Some([])) => (Vec::new(), Vec::new()),
+            (None, Some(header)) => {
+                let advised = |cause: String| {
+                    format!("{cause} in the header {}; {}", excerpt(header), self.header_advice(header))
+                };
+                let names = names_in(header, self.delimiter).map_err(advised)?;
+                let positions = self.positions(&names).map_err(advised)?;
+                (names, positions)
+            }
+        };
+        let mut targets = vec![Vec::new(); names.len()];
+        positions
+            .into_iter()
+            .enumerate()
+            .filter(|(field, _)| wanted[*field])
+            .for_each(|(field, at)| targets[at].push(field));
+        let first_word = names
+            .first()
+            .filter(|name| !name.is_empty())
+            .cloned()
+            .unwrap_or_else(|| char::from(self.delimiter).to_string());
+        Ok(Box::new(CsvParser {
+            delimiter: self.delimiter,
+            targets,
+            header: names.iter().map(|name| folded(name)).collect(),
+            first_word,
+            unquoted: Vec::new(),
+        }))
+    }
+
+    fn has_header(&self) -> bool {
+        self.columns.is_none()
+    }
+
+    fn record_end(&self, text: &[u8], line_end: usize, complete: bool) -> Option<usize> {
+        let (mut at, mut end) = (0, line_end);
+        let reach = &text[..text.len().min(line_end + MAX_MULTILINE_BYTES)];
+        let give_up = (complete || reach.len() < text.len()).then_some(line_end);
+        while let Some(quote) = memchr::memchr(b'"', &text[at..end]).map(|found| at + found) {
+            if quote > 0 && text[quote - 1] != self.delimiter {
+                at = quote + 1;
+                continue;
+            }
+            let Some(after) = after_quoted(reach, quote) else { return give_up };
+            if after > end {
+                end = scan::find(text, after, b'\n');
+                if end == text.len() && !complete {
+                    return give_up;
+                }
+                if !matches!(text[after..end], [] | [b'\r']) && text[after] != self.delimiter {
+                    return Some(line_end);
+                }
+            }
+            at = after;
+        }
+        Some(end)
+    }
+}
+
+/// The index after the quote that closes the one at `open`.
+fn after_quoted(text: &[u8], open: usize) -> Option<usize> {
+    let mut at = open + 1;
+    loop {
+        at = Some(scan::find(text, at, b'"')).filter(|&quote| quote < text.len())? + 1;
+        if text.get(at) != Some(&b'"') {
+            return Some(at);
+        }
+        at += 1;
+    }
+}
+
+/// Calls `visit` with each cell's place and text, and gives the number of cells.
+#[inline(always)]
+fn split(
+    record: &[u8],
+    delimiter: u8,
+    unquoted: &mut Vec<u8>,
+    mut visit: impl FnMut(usize, &[u8]),
+) -> Result<usize, String> {
+    let (mut at, mut cells) = (0, 0);
+    while at <= record.len() {
+        let end;
+        if record.get(at) == Some(&b'"') {
+            let closed = after_quoted(record, at).filter(|&end| record.get(end).is_none_or(|next| *next == delimiter));
+            end = closed.ok_or_else(|| format!("the quote that opens cell {} does not close at its end", cells + 1))?;
+            unquoted.clear();
+            // Inside quotes they come in pairs, so every second piece is a spare quote.
+            for piece in record[at + 1..end - 1].split_inclusive(|byte| *byte == b'"').step_by(2) {
+                unquoted.extend_from_slice(piece);
+            }
+            visit(cells, unquoted);
+        } else {
+            end = scan::find(record, at, delimiter);
+            visit(cells, &record[at..end]);
+        }
+        (at, cells) = (end + 1, cells + 1);
+    }
+    Ok(cells)
+}
+
+pub fn names_in(header: &[u8], delimiter: u8) -> Result<Vec<String>, String> {
+    let mut names = Vec::new();
+    split(header, delimiter, &mut Vec::new(), |_, name| names.push(String::from_utf8_lossy(name).into_owned()))?;
+    Ok(names)
+}
+
+struct CsvParser {
+    delimiter: u8,
+    /// The fields that read each column.
+    targets: Vec<Vec<usize>>,
+    header: Vec<String>,
+    /// The start of the header, which rules out other rows at a glance.
+    first_word: String,
+    unquoted: Vec<u8>,
+}
+
+impl CsvParser {
+    /// Files that were joined, or sent to a stream whole, bring their header along as a row.
+    fn repeats_header(&self, record: &[u8]) -> bool {
+        let start = record.strip_prefix(b"\"").unwrap_or(record);
+        self.header.len() > 1
+            && start
+                .get(..self.first_word.len())
+                .is_some_and(|word| word.eq_ignore_ascii_case(self.first_word.as_bytes()))
+            && names_in(record, self.delimiter)
+                .is_ok_and(|names| names.iter().map(|name| folded(name)).eq(self.header.iter().cloned()))
+    }
+}
+
+impl Parser for CsvParser {
+    fn parse(&mut self, bytes: &[u8], span: Range<usize>, row: &mut Row) -> Result<Parsed, String> {
+        let record = &bytes[span];
+        if record.iter().all(|byte| *byte == self.delimiter) || self.repeats_header(record) {
+            return Ok(Parsed::Nothing);
+        }
+        let mut unfit = None;
+        let cells = split(record, self.delimiter, &mut self.unquoted, |at, cell| {
+            for &field in self.targets.get(at).into_iter().flatten() {
+                if let Err(cause) = row.set(field, if cell.is_empty() { Raw::Null } else { Raw::Text(cell) }) {
+                    unfit.get_or_insert(cause);
+                }
+            }
+        })?;
+        if cells != self.targets.len() {
+            return Err(format!("the row has {cells} cells, but there are {} columns", self.targets.len()));
+        }
+        unfit.map_or(Ok(Parsed::Row), Err)
+    }
+}

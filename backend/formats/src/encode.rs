@@ -1,0 +1,175 @@
+//! Rows as JSON objects.
+
+use arrow::array::ArrayRef;
+use chrono::{Datelike, NaiveDate};
+use weir_columns::{Cell, Cells};
+use weir_model::{
+    time::{DAY, Millis, Tz, ZoneCache},
+    value::{Column, Type, Value},
+};
+
+use crate::scan;
+
+#[derive(Clone)]
+pub struct JsonWriter {
+    /// Each column's type, and the text before its value, such as `,"ts":`.
+    members: Vec<(Type, Vec<u8>)>,
+    clock: Clock,
+}
+
+impl JsonWriter {
+    pub fn new<'a>(columns: impl IntoIterator<Item = &'a Column>, zone: Tz) -> Self {
+        let member = |(index, column): (usize, &Column)| {
+            let mut lead = if index == 0 { Vec::new() } else { vec![b','] };
+            write_string(column.name.as_bytes(), &mut lead);
+            lead.push(b':');
+            (column.kind, lead)
+        };
+        Self {
+            members: columns.into_iter().enumerate().map(member).collect(),
+            clock: Clock { zone: ZoneCache::new(zone), date: None },
+        }
+    }
+
+    /// `columns` are in the order in which the writer was given them.
+    #[inline]
+    pub fn write(&mut self, columns: &[Cells<'_>], row: usize, out: &mut Vec<u8>) {
+        out.push(b'{');
+        for ((kind, lead), column) in self.members.iter().zip(columns) {
+            out.extend_from_slice(lead);
+            match (*kind, column.get(row)) {
+                (_, Cell::Null) => out.extend_from_slice(b"null"),
+                // A line break in JSON is only ever spacing, and would end the record.
+                (Type::Json, Cell::Text(json)) => {
+                    out.extend(json.iter().map(|&byte| if matches!(byte, b'\n' | b'\r') { b' ' } else { byte }))
+                }
+                (_, Cell::Text(text)) => write_string(text, out),
+                (_, Cell::Float(value)) => out.extend_from_slice(zmij::Buffer::new().format_finite(value).as_bytes()),
+                (Type::Bool, Cell::Int(value)) => out.extend_from_slice(if value == 0 { b"false" } else { b"true" }),
+                (Type::Timestamp, Cell::Int(instant)) => self.clock.write_instant(instant, out),
+                (Type::Date, Cell::Int(day)) => {
+                    out.push(b'"');
+                    self.clock.write_date(day, out);
+                    out.push(b'"');
+                }
+                (Type::Decimal { scale, .. }, cell) => write_decimal(cell.as_number().unwrap_or_default(), scale, out),
+                (_, Cell::Int(value)) => out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes()),
+                (_, Cell::Wide(value)) => write_decimal(value, 0, out),
+            }
+        }
+        out.push(b'}');
+    }
+
+    /// One row, where speed does not matter.
+    pub fn text(&mut self, columns: &[ArrayRef], row: usize) -> String {
+        let mut out = Vec::new();
+        self.write(&columns.iter().map(|column| Cells::new(column)).collect::<Vec<_>>(), row, &mut out);
+        String::from_utf8_lossy(&out).into_owned()
+    }
+}
+
+#[inline]
+fn write_string(mut text: &[u8], out: &mut Vec<u8>) {
+    out.push(b'"');
+    loop {
+        let (plain, rest) = text.split_at(scan::find_json_special(text, 0));
+        out.extend_from_slice(plain);
+        let Some((&special, rest)) = rest.split_first() else { break };
+        match special {
+            b'"' | b'\\' => out.extend_from_slice(&[b'\\', special]),
+            b'\n' => out.extend_from_slice(b"\\n"),
+            b'\t' => out.extend_from_slice(b"\\t"),
+            _ => out.extend_from_slice(format!("\\u{special:04x}").as_bytes()),
+        }
+        text = rest;
+    }
+    out.push(b'"');
+}
+
+fn write_decimal(unscaled: i128, scale: u8, out: &mut Vec<u8>) {
+    let mut buffer = itoa::Buffer::new();
+    let digits = buffer.format(unscaled.unsigned_abs()).as_bytes();
+    let (whole, fraction) = digits.split_at(digits.len().saturating_sub(scale.into()));
+    if unscaled < 0 {
+        out.push(b'-');
+    }
+    out.extend_from_slice(if whole.is_empty() { b"0" } else { whole });
+    if scale > 0 {
+        out.push(b'.');
+        out.resize(out.len() + usize::from(scale) - fraction.len(), b'0');
+        out.extend_from_slice(fraction);
+    }
+}
+
+/// Writes RFC 3339. It remembers the last date, which the next row nearly always shares.
+#[derive(Clone)]
+struct Clock {
+    zone: ZoneCache,
+    date: Option<(i64, [u8; 10])>,
+}
+
+#[inline(always)]
+fn two_digits(value: i64) -> [u8; 2] {
+    [b'0' + (value / 10 % 10) as u8, b'0' + (value % 10) as u8]
+}
+
+fn date_of(day: i64) -> NaiveDate {
+    NaiveDate::from_epoch_days(day as i32).unwrap_or_default()
+}
+
+impl Clock {
+    #[inline]
+    fn write_date(&mut self, day: i64, out: &mut Vec<u8>) {
+        let (_, text) = self.date.filter(|(known, _)| *known == day).unwrap_or_else(|| {
+            let date = date_of(day);
+            let [[c1, c2], [y1, y2], [m1, m2], [d1, d2]] =
+                [date.year() / 100, date.year(), date.month() as i32, date.day() as i32]
+                    .map(|part| two_digits(part.into()));
+            *self.date.insert((day, [c1, c2, y1, y2, b'-', m1, m2, b'-', d1, d2]))
+        });
+        out.extend_from_slice(&text);
+    }
+
+    #[inline]
+    fn write_instant(&mut self, instant: Millis, out: &mut Vec<u8>) {
+        // RFC 3339 has no seconds in an offset, which zones had before they were standardised.
+        let minutes = self.zone.offset_at(instant) / 60_000;
+        let local = instant + minutes * 60_000;
+        let (seconds, millis) = (local.rem_euclid(DAY) / 1000, local.rem_euclid(1000));
+        let [[h1, h2], [m1, m2], [s1, s2]] = [seconds / 3600, seconds / 60 % 60, seconds % 60].map(two_digits);
+        out.push(b'"');
+        self.write_date(local.div_euclid(DAY), out);
+        out.extend_from_slice(&[b'T', h1, h2, b':', m1, m2, b':', s1, s2]);
+        if millis != 0 {
+            let [tens, ones] = two_digits(millis);
+            out.extend_from_slice(&[b'.', b'0' + (millis / 100) as u8, tens, ones]);
+        }
+        if minutes == 0 {
+            return out.extend_from_slice(b"Z\"");
+        }
+        let [[h1, h2], [m1, m2]] = [minutes.abs() / 60, minutes.abs() % 60].map(two_digits);
+        out.extend_from_slice(&[if minutes < 0 { b'-' } else { b'+' }, h1, h2, b':', m1, m2, b'"']);
+    }
+}
+
+/// A cell as the stores take it.
+pub fn value_of(cell: Cell<'_>, kind: Type) -> Value {
+    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+    let decimal = |scale: u8| {
+        let mut digits = Vec::new();
+        write_decimal(cell.as_number().unwrap_or_default(), scale, &mut digits);
+        Value::Decimal(text(&digits))
+    };
+    match (kind, cell) {
+        (_, Cell::Null) => Value::Null,
+        (Type::Json, Cell::Text(json)) => Value::Json(text(json)),
+        (_, Cell::Text(bytes)) => Value::String(text(bytes)),
+        (_, Cell::Float(value)) => Value::Float(value),
+        (Type::Bool, Cell::Int(value)) => Value::Bool(value != 0),
+        (Type::Timestamp, Cell::Int(instant)) => Value::Timestamp(instant),
+        (Type::Date, Cell::Int(day)) => Value::Date(date_of(day)),
+        (Type::Decimal { scale, .. }, _) => decimal(scale),
+        (_, Cell::Int(value)) => Value::Int(value),
+        (_, Cell::Wide(_)) => decimal(0),
+    }
+}

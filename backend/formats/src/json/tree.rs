@@ -1,0 +1,102 @@
+//! The paths that a source wants, merged into a tree, with what each level has learned of its records.
+
+use std::collections::BTreeSet;
+
+use weir_model::problem::Problem;
+
+use crate::scan::Literal;
+
+const MAX_PATH_STEPS: usize = 32;
+const MAX_KEYS_REMEMBERED: usize = 500;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Step {
+    Key(String),
+    Index(usize),
+}
+
+impl Step {
+    /// Reads a path such as `a.b[0].c`.
+    pub fn parse(path: &str) -> Result<Vec<Self>, Problem> {
+        let steps = || {
+            let mut steps = Vec::new();
+            for part in path.strip_prefix("$.").unwrap_or(path).split('.') {
+                let mut pieces = part.split('[');
+                steps.push(Self::Key(pieces.next().filter(|key| !key.is_empty())?.to_owned()));
+                for index in pieces {
+                    steps.push(Self::Index(index.strip_suffix(']')?.parse().ok()?));
+                }
+            }
+            (steps.len() <= MAX_PATH_STEPS).then_some(steps)
+        };
+        steps().ok_or_else(|| {
+            Problem::new(format!("`{path}` is not a path of up to {MAX_PATH_STEPS} steps"), "write it as a.b[0].c")
+        })
+    }
+}
+
+#[derive(Default)]
+pub struct Tree {
+    /// The fields whose value stands here, and whether each keeps JSON as it came.
+    pub fields: Vec<(usize, bool)>,
+    pub children: Vec<(Step, Tree)>,
+    /// The members of the last object seen here, in order.
+    pub members: Vec<Member>,
+    /// For warnings: the fields at or below this place, whether a record has had it, and its other keys.
+    names: Vec<String>,
+    pub found: bool,
+    other_keys: BTreeSet<String>,
+    keys_noted: usize,
+}
+
+#[derive(Default)]
+pub struct Member {
+    /// All the text between the value before and this one, such as `,"ts":`.
+    pub lead: Literal,
+    pub child: Option<usize>,
+}
+
+impl Tree {
+    pub fn insert(&mut self, path: &[Step], field: usize, name: &str, verbatim: bool) {
+        self.names.push(name.to_owned());
+        let Some((step, rest)) = path.split_first() else { return self.fields.push((field, verbatim)) };
+        let child = self.children.iter().position(|(known, _)| known == step).unwrap_or_else(|| {
+            self.children.push((step.clone(), Self::default()));
+            self.children.len() - 1
+        });
+        self.children[child].1.insert(rest, field, name, verbatim);
+    }
+
+    pub fn child_for_key(&mut self, key: &[u8]) -> Option<usize> {
+        let child =
+            self.children.iter().position(|(step, _)| matches!(step, Step::Key(wanted) if wanted.as_bytes() == key));
+        match child {
+            Some(child) => self.children[child].1.found = true,
+            None if self.keys_noted < MAX_KEYS_REMEMBERED && key.len() <= 200 => {
+                self.keys_noted += 1;
+                self.other_keys.insert(String::from_utf8_lossy(key).into_owned());
+            }
+            None => {}
+        }
+        child
+    }
+
+    /// Each field that no record has had, with the key that was lacking and those that stood beside it.
+    pub fn never_found(&self) -> Vec<(&str, &str, Vec<&str>)> {
+        let mut lacking = Vec::new();
+        for (step, child) in &self.children {
+            if child.found {
+                lacking.extend(child.never_found());
+            } else if self.found {
+                let key = if let Step::Key(key) = step { key } else { "" };
+                lacking.extend(
+                    child
+                        .names
+                        .iter()
+                        .map(|name| (name.as_str(), key, self.other_keys.iter().map(String::as_str).collect())),
+                );
+            }
+        }
+        lacking
+    }
+}
