@@ -1,1 +1,10 @@
+//! Everything that talks to a broker or a store other than Weir's own database.
 
+pub mod blobs;
+pub mod kafka;
+pub mod lookup;
+pub mod notify;
+pub mod offline;
+pub mod probe;
+mod runtime;
+mod stores;

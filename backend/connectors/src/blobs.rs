@@ -1,0 +1,56 @@
+//! Checkpoint files in a folder. A file is whole and on disk, or it is not there.
+
+use futures::TryStreamExt;
+use object_store::{ObjectStore, ObjectStoreExt, local::LocalFileSystem, path::Path};
+use weir_model::{engine::Blobs, fault::Fault};
+
+use crate::runtime::block_on;
+
+pub struct Folder(LocalFileSystem);
+
+impl Folder {
+    /// Makes the folder if it is missing.
+    pub fn open(path: &std::path::Path) -> Result<Self, Fault> {
+        let unusable = |cause: &dyn std::fmt::Display| Fault::permanent(format!("{}: {cause}", path.display()));
+        std::fs::create_dir_all(path).map_err(|cause| unusable(&cause))?;
+        Ok(Self(LocalFileSystem::new_with_prefix(path).map_err(|cause| unusable(&cause))?.with_fsync(true)))
+    }
+}
+
+/// A full disk or a lost mount may pass; a missing file stays missing.
+fn fault(error: object_store::Error) -> Fault {
+    match error {
+        object_store::Error::NotFound { path, .. } => {
+            Fault::permanent(format!("the checkpoint file {path} is missing"))
+        }
+        other => Fault::transient(format!("checkpoint storage: {other}")),
+    }
+}
+
+fn path(name: &str) -> Result<Path, Fault> {
+    Path::parse(name).map_err(Fault::permanent)
+}
+
+impl Blobs for Folder {
+    fn put(&self, name: &str, bytes: Vec<u8>) -> Result<(), Fault> {
+        block_on(self.0.put(&path(name)?, bytes.into())).map(drop).map_err(fault)
+    }
+
+    fn get(&self, name: &str) -> Result<Vec<u8>, Fault> {
+        let path = path(name)?;
+        block_on(async { self.0.get(&path).await?.bytes().await }).map(Vec::from).map_err(fault)
+    }
+
+    fn list(&self) -> Result<Vec<String>, Fault> {
+        block_on(async { self.0.list(None).map_ok(|file| file.location.to_string()).try_collect().await })
+            .map_err(fault)
+    }
+
+    fn delete(&self, name: &str) -> Result<(), Fault> {
+        let path = path(name)?;
+        match block_on(async { self.0.delete(&path).await }) {
+            Err(object_store::Error::NotFound { .. }) => Ok(()),
+            other => other.map_err(fault),
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! What every Kafka client shares: its settings, and an account of why the brokers do not answer.
+
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use rdkafka::{
+    ClientConfig, ClientContext,
+    config::{FromClientConfigAndContext, RDKafkaLogLevel},
+    consumer::{BaseConsumer, Consumer, ConsumerContext},
+    error::{KafkaError, RDKafkaErrorCode as Code},
+    message::{DeliveryResult, Message},
+    producer::ProducerContext,
+};
+use weir_model::{connection::Connection, fault::Fault};
+
+/// How long a broker may take over one request.
+pub const PATIENCE: Duration = Duration::from_secs(10);
+
+/// Hears what librdkafka reports beside the calls that are made to it.
+#[derive(Default)]
+pub struct Listener {
+    /// Why the last connection failed. A call itself only ever says that it timed out.
+    trouble: Mutex<Option<(Code, String)>>,
+    /// The first message that the brokers did not take, by its topic.
+    pub undelivered: Mutex<Option<(Code, String)>>,
+}
+
+impl Listener {
+    fn explain(&self, cause: Code) -> Fault {
+        match &*self.trouble.lock() {
+            Some((Code::Authentication | Code::SSL, reason)) => {
+                Fault::permanent(format!("Kafka refuses the connection: {reason}"))
+            }
+            Some((_, reason)) => Fault::transient(format!("Kafka is out of reach: {reason}")),
+            None => fault(cause),
+        }
+    }
+
+    /// Asks with growing patience, so that a refused connection is reported at once and a slow broker is
+    /// still heard. `listen` serves the client's events.
+    pub fn ask<T>(&self, listen: impl Fn(), question: impl Fn(Duration) -> Result<T, Code>) -> Result<T, Fault> {
+        let mut cause = Code::OperationTimedOut;
+        for (attempt, patience) in [PATIENCE / 20, PATIENCE / 10, PATIENCE / 5, PATIENCE].into_iter().enumerate() {
+            match question(patience) {
+                Ok(answer) => {
+                    listen();
+                    self.trouble.lock().take();
+                    return Ok(answer);
+                }
+                Err(code) if !fault(code).is_transient() => return Err(fault(code)),
+                Err(code) => cause = code,
+            }
+            listen();
+            if attempt > 0 && self.trouble.lock().is_some() {
+                break;
+            }
+            // A topic that was made a moment ago has no leaders yet.
+            std::thread::sleep(patience / 10);
+        }
+        Err(self.explain(cause))
+    }
+}
+
+impl ClientContext for Listener {
+    fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
+        tracing::debug!("Kafka {facility}: {message}");
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        // That all brokers are down says less than why the last one is.
+        if code(&error) != Code::AllBrokersDown {
+            *self.trouble.lock() = Some((code(&error), reason.to_owned()));
+        }
+    }
+}
+
+impl ConsumerContext for Listener {}
+
+impl ProducerContext for Listener {
+    type DeliveryOpaque = ();
+
+    fn delivery(&self, result: &DeliveryResult<'_>, (): ()) {
+        if let Err((error, message)) = result {
+            self.undelivered.lock().get_or_insert_with(|| (code(error), message.topic().to_owned()));
+        }
+    }
+}
+
+pub fn code(error: &KafkaError) -> Code {
+    error.rdkafka_error_code().unwrap_or(Code::Fail)
+}
+
+pub fn fault(code: Code) -> Fault {
+    match code {
+        Code::TopicAuthorizationFailed
+        | Code::GroupAuthorizationFailed
+        | Code::ClusterAuthorizationFailed
+        | Code::TransactionalIdAuthorizationFailed
+        | Code::InvalidTopic
+        | Code::InvalidReplicationFactor
+        | Code::PolicyViolation
+        | Code::UnsupportedFeature => Fault::permanent(format!("Kafka refuses: {code}")),
+        _ => Fault::transient(format!("Kafka: {code}")),
+    }
+}
+
+/// Makes a client. The connection's properties override `settings`; their allow-list keeps them from
+/// touching one on which a guarantee rests.
+pub fn connect<T: FromClientConfigAndContext<Listener>>(
+    connection: &Connection,
+    settings: &[(&str, &str)],
+) -> Result<T, Fault> {
+    let mut config = ClientConfig::new();
+    config
+        .set("bootstrap.servers", connection.brokers())
+        .set("client.id", "weir")
+        .set("allow.auto.create.topics", "false")
+        .set("enable.metrics.push", "false")
+        .set("socket.keepalive.enable", "true")
+        .set("reconnect.backoff.max.ms", "1000")
+        .set("retry.backoff.ms", "20")
+        .set_log_level(RDKafkaLogLevel::Error);
+    for (name, value) in settings {
+        config.set(*name, *value);
+    }
+    config.extend(connection.revealed().properties.clone());
+    config.create_with_context(Listener::default()).map_err(|error| match error {
+        // The error's own text would repeat the value, which may be a secret.
+        KafkaError::ClientConfig(_, _, name, _) => {
+            Fault::permanent(format!("the Kafka property `{name}` does not take this value"))
+        }
+        other => Fault::permanent(other),
+    })
+}
+
+/// Serves a consumer's events without waiting.
+pub fn listen(consumer: &BaseConsumer<Listener>) {
+    while consumer.poll(Duration::from_millis(1)).is_some() {}
+}
+
+/// Drops a client on a thread of its own, since that blocks for as long as its brokers are down.
+pub fn dispose(client: impl Send + 'static) {
+    std::thread::spawn(move || drop(client));
+}
+
+/// Says what answers at the connection's address.
+pub fn greet(connection: &Connection) -> Result<String, Fault> {
+    let consumer: BaseConsumer<Listener> = connect(connection, &[])?;
+    let metadata = |patience| consumer.fetch_metadata(None, patience).map_err(|error| code(&error));
+    let answer = consumer.context().ask(|| listen(&consumer), metadata);
+    let answer =
+        answer.map(|found| format!("Kafka; brokers: {}, topics: {}", found.brokers().len(), found.topics().len()));
+    dispose(consumer);
+    answer
+}

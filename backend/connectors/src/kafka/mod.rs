@@ -1,0 +1,16 @@
+//! Kafka: topics as streams, and two ways of publishing to them.
+
+mod client;
+mod native;
+mod publisher;
+mod reader;
+mod topic;
+mod transactions;
+
+pub(crate) use self::client::greet;
+pub use self::{
+    publisher::Publisher,
+    reader::{Fetched, Flow, PartitionReader},
+    topic::{Reading, Topic},
+    transactions::Transactions,
+};

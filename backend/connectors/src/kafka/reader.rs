@@ -1,0 +1,190 @@
+//! Reads one partition from its queue. It never skips: an offset that is gone stops it.
+
+use std::{ops::Range, sync::Arc, task::Waker};
+
+use rdkafka::{Offset, TopicPartitionList, consumer::Consumer, error::RDKafkaErrorCode as Code};
+use weir_model::{
+    engine::{Read, Reader},
+    fault::Fault,
+    records::{Chunk, Message},
+    time::{Millis, now},
+};
+
+use super::{
+    client::{PATIENCE, code, fault},
+    native::{BATCH, Queue},
+    topic::{Shared, partition_list},
+};
+
+const READ_BYTES: usize = 1 << 20;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Fetched<'a> {
+    pub message: Message<'a>,
+    pub offset: i64,
+    pub arrival: Millis,
+}
+
+/// What follows the records that were just handed over.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Flow {
+    /// More may be waiting already.
+    More,
+    /// More is being fetched, or the brokers are out of reach.
+    Pending,
+    CaughtUp,
+    End,
+}
+
+pub struct PartitionReader {
+    // Dropped before `topic`, whose watcher waits to be the last to hold the consumer.
+    queue: Queue,
+    topic: Arc<Shared>,
+    partition: u32,
+    position: i64,
+    end: Option<i64>,
+    /// Whether the broker's last word was that there is no more.
+    at_end: bool,
+    /// What went wrong after the records that were last handed over.
+    failure: Option<Code>,
+    /// The size of the last chunk's records and bytes, which the next is likely to have too.
+    last_size: (usize, usize),
+}
+
+impl PartitionReader {
+    pub(super) fn open(
+        topic: Arc<Shared>,
+        partition: u32,
+        position: i64,
+        end: Option<i64>,
+        waker: Waker,
+    ) -> Result<Self, Fault> {
+        let queue = Queue::split(topic.consumer.clone(), &topic.name, partition, waker.clone()).map_err(fault)?;
+        topic.survey.lock().wakers.insert(partition, waker);
+        let reader = Self { queue, topic, partition, position, end, at_end: false, failure: None, last_size: (0, 0) };
+        reader.topic.consumer.incremental_assign(&reader.assignment()).map_err(|error| fault(code(&error)))?;
+        Ok(reader)
+    }
+
+    fn assignment(&self) -> TopicPartitionList {
+        partition_list(&self.topic.name, [(self.partition, Offset::Offset(self.position))])
+    }
+
+    fn span(&self) -> Range<i64> {
+        self.topic.survey.lock().spans.get(self.partition as usize).cloned().unwrap_or_default()
+    }
+
+    /// Hands over up to `limit` waiting records, tombstones included, and about a megabyte at most.
+    pub fn poll(&mut self, limit: usize, mut visit: impl FnMut(Fetched<'_>)) -> Result<Flow, Fault> {
+        let (gone, trouble) = {
+            let survey = self.topic.survey.lock();
+            (survey.gone, survey.trouble.clone())
+        };
+        if gone {
+            return Err(Fault::permanent(format!("topic `{}` was deleted and made again", self.topic.name)));
+        }
+        if let Some(failure) = self.failure {
+            return Err(self.explain(failure));
+        }
+        let end = self.end.unwrap_or(i64::MAX);
+        let (mut left, mut bytes) = (limit, 0);
+        while left > 0 && bytes < READ_BYTES && self.position < end && self.failure.is_none() {
+            let asked = left.min(BATCH);
+            let taken = self.queue.take(asked, |item| match item {
+                _ if self.failure.is_some() => {}
+                Ok(fetched) if fetched.offset >= end => self.position = end,
+                // After a change of leader, a batch may begin with records that were read already.
+                Ok(fetched) if fetched.offset < self.position => {}
+                Ok(mut fetched) => {
+                    (self.position, self.at_end) = (fetched.offset + 1, false);
+                    bytes += fetched.message.value.map_or(0, <[u8]>::len);
+                    if fetched.arrival < 0 {
+                        fetched.arrival = now();
+                    }
+                    visit(fetched);
+                }
+                Err((Code::PartitionEOF, offset)) => {
+                    (self.position, self.at_end) = (self.position.max(offset.min(end)), true);
+                }
+                Err((code, _)) if stops_reading(code) => self.failure = Some(code),
+                Err(_) => self.at_end = false,
+            });
+            if taken < asked && self.position < end && self.failure.is_none() {
+                return match trouble {
+                    Some(refusal @ Fault::Permanent(_)) if taken == 0 && left == limit => Err(refusal),
+                    None if self.at_end && self.position >= self.span().end => Ok(Flow::CaughtUp),
+                    _ => Ok(Flow::Pending),
+                };
+            }
+            left -= taken;
+        }
+        Ok(if self.position >= end { Flow::End } else { Flow::More })
+    }
+
+    fn explain(&self, failure: Code) -> Fault {
+        let (position, place) = (self.position, format!("topic `{}`, partition {}", self.topic.name, self.partition));
+        if !matches!(failure, Code::AutoOffsetReset | Code::OffsetOutOfRange | Code::LogTruncation) {
+            return Fault::permanent(format!("{place} cannot be read at offset {position}: {failure}"));
+        }
+        let fresh = self.topic.consumer.fetch_watermarks(&self.topic.name, self.partition as i32, PATIENCE / 5);
+        let span = fresh.map_or_else(|_| self.span(), |(first, end)| first..end);
+        Fault::permanent(if position < span.start {
+            format!("{place}: offsets {position} to {} expired before they were read", span.start - 1)
+        } else {
+            format!(
+                "{place} was cut back or made again: it was read up to offset {position}, and now ends at {}",
+                span.end
+            )
+        })
+    }
+}
+
+/// librdkafka retries after any other error.
+fn stops_reading(code: Code) -> bool {
+    let unreadable = [Code::BadCompression, Code::BadMessage, Code::NotImplemented, Code::MessageSizeTooLarge];
+    let lost = [Code::AutoOffsetReset, Code::OffsetOutOfRange, Code::LogTruncation];
+    unreadable.contains(&code) || lost.contains(&code) || !fault(code).is_transient()
+}
+
+impl Reader for PartitionReader {
+    fn read(&mut self, limit: usize) -> Result<Read, Fault> {
+        let (mut chunk, (records, bytes)) = (Chunk::default(), self.last_size);
+        loop {
+            let flow = self.poll(limit.max(1), |fetched| {
+                if let Some(value) = fetched.message.value {
+                    if chunk.records.is_empty() {
+                        chunk.records.reserve(records);
+                        chunk.bytes.reserve(bytes + bytes / 8);
+                    }
+                    chunk.push(value, fetched.offset, fetched.arrival);
+                }
+            })?;
+            return Ok(match flow {
+                _ if !chunk.records.is_empty() => {
+                    self.last_size = (chunk.records.len(), chunk.bytes.len());
+                    Read::Records(chunk)
+                }
+                Flow::More => continue,
+                Flow::Pending => Read::Pending,
+                Flow::CaughtUp => Read::CaughtUp,
+                Flow::End => Read::End,
+            });
+        }
+    }
+
+    fn position(&self) -> i64 {
+        self.position
+    }
+
+    fn backlog(&self) -> Option<u64> {
+        Some((self.end.unwrap_or_else(|| self.span().end) - self.position).max(0).unsigned_abs())
+    }
+}
+
+impl Drop for PartitionReader {
+    fn drop(&mut self) {
+        self.topic.survey.lock().wakers.remove(&self.partition);
+        // It fails only for a partition that was never assigned.
+        self.topic.consumer.incremental_unassign(&self.assignment()).ok();
+    }
+}

@@ -1,0 +1,277 @@
+//! A topic as a stream. One consumer fetches all its partitions, each into a queue of its own, and a
+//! thread watches the topic itself: whether it is there, is still the same, and has grown.
+
+use std::{
+    collections::HashMap,
+    ops::Range,
+    sync::{
+        Arc, Weak,
+        mpsc::{self, RecvTimeoutError},
+    },
+    task::Waker,
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use rdkafka::{
+    Offset, TopicPartitionList,
+    consumer::{BaseConsumer, CommitMode, Consumer},
+    error::RDKafkaErrorCode as Code,
+};
+use weir_model::{
+    connection::Connection,
+    engine::{Reader, Start, Stream},
+    fault::Fault,
+    time::Millis,
+};
+
+use super::{
+    client::{Listener, code, connect, dispose, listen},
+    native,
+    reader::PartitionReader,
+};
+
+const WATCH_EVERY: Duration = Duration::from_secs(2);
+const WATCH_MISSING_EVERY: Duration = Duration::from_millis(250);
+
+/// What is fetched ahead for a whole topic, which its partitions share as if there were at least four.
+const PREFETCH_MESSAGES: usize = 80_000;
+const PREFETCH_KIB: usize = 32 << 10;
+const FETCH_BYTES: usize = 4 << 20;
+const FEW_PARTITIONS: usize = 4;
+
+#[derive(Debug, Clone, Default)]
+pub struct Reading {
+    /// The consumer group that [`Topic::commit_offsets`] reports to.
+    pub group: Option<String>,
+    /// Whether readers end where the log ends now.
+    pub to_present_end: bool,
+}
+
+/// What the brokers last said.
+#[derive(Default)]
+pub(super) struct Survey {
+    /// Empty until the topic has been seen; then it never changes.
+    id: String,
+    /// Each partition's first offset, and the first that is not committed.
+    pub spans: Vec<Range<i64>>,
+    pub trouble: Option<Fault>,
+    /// The topic that was being read is no more.
+    pub gone: bool,
+    pub wakers: HashMap<u32, Waker>,
+}
+
+pub(super) struct Shared {
+    pub name: String,
+    pub consumer: Arc<BaseConsumer<Listener>>,
+    pub survey: Mutex<Survey>,
+    /// The watcher ends when this is dropped.
+    _alive: mpsc::Sender<()>,
+}
+
+pub struct Topic {
+    shared: Arc<Shared>,
+    reading: Reading,
+    /// Where each partition ended when the topic was opened.
+    present_ends: Vec<i64>,
+    /// Each partition's offset at the time that was last asked for: a request may wait behind a fetch.
+    at_time: Mutex<(Millis, Vec<Option<i64>>)>,
+}
+
+impl Topic {
+    /// A topic that does not exist has no partitions until it does.
+    pub fn open(connection: &Connection, name: &str, reading: Reading) -> Result<Arc<Self>, Fault> {
+        let mut consumer = consumer_for(connection, &reading, FEW_PARTITIONS)?;
+        let (id, spans) = match look(&consumer, name) {
+            Ok(found) => found.unwrap_or_default(),
+            Err(fault) => {
+                dispose(consumer);
+                return Err(fault);
+            }
+        };
+        if spans.len() > FEW_PARTITIONS {
+            dispose(std::mem::replace(&mut consumer, consumer_for(connection, &reading, spans.len())?));
+        }
+        let present_ends = spans.iter().map(|span| span.end).collect();
+        let (consumer, (alive, dropped)) = (Arc::new(consumer), mpsc::channel());
+        let survey = Mutex::new(Survey { id, spans, ..Survey::default() });
+        let shared = Arc::new(Shared { name: name.to_owned(), consumer: consumer.clone(), survey, _alive: alive });
+        let watched = Arc::downgrade(&shared);
+        let watcher = std::thread::Builder::new().name("kafka-topic".to_owned());
+        watcher.spawn(move || watch(&watched, &dropped, consumer)).map_err(Fault::transient)?;
+        Ok(Arc::new(Self { shared, reading, present_ends, at_time: Mutex::default() }))
+    }
+
+    /// Tells the consumer group how far each partition has been read, for the usual lag tools. Nothing
+    /// resumes from these offsets, so nothing waits for them.
+    pub fn commit_offsets(&self, offsets: &[i64]) {
+        let known = (0..).zip(offsets).filter(|(_, offset)| **offset >= 0);
+        let list = partition_list(&self.shared.name, known.map(|(partition, at)| (partition, Offset::Offset(*at))));
+        let wanted = self.reading.group.is_some() && list.count() > 0 && self.trouble().is_none();
+        if wanted && let Err(error) = self.shared.consumer.commit(&list, CommitMode::Async) {
+            tracing::debug!("offsets of `{}` were not committed: {error}", self.shared.name);
+        }
+    }
+
+    /// The offsets that each partition holds, as of a moment ago.
+    pub fn spans(&self) -> Vec<Range<i64>> {
+        self.shared.survey.lock().spans.clone()
+    }
+
+    /// Why the brokers did not answer when they were last asked.
+    pub fn trouble(&self) -> Option<Fault> {
+        self.shared.survey.lock().trouble.clone()
+    }
+
+    pub fn offset_of(&self, partition: u32, start: Start) -> Result<i64, Fault> {
+        let spans = self.spans();
+        let missing = || Fault::permanent(format!("topic `{}` has no partition {partition}", self.shared.name));
+        let span = spans.get(partition as usize).ok_or_else(missing)?;
+        Ok(match start {
+            Start::Earliest => span.start,
+            Start::Latest => span.end,
+            Start::Offset(offset) => offset,
+            Start::Time(time) => {
+                let (consumer, mut known) = (&self.shared.consumer, self.at_time.lock());
+                if known.0 != time || known.1.len() != spans.len() {
+                    let at = Offset::Offset(time.max(0));
+                    let question = |patience| offsets(consumer, &self.shared.name, spans.len() as u32, at, patience);
+                    let found = consumer.context().ask(|| listen(consumer), question)?;
+                    *known = (time, found);
+                }
+                known.1[partition as usize].unwrap_or(span.end)
+            }
+        })
+    }
+
+    /// A reader that also gives keys and tombstones. A partition has one reader at a time.
+    pub fn reader(&self, partition: u32, start: Start, waker: Waker) -> Result<PartitionReader, Fault> {
+        let end = self.reading.to_present_end.then(|| self.present_ends.get(partition as usize).copied().unwrap_or(0));
+        PartitionReader::open(self.shared.clone(), partition, self.offset_of(partition, start)?, end, waker)
+    }
+}
+
+impl Stream for Topic {
+    fn partitions(&self) -> u32 {
+        let count = if self.reading.to_present_end { self.present_ends.len() } else { self.spans().len() };
+        count as u32
+    }
+
+    /// Empty while the topic does not exist yet.
+    fn identity(&self) -> String {
+        self.shared.survey.lock().id.clone()
+    }
+
+    fn open(&self, partition: u32, start: Start, waker: Waker) -> Result<Box<dyn Reader>, Fault> {
+        Ok(Box::new(self.reader(partition, start, waker)?))
+    }
+}
+
+fn consumer_for(
+    connection: &Connection,
+    reading: &Reading,
+    partitions: usize,
+) -> Result<BaseConsumer<Listener>, Fault> {
+    let share = |whole: usize, least: usize| (whole / partitions).max(least).to_string();
+    let settings = [
+        // librdkafka assigns partitions only to a consumer with a group, though it never joins it.
+        ("group.id", reading.group.as_deref().unwrap_or("weir")),
+        ("enable.auto.commit", "false"),
+        ("enable.auto.offset.store", "false"),
+        ("isolation.level", "read_committed"),
+        ("auto.offset.reset", "error"),
+        // The only sure sign of the end: the last offset may be a transaction's marker, which never arrives.
+        ("enable.partition.eof", "true"),
+        ("queued.min.messages", &share(PREFETCH_MESSAGES, 200)),
+        ("queued.max.messages.kbytes", &share(PREFETCH_KIB, 64)),
+        ("max.partition.fetch.bytes", &share(FETCH_BYTES, 32 << 10)),
+        ("fetch.max.bytes", &FETCH_BYTES.to_string()),
+        // A partition whose queue was full waits for both of these before it is fetched again.
+        ("fetch.queue.backoff.ms", "5"),
+        ("fetch.wait.max.ms", "100"),
+        ("fetch.error.backoff.ms", "100"),
+    ];
+    connect(connection, &settings)
+}
+
+pub(super) fn partition_list(topic: &str, offsets: impl IntoIterator<Item = (u32, Offset)>) -> TopicPartitionList {
+    let mut list = TopicPartitionList::new();
+    for (partition, offset) in offsets {
+        // Only a negative offset is refused, and it leaves the partition without one.
+        list.add_partition(topic, partition as i32).set_offset(offset).ok();
+    }
+    list
+}
+
+/// Each partition's offset at its beginning, its end, or a time. `None` if no record is that late.
+fn offsets(
+    consumer: &BaseConsumer<Listener>,
+    topic: &str,
+    partitions: u32,
+    at: Offset,
+    patience: Duration,
+) -> Result<Vec<Option<i64>>, Code> {
+    let asked = partition_list(topic, (0..partitions).map(|partition| (partition, at)));
+    let answer = consumer.offsets_for_times(asked, patience).map_err(|error| code(&error))?;
+    let offsets = answer.elements().into_iter().map(|element| {
+        element.error().map_err(|error| code(&error))?;
+        Ok(element.offset().to_raw().filter(|offset| *offset >= 0))
+    });
+    offsets.collect()
+}
+
+type Found = (String, Vec<Range<i64>>);
+
+/// The topic's id and each partition's span, if it exists.
+fn look(consumer: &BaseConsumer<Listener>, topic: &str) -> Result<Option<Found>, Fault> {
+    let question = |patience| {
+        let Some(found) = native::describe(consumer.client(), topic, patience)? else { return Ok(None) };
+        let firsts = offsets(consumer, topic, found.partitions, Offset::Beginning, patience)?;
+        let ends = offsets(consumer, topic, found.partitions, Offset::End, patience)?;
+        let spans: Option<_> = firsts.into_iter().zip(ends).map(|(first, end)| Some(first?..end?)).collect();
+        Ok(Some((found.id, spans.ok_or(Code::LeaderNotAvailable)?)))
+    };
+    consumer.context().ask(|| listen(consumer), question)
+}
+
+/// Holds the consumer to the last, so that nobody else waits for it to close.
+fn watch(shared: &Weak<Shared>, dropped: &mpsc::Receiver<()>, consumer: Arc<BaseConsumer<Listener>>) {
+    let next = || shared.upgrade().map(|shared| (shared.name.clone(), shared.survey.lock().id.is_empty()));
+    while let Some((name, missing)) = next()
+        && dropped.recv_timeout(if missing { WATCH_MISSING_EVERY } else { WATCH_EVERY })
+            == Err(RecvTimeoutError::Timeout)
+    {
+        let found = look(&consumer, &name);
+        if let Some(shared) = shared.upgrade() {
+            shared.survey.lock().update(found);
+        }
+    }
+    while Arc::strong_count(&consumer) > 1 {
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+impl Survey {
+    fn update(&mut self, found: Result<Option<Found>, Fault>) {
+        let before = (self.trouble.is_some(), self.gone);
+        self.trouble = match found {
+            Ok(Some((id, spans))) if self.id.is_empty() || self.id == id => {
+                // A broker that is behind on metadata may know fewer partitions.
+                let kept = self.spans.iter().skip(spans.len()).cloned();
+                (self.id, self.spans) = (id, spans.into_iter().chain(kept).collect());
+                None
+            }
+            Ok(Some(_)) => {
+                self.gone = true;
+                None
+            }
+            // So says a broker that has just started, too: only another id proves that the topic is gone.
+            Ok(None) if !self.id.is_empty() => Some(Fault::transient("Kafka no longer knows the topic")),
+            Ok(None) => None,
+            Err(fault) => Some(fault),
+        };
+        if before != (self.trouble.is_some(), self.gone) {
+            self.wakers.values().for_each(Waker::wake_by_ref);
+        }
+    }
+}

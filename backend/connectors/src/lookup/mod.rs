@@ -1,0 +1,98 @@
+//! The stores that a `lookup` node asks. Only a store's own word that it has no such key is a miss:
+//! an outage or a missing table is a fault.
+
+mod hbase;
+mod http;
+mod json;
+mod redis;
+mod sql;
+
+use std::{sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use weir_model::{
+    connection::{Connection, Kind},
+    engine::{Found, LookupStore},
+    fault::Fault,
+    time::Tz,
+    topology::Lookup,
+    value::{Type, Value},
+};
+
+use crate::{
+    runtime,
+    stores::{KeyPattern, mysql::Mysql, postgres::Postgres, within},
+};
+
+/// How long a store may take over one batch of keys.
+const FETCH_TIMEOUT: Duration = Duration::from_secs(20);
+
+#[async_trait]
+trait Source: Send + Sync {
+    async fn fetch(&self, keys: &[Vec<Value>]) -> Result<Vec<Option<Found>>, Fault>;
+}
+
+/// Checks the options, and connects when it is first asked.
+pub fn open(connection: &Connection, lookup: &Lookup, zone: Tz) -> Result<Arc<dyn LookupStore>, Fault> {
+    let _runtime = runtime::enter();
+    let source: Box<dyn Source> = match connection.kind() {
+        Kind::Postgres => Box::new(sql::Rows::new(Postgres::open(connection)?, lookup, zone)?),
+        Kind::Mysql => Box::new(sql::Rows::new(Mysql::open(connection)?, lookup, zone)?),
+        Kind::Redis => Box::new(redis::Keys::open(connection, lookup, zone)?),
+        Kind::Hbase => Box::new(hbase::Rows::open(connection, lookup, zone)?),
+        Kind::Http => Box::new(http::Documents::open(connection, lookup, zone)?),
+        other => return Err(Fault::permanent(format!("a lookup cannot ask a {other} connection"))),
+    };
+    let flags = lookup.fields.values().map(|field| field.kind == Type::Bool).collect();
+    Ok(Arc::new(Blocking { source: Some(source), flags, name: lookup.connection.clone() }))
+}
+
+struct Blocking {
+    /// Taken only to be dropped.
+    source: Option<Box<dyn Source>>,
+    /// Which fields are bools, which many stores keep as 0 and 1.
+    flags: Vec<bool>,
+    name: String,
+}
+
+impl LookupStore for Blocking {
+    fn fetch(&self, keys: &[Vec<Value>]) -> Result<Vec<Option<Found>>, Fault> {
+        let Some(source) = self.source.as_ref().filter(|_| !keys.is_empty()) else { return Ok(Vec::new()) };
+        let answer = runtime::block_on(within(FETCH_TIMEOUT, source.fetch(keys)));
+        let mut answers = answer.map_err(|fault| fault.context(format!("connection `{}`", self.name)))?;
+        let fields = answers.iter_mut().flatten().flat_map(|found| found.iter_mut().zip(&self.flags));
+        for text in fields.filter(|(_, flag)| **flag).flat_map(|(text, _)| text) {
+            if text == "0" || text == "1" {
+                *text = (text == "1").to_string();
+            }
+        }
+        Ok(answers)
+    }
+}
+
+impl Drop for Blocking {
+    fn drop(&mut self) {
+        let _runtime = runtime::enter();
+        self.source.take();
+    }
+}
+
+fn table(lookup: &Lookup) -> Result<&str, Fault> {
+    lookup.table.as_deref().ok_or_else(|| Fault::permanent("a lookup in this store needs `table`"))
+}
+
+/// Each field's name in the store.
+fn field_names(lookup: &Lookup) -> Vec<String> {
+    lookup.fields.iter().map(|(name, field)| field.path.as_ref().unwrap_or(name).clone()).collect()
+}
+
+/// The lookup's pattern, in which a part of the key goes by either of its names, or else `default`.
+fn pattern(lookup: &Lookup, default: Option<KeyPattern>) -> Result<KeyPattern, Fault> {
+    let names = lookup.key.iter().enumerate().flat_map(|(index, (there, here))| [(&**here, index), (&**there, index)]);
+    match &lookup.pattern {
+        Some(pattern) => KeyPattern::new(pattern, &names.collect::<Vec<_>>()).map_err(Fault::permanent),
+        None => {
+            default.ok_or_else(|| Fault::permanent("a lookup in this store needs `pattern`, such as customer:{id}"))
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! A value as a table's column takes it. Weir converts it, and not the database, which would round a
+//! fraction, drop an offset or read `abc` as 0 without a word.
+
+use std::{borrow::Cow, fmt};
+
+use bigdecimal::{BigDecimal, ToPrimitive};
+use chrono::{DateTime, NaiveTime};
+use weir_model::{
+    mapping::TableColumn,
+    time::{Millis, Tz, from_local, offset_at, parse_moment, rfc3339},
+    value::{Type, Value},
+};
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Cell<'a> {
+    Null,
+    /// For integer columns, which take nothing else.
+    Int(i64),
+    /// For timestamp columns that have a zone.
+    Instant(Millis),
+    Text(Cow<'a, str>),
+}
+
+impl<'a> Cell<'a> {
+    pub fn new(value: &'a Value, column: &TableColumn, zone: Tz) -> Result<Self, String> {
+        let unfit = || {
+            let text: String = value.text(zone).unwrap_or_default().chars().take(100).collect();
+            format!("`{text}` does not fit the column `{}`, which is {}", column.name, column.declared)
+        };
+        let owned = |text: String| Self::Text(text.into());
+        let numeric = matches!(column.kind, Type::Float | Type::Decimal { .. });
+        Ok(match (value, column.kind) {
+            (Value::Null, _) => Self::Null,
+            (_, Type::Int) => Self::Int(integer(value).ok_or_else(unfit)?),
+            (_, Type::Timestamp | Type::Date) => {
+                let instant = instant(value, zone).ok_or_else(unfit)?;
+                match column.kind {
+                    Type::Date => owned(clock(instant + offset_at(zone, instant)).date().to_string()),
+                    _ if has_zone(column) => Self::Instant(instant),
+                    _ => owned(clock(instant + offset_at(zone, instant)).to_string()),
+                }
+            }
+            (Value::Bool(_) | Value::Timestamp(_), _) if numeric => {
+                owned(integer(value).ok_or_else(unfit)?.to_string())
+            }
+            (Value::String(text) | Value::Json(text), _) if numeric && text.parse::<f64>().is_err() => {
+                return Err(unfit());
+            }
+            (Value::String(text), Type::Json) if is_document(text) => Self::Text(text.into()),
+            (Value::String(_) | Value::Date(_) | Value::Timestamp(_), Type::Json) => {
+                owned(serde_json::Value::from(value.text(zone)).to_string())
+            }
+            (Value::String(text) | Value::Decimal(text) | Value::Json(text), _) => Self::Text(text.into()),
+            _ => owned(value.text(zone).unwrap_or_default()),
+        })
+    }
+
+    /// The cell that equals `value`, if the column can hold one: `007` is not 7, nor is noon a date.
+    pub fn equal_to(value: &'a Value, column: &TableColumn, zone: Tz) -> Option<Self> {
+        Self::new(value, column, zone).ok().filter(|cell| match (value, cell) {
+            (Value::String(text), Self::Int(number)) => *text == number.to_string(),
+            (_, Self::Text(date)) if column.kind == Type::Date => parse_moment(zone, date) == instant(value, zone),
+            _ => true,
+        })
+    }
+}
+
+impl fmt::Display for Cell<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Null => Ok(()),
+            Self::Int(number) => number.fmt(f),
+            Self::Instant(instant) => f.write_str(&rfc3339(Tz::UTC, *instant)),
+            Self::Text(text) => f.write_str(text),
+        }
+    }
+}
+
+/// MySQL's `timestamp` and Postgres's `timestamp with time zone` are instants; the others are clock readings.
+pub fn has_zone(column: &TableColumn) -> bool {
+    column.declared.starts_with("timestamp") && !column.declared.contains("without")
+}
+
+pub fn clock(reading: Millis) -> chrono::NaiveDateTime {
+    DateTime::from_timestamp_millis(reading).unwrap_or_default().naive_utc()
+}
+
+fn integer(value: &Value) -> Option<i64> {
+    // An exponent could ask for a number with billions of digits.
+    let whole = |text: &str| {
+        let plain = Some(text).filter(|text| text.len() < 100 && !text.contains(['e', 'E', '_']))?;
+        plain.parse::<BigDecimal>().ok().filter(BigDecimal::is_integer)?.to_i64()
+    };
+    match value {
+        Value::Int(number) | Value::Timestamp(number) => Some(*number),
+        Value::Bool(flag) => Some(i64::from(*flag)),
+        Value::Float(number) => whole(&number.to_string()),
+        Value::Decimal(text) | Value::String(text) | Value::Json(text) => whole(text),
+        Value::Null | Value::Date(_) => None,
+    }
+}
+
+fn instant(value: &Value, zone: Tz) -> Option<Millis> {
+    match value {
+        Value::Timestamp(instant) => Some(*instant),
+        Value::Date(date) => Some(from_local(zone, date.and_time(NaiveTime::MIN).and_utc().timestamp_millis())),
+        Value::String(text) => parse_moment(zone, text),
+        _ => None,
+    }
+}
+
+fn is_document(text: &str) -> bool {
+    text.starts_with(['{', '[']) && serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok()
+}

@@ -1,0 +1,159 @@
+//! A table behind HBase's REST gateway. Rows, columns and values travel in base64, and 404 may mean no
+//! such row, no such family or no such table.
+
+use std::collections::HashMap;
+
+use base64::{
+    Engine,
+    engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD},
+};
+use futures::{StreamExt, TryStreamExt, stream};
+use reqwest::{Method, RequestBuilder, StatusCode};
+use serde_json::{Value, json};
+use weir_model::{connection::Connection, fault::Fault, problem::Problem, time::Millis};
+
+use super::{
+    Failure,
+    http::{CONCURRENT_REQUESTS, Http, escape, send},
+    sql::list,
+};
+
+/// The gateway refuses a request whose line and headers pass 8 KiB in older releases.
+const URL_KEY_BYTES: usize = 4000;
+pub const MAX_ROW_KEY_BYTES: usize = 2000;
+
+pub struct Hbase {
+    http: Http,
+    pub name: String,
+}
+
+/// Each column as `family:qualifier`, with its value.
+pub type Cells = HashMap<String, String>;
+
+impl Hbase {
+    pub fn open(connection: &Connection, table: &str) -> Result<Self, Fault> {
+        Ok(Self { http: Http::open(connection)?, name: table.to_owned() })
+    }
+
+    fn request(&self, method: Method, path: &str) -> Result<RequestBuilder, Fault> {
+        self.http.request(method, &format!("{}/{path}", escape(&self.name).replace("%3A", ":")))
+    }
+
+    /// The table's column families. `None` if there is no such table.
+    pub async fn families(&self) -> Result<Option<Vec<String>>, Fault> {
+        let answer = send(self.request(Method::GET, "schema")?).await?;
+        if answer.status == StatusCode::NOT_FOUND {
+            return Ok(None);
+        }
+        let schema = parse(&answer.success()?)?;
+        Ok(Some(
+            members(&schema, "ColumnSchema").filter_map(|family| Some(family["name"].as_str()?.to_owned())).collect(),
+        ))
+    }
+
+    /// Gives each of `names` its family, and checks that the table has it.
+    pub async fn qualify(&self, names: &[String], family: Option<&str>) -> Result<Vec<String>, Fault> {
+        let missing = || Fault::permanent(format!("HBase has no table `{}`", self.name));
+        let families = self.families().await?.ok_or_else(missing)?;
+        names.iter().map(|name| qualified(name, family, &families).map_err(Fault::permanent)).collect()
+    }
+
+    pub async fn create(&self, schema: &str) -> Result<(), Fault> {
+        let request = self.request(Method::POST, "schema")?.header("Content-Type", "application/json");
+        send(request.body(schema.to_owned())).await?.success().map(drop)
+    }
+
+    /// The rows that exist, by their keys.
+    pub async fn get(&self, keys: &[&str]) -> Result<HashMap<String, Cells>, Fault> {
+        let (mut requests, mut rest) = (Vec::new(), keys);
+        while !rest.is_empty() {
+            let mut bytes = 0;
+            let fits = |key: &&&str| {
+                bytes += "&row=".len() + key.len();
+                bytes <= URL_KEY_BYTES
+            };
+            let (now, later) = rest.split_at(rest.iter().take_while(fits).count().max(1));
+            let (keys, encoding) = in_url(now);
+            let query = list(keys.iter().map(|key| format!("row={key}")), "&");
+            requests.push(send(self.request(Method::GET, &format!("multiget?v=1&{query}{encoding}"))?));
+            rest = later;
+        }
+        let answers: Vec<_> = stream::iter(requests).buffered(CONCURRENT_REQUESTS).try_collect().await?;
+        let (mut rows, mut doubtful) = (HashMap::new(), false);
+        for answer in answers {
+            if answer.status == StatusCode::NOT_FOUND {
+                doubtful = true;
+                continue;
+            }
+            for row in members(&parse(&answer.success()?)?, "Row") {
+                let cells = members(row, "Cell").map(|cell| (decode(&cell["column"]), decode(&cell["$"])));
+                rows.insert(decode(&row["key"]), cells.collect());
+            }
+        }
+        if doubtful {
+            self.qualify(&[], None).await?;
+        }
+        Ok(rows)
+    }
+
+    /// Writes many rows in one request.
+    pub async fn put(&self, rows: &[(&str, Vec<(&str, String)>)], timestamp: Millis) -> Result<(), Failure> {
+        let cell = |(column, value): &(&str, String)| json!({"column": STANDARD.encode(column), "timestamp": timestamp, "$": STANDARD.encode(value)});
+        let rows = rows
+            .iter()
+            .map(|(key, cells)| json!({"key": STANDARD.encode(key), "Cell": Value::from_iter(cells.iter().map(cell))}));
+        // The row in the path is passed over when the body names its rows.
+        let answer = send(self.request(Method::PUT, "row")?.json(&json!({"Row": Value::from_iter(rows)}))).await?;
+        let too_large = String::from_utf8_lossy(&answer.body).contains("KeyValue size too large");
+        match answer.status.as_u16() {
+            413 => Err(Failure::Refused(answer.summary())),
+            _ if too_large => Err(Failure::Refused("a value is larger than HBase's limit for a cell".to_owned())),
+            404 => {
+                Err(Fault::permanent(format!("HBase has no table `{}`, or it lacks a column family", self.name)).into())
+            }
+            _ => Ok(answer.success().map(drop)?),
+        }
+    }
+
+    /// Deletes what a row's columns were given up to `timestamp`.
+    pub async fn delete(&self, key: &str, columns: &[&str], timestamp: Millis) -> Result<(), Fault> {
+        let (names, encoding) = in_url(&[&[key], columns].concat());
+        let path = format!("{}/{}/{timestamp}?v=1{encoding}", names[0], names[1..].join(","));
+        send(self.request(Method::DELETE, &path)?).await?.success().map(drop)
+    }
+}
+
+pub fn qualified(name: &str, family: Option<&str>, families: &[String]) -> Result<String, Problem> {
+    let only = if let [only] = families { Some(only.as_str()) } else { None };
+    let unsaid = || Problem::new(format!("the family of `{name}` is not clear"), "write it as family:qualifier");
+    let (family, qualifier) = name.split_once(':').or_else(|| Some((family.or(only)?, name))).ok_or_else(unsaid)?;
+    if !families.iter().any(|known| known == family) {
+        return Err(Problem::unknown("column family", family, families.iter().map(String::as_str)));
+    }
+    Ok(format!("{family}:{qualifier}"))
+}
+
+/// In a URL, `*`, `,`, `/` and some whole words mean something to the gateway even when they are escaped.
+/// So names go as they are only if all are plain, and else in base64, which the second part says.
+fn in_url(names: &[&str]) -> (Vec<String>, &'static str) {
+    let reserved = ["schema", "regions", "exists", "scanner", "multiget", ".", ".."];
+    let plain =
+        |name: &&str| !reserved.contains(name) && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.:".contains(c));
+    if names.iter().all(plain) {
+        (names.iter().map(|name| (*name).to_owned()).collect(), "")
+    } else {
+        (names.iter().map(|name| URL_SAFE_NO_PAD.encode(name)).collect(), "&e=b64")
+    }
+}
+
+pub fn parse(body: &[u8]) -> Result<Value, Fault> {
+    serde_json::from_slice(body).map_err(|_| Fault::permanent("the answer is not that of HBase's REST gateway"))
+}
+
+pub fn members<'a>(object: &'a Value, name: &str) -> impl Iterator<Item = &'a Value> + use<'a> {
+    object[name].as_array().into_iter().flatten()
+}
+
+fn decode(text: &Value) -> String {
+    String::from_utf8_lossy(&STANDARD.decode(text.as_str().unwrap_or_default()).unwrap_or_default()).into_owned()
+}

@@ -1,0 +1,104 @@
+//! HTTP below one base URL. No path, key or redirect leads a request anywhere else, and no error
+//! repeats the URL, which may hold a secret.
+
+use std::{error::Error, time::Duration};
+
+use reqwest::{
+    Client, Method, RequestBuilder, StatusCode,
+    header::{ACCEPT, HeaderMap, HeaderName, HeaderValue},
+    redirect::Policy,
+};
+use url::Url;
+use weir_model::{connection::Connection, fault::Fault, records::MAX_RECORD_BYTES};
+
+use super::CONNECT_TIMEOUT;
+
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
+/// The most requests that one lookup or mapping has under way for a batch.
+pub const CONCURRENT_REQUESTS: usize = 32;
+
+pub struct Http {
+    client: Client,
+    base: Url,
+}
+
+pub struct Answer {
+    pub status: StatusCode,
+    pub body: Vec<u8>,
+}
+
+impl Http {
+    pub fn open(connection: &Connection) -> Result<Self, Fault> {
+        let mut headers = HeaderMap::from_iter([(ACCEPT, HeaderValue::from_static("application/json"))]);
+        for (name, value) in &connection.revealed().headers {
+            let header = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok());
+            let (name, value) = header.ok_or_else(|| Fault::permanent(format!("`{name}` is not a valid header")))?;
+            headers.insert(name, value);
+        }
+        let client = Client::builder()
+            .default_headers(headers)
+            .user_agent("weir")
+            .redirect(Policy::none())
+            .connect_timeout(CONNECT_TIMEOUT)
+            .timeout(REQUEST_TIMEOUT);
+        let base = Url::parse(connection.url().expose()).map_err(Fault::permanent)?;
+        Ok(Self { client: client.build().map_err(fault)?, base })
+    }
+
+    /// `path` may have a query. `None` if it leads out of the base URL, or steps back at all.
+    pub fn url(&self, path: &str) -> Option<Url> {
+        let (path, query) = path.split_once('?').map_or((path, None), |(path, query)| (path, Some(query)));
+        let mut url = self.base.clone();
+        if !path.is_empty() {
+            url.set_path(&format!("{}/{}", self.base.path().trim_end_matches('/'), path.trim_start_matches('/')));
+        }
+        let query: Vec<&str> = self.base.query().into_iter().chain(query).collect();
+        url.set_query(Some(query.join("&")).filter(|query| !query.is_empty()).as_deref());
+        let steps = |segment: &str| matches!(segment.to_lowercase().replace("%2e", ".").as_str(), "." | "..");
+        (!path.split(['/', '\\']).any(steps) && !path.contains(char::is_control)).then_some(url)
+    }
+
+    pub fn request(&self, method: Method, path: &str) -> Result<RequestBuilder, Fault> {
+        let outside = || Fault::permanent(format!("the path `{path}` leads out of the connection's URL"));
+        Ok(self.client.request(method, self.url(path).ok_or_else(outside)?))
+    }
+}
+
+pub async fn send(request: RequestBuilder) -> Result<Answer, Fault> {
+    let mut response = request.send().await.map_err(fault)?;
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(fault)? {
+        body.extend_from_slice(&chunk);
+        if body.len() > MAX_RECORD_BYTES {
+            return Err(Fault::permanent("the answer is larger than the limit of 16 MiB"));
+        }
+    }
+    Ok(Answer { status: response.status(), body })
+}
+
+impl Answer {
+    pub fn summary(&self) -> String {
+        let start: String = String::from_utf8_lossy(&self.body).chars().take(300).collect();
+        format!("the server answered {} {}", self.status, start.split_whitespace().collect::<Vec<_>>().join(" "))
+    }
+
+    /// The body, if the request succeeded.
+    pub fn success(self) -> Result<Vec<u8>, Fault> {
+        match self.status.as_u16() {
+            200..300 => Ok(self.body),
+            408 | 425 | 429 | 500.. => Err(Fault::Transient(self.summary())),
+            _ => Err(Fault::Permanent(self.summary())),
+        }
+    }
+}
+
+/// Text as one segment of a path or one value of a query.
+pub fn escape(text: &str) -> String {
+    url::form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>().replace('+', "%20")
+}
+
+fn fault(error: reqwest::Error) -> Fault {
+    let error = error.without_url();
+    let root = std::iter::successors(Some(&error as &dyn Error), |cause| (*cause).source()).last();
+    Fault::transient(format!("the server is out of reach: {}", root.unwrap_or(&error)))
+}

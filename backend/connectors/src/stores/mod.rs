@@ -1,0 +1,88 @@
+//! A client for each kind of store, shared by lookups, mappings and the connection test. Each sorts its
+//! store's errors into those of one row and those of the store.
+
+pub mod cell;
+pub mod hbase;
+pub mod http;
+pub mod mysql;
+pub mod postgres;
+pub mod redis;
+pub mod sql;
+
+use std::time::Duration;
+
+use weir_model::{
+    fault::Fault,
+    mapping::{Piece, Template},
+    problem::Problem,
+};
+
+/// How long a store may take to accept a connection.
+pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+/// The most connections that one lookup or mapping holds to a database.
+pub const MAX_CONNECTIONS: usize = 8;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Failure {
+    /// The store will not take one of the rows or keys, and would take the others.
+    Refused(String),
+    Fault(Fault),
+}
+
+impl From<Fault> for Failure {
+    fn from(fault: Fault) -> Self {
+        Self::Fault(fault)
+    }
+}
+
+impl From<Failure> for Fault {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::Refused(reason) => Self::Permanent(reason),
+            Failure::Fault(fault) => fault,
+        }
+    }
+}
+
+/// Gives up on a store that has stopped answering without closing the connection.
+pub async fn within<T, E: From<Fault>>(limit: Duration, work: impl Future<Output = Result<T, E>>) -> Result<T, E> {
+    let silent = || Fault::transient(format!("the store did not answer within {} s", limit.as_secs()));
+    tokio::time::timeout(limit, work).await.map_err(|_| silent())?
+}
+
+/// A template whose names have been found among a key's columns.
+pub struct KeyPattern(Vec<Result<usize, String>>);
+
+impl KeyPattern {
+    /// Each of `names` stands for its index in the key. Every index has to be used, or two keys would be one.
+    pub fn new(template: &str, names: &[(&str, usize)]) -> Result<Self, Problem> {
+        let known = || names.iter().map(|(name, _)| *name);
+        let piece = |piece| match piece {
+            Piece::Text(text) => Ok(Err(text)),
+            Piece::Name(name) => match names.iter().find(|(known, _)| *known == name) {
+                Some((_, index)) => Ok(Ok(*index)),
+                None => Err(Problem::unknown("key column", &name, known())),
+            },
+        };
+        let pieces: Vec<_> = Template::parse(template)?.0.into_iter().map(piece).collect::<Result<_, _>>()?;
+        match names.iter().find(|(_, index)| !pieces.contains(&Ok(*index))) {
+            Some((name, _)) => {
+                Err(Problem::new(format!("`{template}` leaves out a key column"), format!("add {{{name}}}")))
+            }
+            None => Ok(Self(pieces)),
+        }
+    }
+
+    /// The key's `count` values after `prefix`, between separators.
+    pub fn joined(prefix: Option<&str>, separator: &str, count: usize) -> Self {
+        let parts = prefix.map(|prefix| Err(prefix.to_owned())).into_iter().chain((0..count).map(Ok));
+        Self(parts.flat_map(|part| [Err(separator.to_owned()), part]).skip(1).collect())
+    }
+
+    pub fn fill(&self, mut value: impl FnMut(usize) -> Option<String>) -> Option<String> {
+        self.0
+            .iter()
+            .map(|piece| piece.as_ref().map_or_else(|text| Some(text.clone()), |index| value(*index)))
+            .collect()
+    }
+}

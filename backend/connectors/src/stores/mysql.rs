@@ -1,0 +1,181 @@
+//! MySQL and MariaDB. Sessions are strict and in UTC, whatever the server's defaults, and keys are
+//! compared byte by byte, whatever their column's collation.
+
+use std::str::FromStr;
+
+use async_trait::async_trait;
+use sqlx::{
+    AssertSqlSafe, ConnectOptions, Executor, MySqlPool, Row,
+    mysql::{MySqlArguments, MySqlConnectOptions, MySqlDatabaseError, MySqlRow},
+    query::Query,
+};
+use weir_model::{connection::Connection, fault::Fault, mapping::TableColumn, value::Type};
+
+use super::{
+    Failure,
+    cell::{Cell, clock, has_zone},
+    sql::{Database, SILENCE_SECONDS, SqlColumn, SqlTable, driver_fault, indexes, list, pool_options},
+};
+
+const MAX_PARAMETERS: usize = 65_535;
+const STATEMENT_ROWS: usize = 1024;
+
+pub struct Mysql {
+    pub pool: MySqlPool,
+}
+
+const COLUMNS: &str = "
+    select column_name, column_type, data_type, character_set_name, collation_name, is_nullable,
+           case when coalesce(column_default, 'NULL') <> 'NULL' or extra <> '' then 'YES' end
+    from information_schema.columns where table_schema = coalesce(?, database()) and table_name = ?
+    order by ordinal_position";
+
+/// An index on a prefix or an expression comes with a name that no column has.
+const UNIQUE_INDEXES: &str = "
+    select index_name, concat(coalesce(column_name, '(expression)'), coalesce(concat('(', sub_part, ')'), ''))
+    from information_schema.statistics
+    where table_schema = coalesce(?, database()) and table_name = ? and non_unique = 0
+    order by index_name <> 'PRIMARY', index_name, seq_in_index";
+
+impl Mysql {
+    pub fn options(connection: &Connection) -> Result<MySqlConnectOptions, Fault> {
+        let options = MySqlConnectOptions::from_str(connection.url().expose()).map_err(driver_fault)?;
+        Ok(options.charset("utf8mb4").timezone("+00:00".to_owned()).disable_statement_logging())
+    }
+
+    /// Connects when it is first used.
+    pub fn open(connection: &Connection) -> Result<Self, Fault> {
+        let pool = pool_options::<sqlx::MySql>().after_connect(|session, _| {
+            let strict = "STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION,NO_AUTO_VALUE_ON_ZERO";
+            let settings = format!("set sql_mode = '{strict}', wait_timeout = {SILENCE_SECONDS}");
+            Box::pin(async move {
+                session.execute(AssertSqlSafe(settings)).await?;
+                // Without locks on gaps, writers of different keys do not deadlock.
+                session.execute("set session transaction isolation level read committed").await.map(drop)
+            })
+        });
+        Ok(Self { pool: pool.connect_lazy_with(Self::options(connection)?) })
+    }
+}
+
+pub fn failure(error: sqlx::Error) -> Failure {
+    let sqlx::Error::Database(error) = error else { return driver_fault(error).into() };
+    let number = error.try_downcast_ref::<MySqlDatabaseError>().map_or(0, MySqlDatabaseError::number);
+    let (state, message) = (error.code().unwrap_or_default(), error.message().to_owned());
+    match (state.get(..2).unwrap_or_default(), number) {
+        // Bad data, a constraint, a trigger's veto; and such errors that have no state of their own.
+        ("22" | "23" | "45", _) | (_, 1153 | 1265 | 1300 | 1366 | 1526 | 1977 | 3819 | 3854 | 3988) => {
+            Failure::Refused(message)
+        }
+        // Too many connections, for this user.
+        (_, 1203 | 1226) => Fault::Transient(message).into(),
+        // A missing login, database, table, privilege or default value.
+        ("28" | "3D" | "42", _) | (_, 1364 | 3105) => Fault::Permanent(message).into(),
+        _ => Fault::Transient(message).into(),
+    }
+}
+
+/// Splits rows for statements within the limit on parameters. Their sizes are powers of two, so that a
+/// few prepared statements serve every batch.
+pub fn statements<T>(mut rows: &[Vec<T>]) -> impl Iterator<Item = &[Vec<T>]> {
+    std::iter::from_fn(move || {
+        let most = (MAX_PARAMETERS / rows.first()?.len().max(1)).min(STATEMENT_ROWS).min(rows.len());
+        rows.split_off(..1 << most.ilog2())
+    })
+}
+
+pub fn bind(sql: String, rows: &[Vec<Cell<'_>>]) -> Query<'static, sqlx::MySql, MySqlArguments> {
+    rows.iter().flatten().fold(sqlx::query(AssertSqlSafe(sql)), |query, cell| match cell {
+        Cell::Null => query.bind(None::<&str>),
+        Cell::Int(number) => query.bind(number),
+        Cell::Instant(instant) => query.bind(clock(*instant)),
+        Cell::Text(text) => query.bind(text.as_ref()),
+    })
+}
+
+/// `count` rows of parameters as the table `u`, with the columns `n`, `c0`, `c1` ...
+pub fn parameters(columns: &[SqlColumn], count: usize) -> String {
+    let cells = columns.iter().enumerate().map(|(index, column)| match column.about.kind {
+        Type::Int => format!("cast(? as signed) c{index}"),
+        _ => format!("cast(? as char) c{index}"),
+    });
+    let cells = list(cells, ", ");
+    format!("({}) u", list((0..count).map(|row| format!("select {row} n, {cells}")), " union all "))
+}
+
+/// Whether the column of the table `t` holds the value at `index` of [`parameters`].
+pub fn equal(index: usize, column: &SqlColumn) -> String {
+    let (name, value) = (&column.name, column.cast.replace('?', &format!("u.c{index}")));
+    let exactly = format!(" and cast(convert(t.{name} using utf8mb4) as binary) = cast(u.c{index} as binary)");
+    format!("t.{name} = {value}{}", if column.collated { &exactly } else { "" })
+}
+
+/// The server calls some of its text binary.
+pub fn text(row: &MySqlRow, place: usize) -> Option<String> {
+    let bytes: Option<&[u8]> = row.try_get_unchecked(place).ok()?;
+    bytes.map(|bytes| String::from_utf8_lossy(bytes).into_owned())
+}
+
+fn column(row: &MySqlRow) -> SqlColumn {
+    let [name, declared, base] = [0, 1, 2].map(|place| text(row, place).unwrap_or_default());
+    let collation = text(row, 3).zip(text(row, 4));
+    let (kind, cast) = match base.as_str() {
+        "tinyint" | "smallint" | "mediumint" | "int" | "bigint" | "bit" | "year" => (Type::Int, "?"),
+        "float" | "double" => (Type::Float, "(? + 0e0)"),
+        "decimal" => (Type::Decimal { precision: Type::MAX_PRECISION, scale: 10 }, "cast(? as decimal(65, 27))"),
+        "date" => (Type::Date, "cast(? as date)"),
+        "datetime" | "timestamp" => (Type::Timestamp, "cast(? as datetime(6))"),
+        "json" => (Type::Json, "?"),
+        _ => (Type::String, "?"),
+    };
+    let converted = |(charset, order): &(String, String)| format!("convert(? using {charset}) collate {order}");
+    let [nullable, has_default] = [5, 6].map(|place| text(row, place).as_deref() == Some("YES"));
+    SqlColumn {
+        name: Mysql::quote(&name),
+        cast: collation.as_ref().map_or_else(|| cast.to_owned(), converted),
+        collated: collation.is_some(),
+        about: TableColumn { name, declared, kind, nullable, has_default },
+    }
+}
+
+#[async_trait]
+impl Database for Mysql {
+    const QUOTE: char = '`';
+
+    async fn describe(&self, table: &str) -> Result<Option<SqlTable>, Fault> {
+        let (schema, name) = table.split_once('.').map_or((None, table), |(schema, name)| (Some(schema), name));
+        let ask = |sql: &'static str| sqlx::query(sql).bind(schema).bind(name).fetch_all(&self.pool);
+        let columns: Vec<_> = ask(COLUMNS).await.map_err(failure)?.iter().map(column).collect();
+        let unique = ask(UNIQUE_INDEXES).await.map_err(failure)?;
+        let unique = indexes(unique.iter().filter_map(|row| text(row, 0).zip(text(row, 1))).collect());
+        Ok((!columns.is_empty()).then(|| SqlTable { name: Self::quote_table(table), columns, unique }))
+    }
+
+    async fn select(
+        &self,
+        table: &SqlTable,
+        key: &[SqlColumn],
+        fields: &[SqlColumn],
+        keys: &[Vec<Cell<'_>>],
+    ) -> Result<Vec<(usize, Vec<Option<String>>)>, Failure> {
+        let equal = list(key.iter().enumerate().map(|(index, column)| equal(index, column)), " and ");
+        let texts = fields.iter().map(|field| match field.about.kind {
+            Type::Int => format!(", cast(t.{} + 0 as char)", field.name),
+            Type::Timestamp if has_zone(&field.about) => format!(", concat(t.{}, 'Z')", field.name),
+            _ => format!(", cast(t.{} as char)", field.name),
+        });
+        let (texts, mut found, mut before) = (list(texts, ""), Vec::new(), 0);
+        for keys in statements(keys) {
+            let keys_table = parameters(key, keys.len());
+            let sql = format!("select cast(u.n as signed){texts} from {keys_table} join {} t on {equal}", table.name);
+            for row in bind(sql, keys).fetch_all(&self.pool).await.map_err(failure)? {
+                let index = before + row.try_get::<i64, _>(0).map_err(failure)? as usize;
+                found.push((index, (1..=fields.len()).map(|place| text(&row, place)).collect::<Vec<_>>()));
+            }
+            before += keys.len();
+        }
+        found.sort();
+        found.dedup_by_key(|(index, _)| *index);
+        Ok(found)
+    }
+}
