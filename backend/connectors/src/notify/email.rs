@@ -1,0 +1,47 @@
+//! E-mail through SMTP.
+
+use lettre::{
+    AsyncSmtpTransport, AsyncTransport, Message, Tokio1Executor,
+    message::{Mailbox, header::ContentType},
+};
+use weir_model::{
+    alert::{Alert, Channel},
+    fault::Fault,
+    problem::Problem,
+};
+
+use super::{TIMEOUT, body, title};
+
+type Smtp = AsyncSmtpTransport<Tokio1Executor>;
+
+pub(super) fn problems(channel: &Channel) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    if Smtp::from_url(&channel.url).is_err() {
+        let remedy = "write smtps://user:password@host, or smtp://user:password@host:587?tls=required";
+        problems.push(Problem::new("this is not the address of a mail server", remedy).option("url"));
+    }
+    for (option, addresses) in [("from", channel.from.as_slice()), ("to", &channel.to)] {
+        if addresses.is_empty() || addresses.iter().any(|address| address.parse::<Mailbox>().is_err()) {
+            problems.push(Problem::new("e-mail needs valid addresses here", "write name@example.com").option(option));
+        }
+    }
+    problems
+}
+
+pub(super) async fn send(channel: &Channel, alert: &Alert) -> Result<(), Fault> {
+    let mut message = Message::builder().subject(title(alert)).header(ContentType::TEXT_PLAIN).message_id(None);
+    for sender in channel.from.as_slice() {
+        message = message.from(sender.parse().map_err(Fault::permanent)?);
+    }
+    for recipient in &channel.to {
+        message = message.to(recipient.parse().map_err(Fault::permanent)?);
+    }
+    let message = message.body(body(alert)).map_err(Fault::permanent)?;
+    let server: Smtp = Smtp::from_url(&channel.url).map_err(Fault::permanent)?.build();
+    match tokio::time::timeout(TIMEOUT, server.send(message)).await {
+        Ok(Ok(_)) => Ok(()),
+        Ok(Err(cause)) if cause.is_permanent() => Err(Fault::permanent(cause)),
+        Ok(Err(cause)) => Err(Fault::transient(cause)),
+        Err(_) => Err(Fault::transient("the mail server did not answer in time")),
+    }
+}

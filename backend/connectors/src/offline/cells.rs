@@ -1,0 +1,58 @@
+//! Finding the wanted columns among those that a side has.
+
+use std::{borrow::Cow, collections::HashMap};
+
+use serde_json::value::RawValue;
+use weir_model::{fault::Fault, problem::Problem};
+
+use super::Cell;
+
+/// Where each wanted column is. Letter case and outer spaces count only where two names differ in nothing else.
+pub fn positions(wanted: &[String], present: &[&str]) -> Result<Vec<usize>, Fault> {
+    let find = |name: &String| {
+        let alike = || present.iter().position(|other| other.trim().to_lowercase() == name.to_lowercase());
+        let position = present.iter().position(|other| other == name).or_else(alike);
+        position.ok_or_else(|| Fault::permanent(Problem::unknown("column", name, present.iter().copied())))
+    };
+    wanted.iter().map(find).collect()
+}
+
+#[derive(serde::Deserialize, PartialEq, Eq, Hash)]
+struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+
+impl std::borrow::Borrow<str> for Text<'_> {
+    fn borrow(&self) -> &str {
+        &self.0
+    }
+}
+
+/// The members of JSON objects. Numbers keep their digits.
+#[derive(Default)]
+pub struct Members<'a>(HashMap<Text<'a>, &'a RawValue>);
+
+impl<'a> Members<'a> {
+    /// Adds an object's members, which replace those of the same name.
+    pub fn add(&mut self, object: &'a [u8]) -> Result<(), Fault> {
+        let members: HashMap<_, _> =
+            serde_json::from_slice(object).map_err(|cause| Fault::Permanent(format!("not a JSON object: {cause}")))?;
+        if self.0.is_empty() {
+            self.0 = members;
+        } else {
+            self.0.extend(members);
+        }
+        Ok(())
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(|name| &*name.0)
+    }
+
+    pub fn cell(&self, name: &str) -> Cell<'a> {
+        let raw = self.0.get(name)?.get();
+        match raw.as_bytes().first() {
+            Some(b'n') => None,
+            Some(b'"') => Some(serde_json::from_str::<Text>(raw).map_or(raw.into(), |text| text.0)),
+            _ => Some(raw.into()),
+        }
+    }
+}

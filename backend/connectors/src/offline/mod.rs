@@ -1,0 +1,41 @@
+//! The sides of a reconciliation. Whatever holds the figures, they come out as rows of text with a
+//! kind for each column, so that one comparison serves every pair of sources.
+
+mod cells;
+mod files;
+pub mod parameters;
+mod parquet;
+mod query;
+
+use std::borrow::Cow;
+
+use weir_model::fault::Fault;
+
+pub use self::{
+    cells::{Members, positions},
+    files::Files,
+    query::Query,
+};
+
+/// How a column's text is read. Where the sides differ, the later kind holds for both.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    /// Text, or a column whose source has no types.
+    Text,
+    /// An integer, a decimal or a bool.
+    Exact,
+    Float,
+    Date,
+    Timestamp,
+}
+
+pub type Cell<'a> = Option<Cow<'a, str>>;
+
+pub type EachRow<'a> = dyn FnMut(&[Cell<'_>]) -> Result<(), Fault> + 'a;
+
+pub trait Figures: Send {
+    fn kinds(&self) -> Vec<Kind>;
+
+    /// Gives every row to `each`, and stops at its first fault. It blocks.
+    fn read(self: Box<Self>, each: &mut EachRow<'_>) -> Result<(), Fault>;
+}
