@@ -149,6 +149,15 @@ pub struct Check {
     pub replay: Option<i64>,
 }
 
+impl Check {
+    /// The run without its `rows` and `series`.
+    pub fn summary(&self) -> Self {
+        let mut summary = self.clone();
+        (summary.outcome.rows, summary.outcome.series) = Default::default();
+        summary
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Trigger {
@@ -225,6 +234,7 @@ pub struct Series {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Repair {
     pub topology: String,
+    pub output: Option<String>,
     pub from: DateTime<Utc>,
     pub to: DateTime<Utc>,
 }

@@ -54,6 +54,9 @@ pub struct ReplayRequest {
     /// The most records to read in a second. Default: no limit.
     #[serde(default)]
     pub rate: Option<u32>,
+    /// The id of the one output to replay. Default: all.
+    #[serde(default)]
+    pub output: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -66,6 +69,7 @@ pub struct Replay {
     pub to: DateTime<Utc>,
     pub delete_missing: bool,
     pub rate: Option<u32>,
+    pub output: Option<String>,
     pub status: ReplayStatus,
     #[serde(flatten)]
     pub progress: Progress,

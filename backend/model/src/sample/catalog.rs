@@ -68,7 +68,7 @@ pub const TOPOLOGY_METRICS: &[Metric<TopologySample>] = metrics! {
     gauge checkpoint_bytes: "What a restore from the last checkpoint reads",
     gauge checkpoint_duration_ms: "How long the last checkpoint took",
     gauge checkpoint_age_seconds: "Time since the last checkpoint",
-    gauge restarts: "Restarts since the last deploy",
+    gauge restarts: "Restarts since it was made",
     gauge state_bytes: "The state of all nodes",
     gauge memory_limit_bytes: "The most state that it may hold",
     gauge sweep_rate = sweeping.sweep_rate: "Sweeps of expired windows and keys a second",

@@ -1,0 +1,79 @@
+//! Channels, whose documents are sealed, and the messages that wait for them.
+
+use std::time::Duration;
+
+use weir_model::alert::Alert;
+
+use crate::{Result, Store, Tx, json_text, storable};
+
+/// Past this a channel's oldest messages give way.
+const MAX_PENDING: i64 = 1000;
+
+#[derive(sqlx::FromRow)]
+pub struct StoredChannel {
+    pub name: String,
+    pub sealed: Vec<u8>,
+    pub error: Option<String>,
+    pub pending: i64,
+}
+
+#[derive(sqlx::FromRow)]
+pub struct Notification {
+    pub id: i64,
+    pub channel: String,
+    pub sealed: Vec<u8>,
+    #[sqlx(json)]
+    pub alert: Alert,
+    pub attempts: i32,
+}
+
+pub async fn enqueue(tx: &mut Tx, channel: &str, alert: &Alert) -> Result<()> {
+    let sql = "with dropped as (delete from notifications where channel = $1 and id <=
+                 (select id from notifications where channel = $1 order by id desc offset $3 - 1 limit 1))
+               insert into notifications (channel, alert) select name, $2::text::json from channels where name = $1";
+    sqlx::query(sql).bind(channel).bind(json_text(alert)?).bind(MAX_PENDING).execute(&mut **tx).await?;
+    Ok(())
+}
+
+impl Store {
+    pub async fn channels(&self) -> Result<Vec<StoredChannel>> {
+        let sql = "select *, (select count(*) from notifications where channel = name) as pending from channels order by name";
+        Ok(sqlx::query_as(sql).fetch_all(&self.pool).await?)
+    }
+
+    /// What waits for the channel is tried again at once.
+    pub async fn save_channel(&self, name: &str, sealed: &[u8]) -> Result<()> {
+        let sql = "with hurried as (update notifications set due_at = now(), attempts = 0 where channel = $1)
+                   insert into channels values ($1, $2) on conflict (name) do update set sealed = $2, error = null";
+        sqlx::query(sql).bind(name).bind(sealed).execute(&self.pool).await?;
+        Ok(())
+    }
+
+    pub async fn delete_channel(&self, name: &str) -> Result<()> {
+        sqlx::query("delete from channels where name = $1").bind(name).execute(&self.pool).await?;
+        Ok(())
+    }
+
+    /// Each channel's oldest message, if it is due.
+    pub async fn due_notifications(&self) -> Result<Vec<Notification>> {
+        let sql = "select n.*, sealed from channels, lateral
+                     (select * from notifications where channel = name order by id limit 1) n where due_at <= now()";
+        Ok(sqlx::query_as(sql).fetch_all(&self.pool).await?)
+    }
+
+    /// Notes an attempt. Without `retry_after` the message is done with.
+    pub async fn attempted(
+        &self,
+        message: &Notification,
+        error: Option<&str>,
+        retry_after: Option<Duration>,
+    ) -> Result<()> {
+        let sql = "with noted as (update channels set error = $3 where name = $2),
+                     done as (delete from notifications where id = $1 and $4::float8 is null)
+                   update notifications set attempts = attempts + 1, due_at = now() + $4 * interval '1 s'
+                   where id = $1 and $4 is not null";
+        let query = sqlx::query(sql).bind(message.id).bind(&message.channel).bind(error.map(storable));
+        query.bind(retry_after.map(|wait| wait.as_secs_f64())).execute(&self.pool).await?;
+        Ok(())
+    }
+}
