@@ -18,7 +18,7 @@ pub(crate) fn is_aggregate(name: &str) -> bool {
     NAMES.contains(&name)
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, serde::Serialize)]
 pub enum Function {
     Count,
     CountDistinct,
@@ -39,6 +39,10 @@ pub struct Aggregate {
 }
 
 impl Aggregate {
+    pub fn argument_type(&self) -> Type {
+        self.argument.as_ref().map_or(Type::Bool, Expression::kind)
+    }
+
     pub fn compile(text: &str, columns: &[Column], zone: Tz) -> Result<Self, Problem> {
         parse::with_deep_stack(|| {
             let (function, argument, filter) = split_call(parse::parse(text, columns)?)?;

@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    io::{self, Cursor},
+    io::{self, Cursor, Seek},
     mem,
     path::PathBuf,
     sync::Arc,
@@ -60,14 +60,16 @@ impl Text {
         }
     }
 
-    fn open(&self) -> io::Result<Box<dyn io::Read + Send>> {
-        Ok(match self {
-            Self::File(path) if path.extension().is_some_and(|extension| extension == "gz") => {
-                Box::new(MultiGzDecoder::new(File::open(path)?))
-            }
-            Self::File(path) => Box::new(File::open(path)?),
-            Self::Sample(text) => Box::new(Cursor::new(text.clone())),
-        })
+    /// Its bytes, and for a file a second handle that tells how far they have been read.
+    fn open(&self) -> io::Result<(Box<dyn io::Read + Send>, Option<File>)> {
+        let path = match self {
+            Self::File(path) => path,
+            Self::Sample(text) => return Ok((Box::new(Cursor::new(text.clone())), None)),
+        };
+        let file = File::open(path)?;
+        let gauge = file.try_clone().ok();
+        let packed = path.extension().is_some_and(|extension| extension == "gz");
+        Ok((if packed { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) }, gauge))
     }
 }
 
@@ -82,7 +84,7 @@ impl Stream for Files {
 
     fn open(&self, partition: u32, start: Start, _: Waker) -> Result<Box<dyn Reader>, Fault> {
         let text = &self.partitions[partition as usize];
-        let opened = text.open().and_then(|bytes| {
+        let opened = text.open().and_then(|(bytes, gauge)| {
             let utf8 = DecodeReaderBytesBuilder::new()
                 .encoding(self.layout.encoding)
                 .utf8_passthru(true)
@@ -92,6 +94,7 @@ impl Stream for Files {
             let mut reader = FileReader {
                 name: text.name(),
                 input: Box::new(utf8),
+                gauge,
                 layout: self.layout.clone(),
                 header: Vec::new(),
                 buffer: Vec::new(),
@@ -109,6 +112,7 @@ impl Stream for Files {
 struct FileReader {
     name: String,
     input: Box<dyn io::Read + Send>,
+    gauge: Option<File>,
     layout: Arc<Layout>,
     header: Vec<u8>,
     /// What has been read, and where the next record starts in it.
@@ -216,8 +220,11 @@ impl Reader for FileReader {
         self.line
     }
 
+    /// An estimate, from the share of the file that the lines so far took.
     fn backlog(&self) -> Option<u64> {
-        None
+        let mut file = self.gauge.as_ref()?;
+        let (read, size) = (file.stream_position().ok()?, file.metadata().ok()?.len());
+        Some((self.line as f64 * size.saturating_sub(read) as f64 / read.max(1) as f64) as u64)
     }
 
     fn file_header(&self) -> Option<&[u8]> {

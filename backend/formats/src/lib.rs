@@ -24,6 +24,7 @@ use weir_model::{
     problem::Problem,
     time::Tz,
     topology::{Field, Source},
+    value::Column,
 };
 
 use crate::decoder::Row;
@@ -126,6 +127,12 @@ impl Layout {
             }
             other => Err(problems.into_iter().chain(other.err()).collect()),
         }
+    }
+
+    /// JSON objects with these members, as an output writes them.
+    pub fn json(columns: &[Column], zone: Tz) -> Self {
+        let fields = columns.iter().map(|column| (column.name.clone(), column.kind.into())).collect();
+        Self { fields, format: json::flat(columns), encoding: None, skip_lines: 0, zone }
     }
 
     pub fn fields(&self) -> &Fields {

@@ -5,7 +5,12 @@ mod walk;
 
 use std::ops::Range;
 
-use weir_model::{problem::Problem, problem::nearest, topology::Source, value::Type};
+use weir_model::{
+    problem::Problem,
+    problem::nearest,
+    topology::Source,
+    value::{Column, Type},
+};
 
 use self::{
     tree::{Step, Tree},
@@ -27,6 +32,12 @@ pub fn open(_: &Source, fields: &mut Fields) -> Result<Box<dyn Format>, Problem>
         Ok((name.clone(), path, field.kind == Type::Json))
     });
     Ok(Box::new(Json { fields: fields.collect::<Result<_, Problem>>()? }))
+}
+
+pub fn flat(columns: &[Column]) -> Box<dyn Format> {
+    let field =
+        |column: &Column| (column.name.clone(), vec![Step::Key(column.name.clone())], column.kind == Type::Json);
+    Box::new(Json { fields: columns.iter().map(field).collect() })
 }
 
 impl Format for Json {

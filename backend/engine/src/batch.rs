@@ -1,0 +1,139 @@
+//! Rows on their way from one operator to the next.
+
+use std::sync::Arc;
+
+use arrow::{
+    array::{Array, ArrayRef, NullArray, UInt32Array},
+    buffer::ScalarBuffer,
+    compute::take,
+};
+use weir_columns::Cells;
+use weir_model::{
+    records::{Chunk, Record},
+    time::Millis,
+    value::Column,
+};
+
+#[derive(Clone)]
+pub struct Batch {
+    /// A column that nothing downstream reads may have Arrow's null type.
+    pub columns: Vec<ArrayRef>,
+    pub times: ScalarBuffer<Millis>,
+    pub origin: Origin,
+}
+
+#[derive(Clone)]
+pub enum Origin {
+    /// Rows that were read. Each knows its record, and its own partition's watermark when it was read,
+    /// so that whether it is late cannot depend on timing.
+    Records { read: Arc<ReadChunk>, indices: ScalarBuffer<u32>, watermarks: ScalarBuffer<Millis> },
+    /// Rows that a window made. They are never late, and keep their key whatever becomes of the columns.
+    /// Of deletes only the key and the time count.
+    Results { layout: Arc<KeyLayout>, key: Vec<ArrayRef>, deletes: bool },
+}
+
+pub struct ReadChunk {
+    pub chunk: Chunk,
+    pub partition: u32,
+    /// The watermark that the other partitions set while this one was idle, if that is ahead of its own.
+    pub imposed_watermark: Option<Millis>,
+}
+
+/// The columns that identify a result.
+#[derive(Debug, PartialEq)]
+pub struct KeyLayout {
+    pub columns: Vec<Column>,
+    /// Where `window_start` is, with `window_end` after it. Absent for windows with a count.
+    pub bounds: Option<usize>,
+}
+
+impl Batch {
+    pub fn rows(&self) -> usize {
+        self.times.len()
+    }
+
+    pub fn cells(&self, columns: &[usize]) -> Vec<Cells<'_>> {
+        columns.iter().map(|&column| Cells::new(&self.columns[column])).collect()
+    }
+
+    pub fn key_cells(&self) -> Vec<Cells<'_>> {
+        match &self.origin {
+            Origin::Results { key, .. } => key.iter().map(|column| Cells::new(column)).collect(),
+            Origin::Records { .. } => Vec::new(),
+        }
+    }
+
+    pub fn layout(&self) -> Option<&Arc<KeyLayout>> {
+        if let Origin::Results { layout, .. } = &self.origin { Some(layout) } else { None }
+    }
+
+    /// The start and end of each row's time window.
+    pub fn bounds(&self) -> Option<impl Fn(usize) -> (Millis, Millis)> {
+        let Origin::Results { layout, key, .. } = &self.origin else { return None };
+        let [start, end] = [layout.bounds?, layout.bounds? + 1].map(|at| Cells::new(&key[at]));
+        Some(move |row| {
+            (
+                start.get(row).as_number().unwrap_or_default() as Millis,
+                end.get(row).as_number().unwrap_or_default() as Millis,
+            )
+        })
+    }
+
+    #[inline]
+    pub fn watermark(&self, row: usize) -> Millis {
+        if let Origin::Records { watermarks, .. } = &self.origin { watermarks[row] } else { Millis::MIN }
+    }
+
+    pub fn record(&self, row: usize) -> Option<(&ReadChunk, &Record)> {
+        let Origin::Records { read, indices, .. } = &self.origin else { return None };
+        Some((read, &read.chunk.records[indices[row] as usize]))
+    }
+
+    pub fn is_deletes(&self) -> bool {
+        matches!(self.origin, Origin::Results { deletes: true, .. })
+    }
+
+    /// The deletes of these rows' keys. Rows without a key have none.
+    pub fn into_deletes(self) -> Option<Self> {
+        let Origin::Results { layout, key, .. } = self.origin else { return None };
+        Some(Self { columns: Vec::new(), times: self.times, origin: Origin::Results { layout, key, deletes: true } })
+    }
+
+    pub fn take(&self, rows: Vec<u32>) -> Self {
+        fn pick<T: arrow::datatypes::ArrowNativeType>(values: &[T], rows: &[u32]) -> ScalarBuffer<T> {
+            rows.iter().map(|&row| values[row as usize]).collect()
+        }
+        let (unread, rows) = (unread(rows.len()), UInt32Array::from(rows));
+        let take_one = |column: &ArrayRef| match column.data_type().is_null() {
+            true => unread.clone(),
+            false => take(column, &rows, None).expect("the rows are the batch's own"),
+        };
+        let origin = match &self.origin {
+            Origin::Records { read, indices, watermarks } => Origin::Records {
+                read: read.clone(),
+                indices: pick(indices, rows.values()),
+                watermarks: pick(watermarks, rows.values()),
+            },
+            Origin::Results { layout, key, deletes } => {
+                Origin::Results { layout: layout.clone(), key: key.iter().map(take_one).collect(), deletes: *deletes }
+            }
+        };
+        Self { columns: self.columns.iter().map(take_one).collect(), times: pick(&self.times, rows.values()), origin }
+    }
+
+    /// Lets go of the columns that are not `live`. Results keep all, having no record to show in a dead letter.
+    pub fn prune(&mut self, live: &[bool]) {
+        if let Origin::Records { .. } = self.origin {
+            let rows = self.rows();
+            for (column, _) in
+                self.columns.iter_mut().zip(live).filter(|(column, live)| !**live && !column.data_type().is_null())
+            {
+                *column = unread(rows);
+            }
+        }
+    }
+}
+
+pub fn unread(rows: usize) -> ArrayRef {
+    Arc::new(NullArray::new(rows))
+}

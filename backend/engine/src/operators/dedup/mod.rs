@@ -1,0 +1,224 @@
+//! `dedup`: drops a row whose key equals that of a kept row nearby in event time.
+//!
+//! Kept keys lie in buckets of event time, and a bucket is freed whole once no row that could still be
+//! checked is near it.
+
+mod bloom;
+mod exact;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_bytes::Bytes;
+use weir_model::{
+    fault::Fault,
+    time::{DAY, Millis},
+    topology::{Dedup, DedupMethod},
+};
+
+use self::{bloom::Bloom, exact::Exact};
+use super::{Acceptance, Operator, Planned, Planning, Setup, make};
+use crate::{
+    batch::Batch,
+    plan::{Route, Shape},
+    runtime::{Context, Count},
+    state::{Entries, Journal, Restore, Size, State, encode_row, group_of},
+};
+
+const DEFAULT_FALSE_POSITIVE_RATE: f64 = 0.001;
+
+pub fn plan(options: &Dedup, input: &Shape, planning: &mut Planning<'_>) -> Option<Planned> {
+    let key = planning.key(input, options.key.iter());
+    let (within, rate) = (options.within.0, options.false_positive_rate.unwrap_or(DEFAULT_FALSE_POSITIVE_RATE));
+    planning.refuse_if(
+        !(1e-9..=0.1).contains(&rate),
+        "false_positive_rate",
+        "it must be from 0.000000001 to 0.1",
+        "write a share such as 0.001",
+    );
+    let exact = options.method == DedupMethod::Exact;
+    planning.refuse_if(
+        exact && options.false_positive_rate.is_some(),
+        "false_positive_rate",
+        "it is an option of the method `bloom`",
+        "remove it, or set `method: bloom`",
+    );
+    let shape = input.narrowed(("dedup", input.meanings_of(&key), within, (!exact).then_some(rate)));
+    let columns = key.clone();
+    let make = match exact {
+        true => make(move |setup| Deduplicator::<Exact>::new(&columns, within, within + 1, (), &setup)),
+        false => make(move |setup| {
+            Deduplicator::<Bloom>::new(&columns, within, within / bloom::BUCKETS_PER_WITHIN + 1, rate, &setup)
+        }),
+    };
+    Some(Planned {
+        reads: key.clone(),
+        state: Some(shape.rows),
+        keyed_by: Some(key.clone()),
+        takes_first: true,
+        ..Planned::simple(shape, Some(Route::Key(key)), make)
+    })
+}
+
+/// The keys that were kept in one span of event time.
+trait Bucket: Send + Sized + 'static {
+    type Settings: Copy + Send;
+
+    /// The bucket before it tells how many keys to expect.
+    fn new(settings: Self::Settings, previous: Option<&Self>) -> Self;
+
+    /// Whether it has the key, kept at a time in `near`.
+    fn has(&self, key: &[u8], near: (Millis, Millis)) -> bool;
+
+    /// Adds the key unless it has it, and says whether it did. All of a bucket's times are near each other.
+    fn insert(&mut self, key: &[u8], time: Millis) -> bool;
+
+    fn size(&self) -> Size;
+
+    fn snapshot(&self, index: i64, journal: &mut Journal);
+
+    /// Takes back an [`Entry::Part`].
+    fn load(&mut self, _group: usize, _part: &[u8]) -> Result<(), Fault> {
+        Err(Fault::permanent("it holds a Bloom filter"))
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+enum Entry<'a> {
+    Key {
+        time: Millis,
+        #[serde(borrow)]
+        key: &'a Bytes,
+    },
+    /// What a bucket holds for one group of keys, where the keys themselves are not known.
+    Part {
+        bucket: i64,
+        group: usize,
+        #[serde(borrow)]
+        part: &'a Bytes,
+    },
+    ForgottenBefore(Millis),
+}
+
+struct Deduplicator<B: Bucket> {
+    key: Vec<usize>,
+    within: Millis,
+    width: Millis,
+    settings: B::Settings,
+    accepted: Vec<Acceptance>,
+    buckets: BTreeMap<i64, B>,
+    /// Matters only after an edit has added a window that takes older rows than any did before.
+    forgotten_before: Millis,
+}
+
+impl<B: Bucket> Deduplicator<B> {
+    fn new(key: &[usize], within: Millis, width: Millis, settings: B::Settings, setup: &Setup<'_>) -> Self {
+        Self {
+            key: key.to_vec(),
+            within,
+            width,
+            settings,
+            accepted: setup.node.accepted.clone(),
+            buckets: BTreeMap::new(),
+            forgotten_before: Millis::MIN,
+        }
+    }
+
+    #[inline]
+    fn is_too_old(&self, time: Millis, watermark: Millis) -> bool {
+        time + self.within < watermark && Acceptance::deadline(&self.accepted, time) <= watermark
+    }
+
+    fn has_expired(&self, bucket: i64, watermark: Millis) -> bool {
+        self.is_too_old((bucket + 1) * self.width - 1 + self.within, watermark)
+    }
+
+    #[inline]
+    fn bucket(&mut self, index: i64) -> &mut B {
+        if !self.buckets.contains_key(&index) {
+            self.buckets.insert(index, B::new(self.settings, self.buckets.get(&(index - 1))));
+        }
+        self.buckets.get_mut(&index).expect("it was just made")
+    }
+
+    /// Whether the row is kept.
+    #[inline]
+    fn admit(&mut self, key: &[u8], time: Millis) -> bool {
+        let (own, near) = (time.div_euclid(self.width), (time - self.within, time + self.within));
+        let mut others = self
+            .buckets
+            .range(near.0.div_euclid(self.width)..=near.1.div_euclid(self.width))
+            .filter(|(index, _)| **index != own);
+        !others.any(|(_, bucket)| bucket.has(key, near)) && self.bucket(own).insert(key, time)
+    }
+}
+
+impl<B: Bucket> Operator for Deduplicator<B> {
+    fn process(&mut self, batch: Batch, context: &mut Context) -> Result<(), Fault> {
+        let (columns, mut key, mut kept, mut repeats) =
+            (batch.cells(&self.key), Vec::new(), Vec::with_capacity(batch.rows()), 0);
+        for (row, &time) in batch.times.iter().enumerate() {
+            if !encode_row(&columns, row, &mut key) {
+                kept.push(row as u32);
+            } else if self.is_too_old(time, batch.watermark(row)) || time - self.within < self.forgotten_before {
+                context.set_late_aside(&batch, row, "it is too old to be checked for a repeat");
+            } else if self.admit(&key, time) {
+                context.journal.record(&Entry::Key { time, key: Bytes::new(&key) });
+                kept.push(row as u32);
+            } else {
+                repeats += 1;
+            }
+        }
+        context.count(Count::Duplicates, repeats);
+        context.emit_some(0, &batch, kept, false);
+        Ok(())
+    }
+
+    fn advance(&mut self, watermark: Millis, context: &mut Context) -> Result<Millis, Fault> {
+        while self.buckets.first_key_value().is_some_and(|(index, _)| self.has_expired(*index, watermark))
+            && let Some((index, bucket)) = self.buckets.pop_first()
+        {
+            self.forgotten_before = (index + 1) * self.width;
+            context.journal.record(&Entry::ForgottenBefore(self.forgotten_before));
+            context.sweep(self.width >= DAY, bucket.size().bytes, bucket);
+        }
+        Ok(watermark)
+    }
+
+    fn state(&mut self) -> Option<&mut dyn State> {
+        Some(self)
+    }
+}
+
+impl<B: Bucket> State for Deduplicator<B> {
+    fn size(&self) -> Size {
+        self.buckets.values().map(B::size).sum()
+    }
+
+    fn snapshot(&self, journal: &mut Journal) {
+        journal.record(&Entry::ForgottenBefore(self.forgotten_before));
+        self.buckets.iter().for_each(|(index, bucket)| bucket.snapshot(*index, journal));
+    }
+
+    fn replay(&mut self, entries: Entries<'_>, restore: Restore) -> Result<(), Fault> {
+        let mut loaded = Ok(());
+        entries.each(|entry: Entry<'_>| match entry {
+            Entry::Key { time, key } if restore.owns(|| group_of(key)) => {
+                _ = self.bucket(time.div_euclid(self.width)).insert(key, time)
+            }
+            Entry::Part { bucket, group, part } if restore.owns(|| group) => {
+                loaded = loaded.clone().and(self.bucket(bucket).load(group, part))
+            }
+            Entry::ForgottenBefore(time) => {
+                self.forgotten_before = self.forgotten_before.max(time);
+                self.resume(restore.watermark);
+            }
+            _ => {}
+        })?;
+        loaded
+    }
+
+    fn resume(&mut self, _: Millis) {
+        self.buckets = self.buckets.split_off(&self.forgotten_before.div_euclid(self.width));
+    }
+}

@@ -1,0 +1,256 @@
+//! `lookup`: fields from a store, through a cache. A batch waits until all its keys are answered, so the
+//! order is kept and an outage is backpressure.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    num::NonZeroUsize,
+    sync::Arc,
+};
+
+use lru::LruCache;
+use weir_columns::{Builder, Cell, Cells};
+use weir_expr::Failures;
+use weir_formats::{Converter, Raw, value_of};
+use weir_model::{
+    engine::{Found, LookupStore},
+    fault::Fault,
+    time::Millis,
+    topology::Lookup,
+    value::{Column, Type},
+};
+
+use super::{Operator, Planned, Planning, Setup, pace::Pace};
+use crate::{
+    batch::Batch,
+    plan::{Shape, meaning_of},
+    runtime::{Context, Count},
+    state::{Size, decode, encode, encode_row},
+};
+
+const MAX_CACHE_SIZE: u32 = 100_000_000;
+const MAX_BACKOFF: Millis = 5000;
+
+/// What the cache's own bookkeeping takes for a key.
+const ENTRY_OVERHEAD: usize = 112;
+
+pub fn plan(options: &Lookup, input: &Shape, planning: &mut Planning<'_>) -> Option<Planned> {
+    let key = planning.key(input, options.key.values());
+    planning.refuse_if(
+        options.table.is_none() && options.pattern.is_none(),
+        "table",
+        "it says neither which table nor which key to read",
+        "set `table`, or a `pattern` such as \"customer:{user_id}\"",
+    );
+    planning.refuse_if(
+        options.fields.is_empty(),
+        "fields",
+        "it adds no field",
+        "list them with their types, as in {city: string}",
+    );
+    planning.refuse_if(options.rate == Some(0), "rate", "no key would ever be asked for", "leave it out for no limit");
+    planning.refuse_if(
+        options.cache.size > MAX_CACHE_SIZE,
+        "cache.size",
+        "it is above the limit of 100 million",
+        "use a smaller cache",
+    );
+    for name in options
+        .pattern
+        .iter()
+        .flat_map(|pattern| pattern.split('{').skip(1))
+        .filter_map(|rest| Some(rest.split_once('}')?.0))
+    {
+        let known = options.key.iter().any(|(there, here)| there == name || here == name);
+        planning.refuse_if(!known, "pattern", &format!("`{name}` is not in the `key`"), "add it there");
+    }
+    let (mut shape, mut fields) = (input.clone(), Vec::new());
+    for (name, field) in &options.fields {
+        let meaning =
+            meaning_of((&options.connection, &options.table, &options.pattern, input.meanings_of(&key), name, field));
+        let added = shape.add(name, field.kind, meaning).and_then(|()| Converter::new(field, input.zone));
+        let converter = planning.check(added.map_err(|problem| problem.option(format!("fields.{name}"))));
+        fields.extend(converter.map(|converter| (Column { name: name.clone(), kind: field.kind }, converter)));
+    }
+    let (reads, options, input) = (key.clone(), options.clone(), input.clone());
+    let pace = options.rate.map(|rate| Pace::new(rate.into()));
+    let make = move |setup: Setup<'_>| -> Result<Box<dyn Operator>, Fault> {
+        Ok(Box::new(Enricher {
+            store: setup
+                .store
+                .ok_or_else(|| Fault::Permanent(format!("the connection `{}` is not given", options.connection)))?,
+            key_types: input.select(&key).iter().map(|column| column.kind).collect(),
+            key: key.clone(),
+            builders: fields.iter().map(|(column, _)| Builder::new(column.kind, input.zone)).collect(),
+            fields: fields.clone(),
+            cache: LruCache::unbounded(),
+            capacity: NonZeroUsize::new(options.cache.size as usize),
+            cached_bytes: 0,
+            options: options.clone(),
+            pace: pace.clone(),
+            changing: input.is_changing(),
+            held: VecDeque::new(),
+            failures: 0,
+            retry_at: Millis::MIN,
+            watermark: Millis::MIN,
+        }))
+    };
+    Some(Planned { reads, ..Planned::simple(shape, None, Arc::new(make)) })
+}
+
+/// The fields, encoded, or why one of them does not fit its type. Empty where nothing was found.
+type Answer = Result<Arc<[u8]>, Arc<str>>;
+
+/// A batch, and what is known of its rows so far.
+struct Waiting {
+    batch: Batch,
+    answers: Vec<Option<Answer>>,
+    /// The keys still to ask for, each with its rows.
+    missing: Vec<(Box<[u8]>, Vec<usize>)>,
+}
+
+struct Enricher {
+    store: Arc<dyn LookupStore>,
+    options: Lookup,
+    key: Vec<usize>,
+    key_types: Vec<Type>,
+    fields: Vec<(Column, Converter)>,
+    builders: Vec<Builder>,
+    /// With the time at which each answer expires.
+    cache: LruCache<Box<[u8]>, (Answer, Millis)>,
+    capacity: Option<NonZeroUsize>,
+    cached_bytes: usize,
+    pace: Option<Pace>,
+    changing: bool,
+    held: VecDeque<Waiting>,
+    failures: u32,
+    retry_at: Millis,
+    watermark: Millis,
+}
+
+impl Operator for Enricher {
+    fn process(&mut self, batch: Batch, context: &mut Context) -> Result<(), Fault> {
+        let (mut answers, mut missing) = (Vec::with_capacity(batch.rows()), HashMap::<Box<[u8]>, Vec<usize>>::new());
+        if !batch.is_deletes() {
+            let (columns, mut key, mut hits) = (batch.cells(&self.key), Vec::new(), 0);
+            for row in 0..batch.rows() {
+                let complete = encode_row(&columns, row, &mut key);
+                let cached = self.cache.get(key.as_slice()).filter(|(_, expires)| *expires > context.now);
+                answers.push(cached.map(|(answer, _)| answer.clone()));
+                match cached {
+                    None if complete => missing.entry(key.as_slice().into()).or_default().push(row),
+                    _ => hits += usize::from(complete),
+                }
+            }
+            context.count(Count::CacheHits, hits + missing.values().map(|rows| rows.len() - 1).sum::<usize>());
+            context.count(Count::CacheMisses, missing.len());
+        }
+        self.held.push_back(Waiting { batch, answers, missing: missing.into_iter().collect() });
+        Ok(())
+    }
+
+    fn advance(&mut self, watermark: Millis, context: &mut Context) -> Result<Millis, Fault> {
+        while let Some(mut waiting) = self.held.pop_front() {
+            if let Some(later) = self.ask(&mut waiting, context)? {
+                self.held.push_front(waiting);
+                context.hold_until(later);
+                return Ok(self.watermark);
+            }
+            self.enrich(waiting, context);
+        }
+        context.report_size(Size::new(self.cache.len(), self.cached_bytes))?;
+        self.watermark = watermark;
+        Ok(watermark)
+    }
+}
+
+impl Enricher {
+    /// Gives the time at which to go on, if keys are still missing.
+    fn ask(&mut self, waiting: &mut Waiting, context: &mut Context) -> Result<Option<Millis>, Fault> {
+        while !waiting.missing.is_empty() {
+            if self.retry_at > context.now {
+                context.give_up_if_stopping();
+                return Ok(Some(self.retry_at));
+            }
+            let count = match self
+                .pace
+                .as_ref()
+                .map_or(Ok(waiting.missing.len()), |pace| pace.take(waiting.missing.len(), context.now))
+            {
+                Ok(count) => count,
+                Err(later) => return Ok(Some(later)),
+            };
+            let values = |(key, _): &(Box<[u8]>, _)| {
+                decode(key).zip(&self.key_types).map(|(cell, kind)| value_of(cell, *kind)).collect()
+            };
+            match self.store.fetch(&waiting.missing[..count].iter().map(values).collect::<Vec<_>>()) {
+                Ok(found) if found.len() == count => {
+                    for ((key, rows), found) in waiting.missing.drain(..count).zip(found) {
+                        let answer = self.remember(key, found, context.now);
+                        rows.into_iter().for_each(|row| waiting.answers[row] = Some(answer.clone()));
+                    }
+                    if std::mem::take(&mut self.failures) > 0 {
+                        context.warn(Vec::new());
+                    }
+                }
+                Ok(found) => {
+                    return Err(Fault::Permanent(format!("the store gave {} answers for {count} keys", found.len())));
+                }
+                Err(fault) => {
+                    context.count(Count::Errors, 1);
+                    if !fault.is_transient() || self.options.retries.is_some_and(|retries| self.failures >= retries) {
+                        return Err(fault);
+                    }
+                    context.warn(vec![format!("rows are waiting for the store: {fault}")]);
+                    self.retry_at = context.now + MAX_BACKOFF.min(50 << self.failures.min(10));
+                    self.failures += 1;
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    fn remember(&mut self, key: Box<[u8]>, found: Option<Found>, now: Millis) -> Answer {
+        let ttl = if found.is_some() { self.options.cache.ttl } else { self.options.cache.miss_ttl };
+        let mut encoded = Vec::new();
+        let mut fields = found.iter().flatten().zip(&mut self.fields).zip(&mut self.builders);
+        let converted = fields.try_for_each(|((text, (column, converter)), builder)| {
+            let raw = text.as_ref().map_or(Raw::Null, |text| Raw::Text(text.as_bytes()));
+            converter
+                .push(raw, builder)
+                .map_err(|cause| format!("the store's value for `{}`: {cause}", column.name))?;
+            encode(Cells::new(&builder.finish()).get(0), &mut encoded);
+            Ok::<_, String>(())
+        });
+        let answer: Answer = converted.map(|()| encoded.into()).map_err(Into::into);
+        let bytes = |key: &[u8], answer: &Answer| {
+            ENTRY_OVERHEAD + key.len() + answer.as_ref().map_or_else(|cause| cause.len(), |fields| fields.len())
+        };
+        if let Some(capacity) = self.capacity {
+            self.cached_bytes += bytes(&key, &answer);
+            let replaced = self.cache.push(key, (answer.clone(), now + ttl.0));
+            let evicted = if self.cache.len() > capacity.get() { self.cache.pop_lru() } else { replaced };
+            self.cached_bytes -= evicted.map_or(0, |(key, (answer, _))| bytes(&key, &answer));
+        }
+        answer
+    }
+
+    fn enrich(&mut self, Waiting { mut batch, answers, .. }: Waiting, context: &mut Context) {
+        if batch.is_deletes() {
+            return context.emit(0, batch);
+        }
+        let mut failures = Failures::new();
+        for (row, answer) in answers.iter().enumerate() {
+            let mut cells = decode(if let Some(Ok(fields)) = answer { fields } else { &[] });
+            self.builders.iter_mut().for_each(|builder| builder.push(cells.next().unwrap_or(Cell::Null)));
+            if let Some(Err(cause)) = answer {
+                failures.insert(row, cause.to_string());
+            }
+        }
+        let sound = context.set_errors_aside(&batch, failures);
+        batch.columns.extend(self.builders.iter_mut().map(Builder::finish));
+        match sound {
+            Some(rows) => context.emit_some(0, &batch, rows, self.changing),
+            None => context.emit(0, batch),
+        }
+    }
+}

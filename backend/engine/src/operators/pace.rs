@@ -1,0 +1,91 @@
+//! A rate that a node's tasks share, and `throttle`, which holds rows to one.
+
+use std::{collections::VecDeque, sync::Arc};
+
+use parking_lot::Mutex;
+use weir_model::{fault::Fault, time::Millis, topology::Throttle};
+
+use super::{Operator, Planned, Planning, make};
+use crate::{batch::Batch, plan::Shape, runtime::Context};
+
+/// Work is let through in portions worth this long, and no more is saved up during a pause.
+const PORTION_MILLIS: f64 = 20.0;
+
+#[derive(Clone)]
+pub struct Pace {
+    per_second: f64,
+    /// The time up to which the rate is spent.
+    spent_until: Arc<Mutex<f64>>,
+}
+
+impl Pace {
+    pub fn new(per_second: f64) -> Self {
+        Self { per_second, spent_until: Arc::new(Mutex::new(f64::MIN)) }
+    }
+
+    pub fn portion(&self) -> usize {
+        (self.per_second * PORTION_MILLIS / 1000.0).ceil() as usize
+    }
+
+    /// How many of `wanted` may go now, or else when to ask again.
+    pub fn take(&self, wanted: usize, now: Millis) -> Result<usize, Millis> {
+        let mut spent_until = self.spent_until.lock();
+        if *spent_until > now as f64 {
+            return Err(spent_until.ceil() as Millis);
+        }
+        let granted = wanted.min(self.portion());
+        *spent_until = spent_until.max(now as f64 - PORTION_MILLIS) + granted as f64 * 1000.0 / self.per_second;
+        Ok(granted)
+    }
+}
+
+pub fn plan_throttle(options: &Throttle, input: &Shape, planning: &mut Planning<'_>) -> Option<Planned> {
+    planning.refuse_if(
+        !(0.001..=1e12).contains(&options.rate),
+        "rate",
+        "it must be a number of rows a second, from 0.001",
+        "write a number such as 1000",
+    );
+    let pace = Pace::new(options.rate);
+    Some(Planned::simple(
+        input.clone(),
+        None,
+        make(move |_| Throttler { pace: pace.clone(), held: VecDeque::new(), sent: 0, watermark: Millis::MIN }),
+    ))
+}
+
+struct Throttler {
+    pace: Pace,
+    held: VecDeque<Batch>,
+    /// How many rows of the first batch have gone.
+    sent: usize,
+    watermark: Millis,
+}
+
+impl Operator for Throttler {
+    fn process(&mut self, batch: Batch, _: &mut Context) -> Result<(), Fault> {
+        self.held.push_back(batch);
+        Ok(())
+    }
+
+    fn advance(&mut self, watermark: Millis, context: &mut Context) -> Result<Millis, Fault> {
+        while let Some(batch) = self.held.front() {
+            match self.pace.take(batch.rows() - self.sent, context.now) {
+                Ok(granted) => {
+                    context.emit_some(0, batch, (self.sent as u32..(self.sent + granted) as u32).collect(), false);
+                    self.sent += granted;
+                }
+                Err(later) => {
+                    context.hold_until(later);
+                    return Ok(self.watermark);
+                }
+            }
+            if self.sent == batch.rows() {
+                self.held.pop_front();
+                self.sent = 0;
+            }
+        }
+        self.watermark = watermark;
+        Ok(watermark)
+    }
+}

@@ -1,0 +1,327 @@
+//! `top_n`: the best rows of each window and group. Of final results it keeps only the best; of changing
+//! ones all, since any may rise.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    mem,
+    sync::Arc,
+};
+
+use serde::{Deserialize, Serialize};
+use weir_columns::{Builder, Cell, Cells};
+use weir_expr::{Expression, Failures};
+use weir_model::{
+    fault::Fault,
+    problem::Problem,
+    time::{Millis, Tz},
+    topology::{Order, TopN},
+    value::{Column, Type},
+};
+
+use super::{Operator, Planned, Planning, TimeWindows, make};
+use crate::{
+    batch::{Batch, KeyLayout, Origin},
+    plan::{Producer, Route, Shape, meaning_of},
+    runtime::{Context, Count},
+    state::{Entries, Journal, Restore, Size, State, decode, encode_row, encode_sortable, group_of},
+};
+
+const MAX_N: u32 = 100_000;
+
+/// What the maps' own bookkeeping takes for a row.
+const ROW_OVERHEAD: usize = 160;
+
+/// A ranking is the work of the task that owns its window.
+pub fn window_group(end: Millis) -> usize {
+    group_of(&end.to_le_bytes())
+}
+
+pub fn plan(options: &TopN, input: &Shape, planning: &mut Planning<'_>) -> Option<Planned> {
+    planning.refuse_if(
+        !(1..=MAX_N).contains(&options.n),
+        "n",
+        &format!("it must be from 1 to {MAX_N}"),
+        "write a number such as 10",
+    );
+    let one_kind = input
+        .producers
+        .iter()
+        .all(|producer| producer.windows.is_some() && producer.layout == input.producers[0].layout);
+    planning.refuse_if(
+        input.has_read_rows || !one_kind,
+        "input",
+        "it ranks the results of a time window, and these rows are others",
+        "put a `window` before it",
+    );
+    planning.problems.extend(input.collision.clone());
+    let group = input.find_all("key", &options.key, &mut planning.problems);
+    let by = planning.check(input.compile("by", &options.by))?;
+    let state = meaning_of((
+        "top_n",
+        input.rows,
+        &input.meanings,
+        input.meaning(&by),
+        options.n,
+        options.order,
+        &group,
+        input.is_changing(),
+    ));
+    let mut shape = Shape { rows: state, ..input.clone() };
+    let taken = |_| Problem::new("its input has a column `rank` already", "rename that in a `map`").option("input");
+    planning.check(shape.add("rank", Type::Int, state).map_err(taken))?;
+    // A ranking is within each window anyway.
+    let group: Vec<usize> = group
+        .into_iter()
+        .filter(|&column| !["window_start", "window_end"].contains(&input.columns[column].name.as_str()))
+        .collect();
+    let column = |name: &str, kind: Type| vec![Column { name: name.to_owned(), kind }];
+    let columns = [
+        column("window_start", Type::Timestamp),
+        column("window_end", Type::Timestamp),
+        input.select(&group),
+        column("rank", Type::Int),
+    ]
+    .concat();
+    let layout = Arc::new(KeyLayout { columns, bounds: Some(0) });
+    let ranked = |producer: &Producer| Producer {
+        node: producer.node.clone(),
+        state,
+        layout: layout.clone(),
+        windows: producer.windows.clone(),
+        routes: Vec::new(),
+    };
+    shape.producers = input.producers.iter().map(ranked).collect();
+    let reads = [by.reads(), &group].concat();
+    let rules = Arc::new(Rules {
+        by,
+        descending: options.order == Order::Desc,
+        n: options.n as usize,
+        group: group.clone(),
+        columns: shape.columns.clone(),
+        layout,
+        zone: input.zone,
+        changing: input.is_changing(),
+        early: input.time_windows().any(|windows| windows.emit_every.is_some()),
+        windows: input.time_windows().cloned().collect(),
+    });
+    let make = make(move |_| Ranker { rules: rules.clone(), windows: BTreeMap::new(), changed: BTreeSet::new() });
+    Some(Planned {
+        reads,
+        state: Some(state),
+        state_is_transient: true,
+        keyed_by: Some(
+            [group, ["window_start", "window_end"].iter().filter_map(|name| input.position(name)).collect()].concat(),
+        ),
+        ..Planned::simple(shape, Some(Route::Window), make)
+    })
+}
+
+struct Rules {
+    by: Expression,
+    descending: bool,
+    n: usize,
+    group: Vec<usize>,
+    /// The input's columns, then `rank`.
+    columns: Vec<Column>,
+    layout: Arc<KeyLayout>,
+    zone: Tz,
+    changing: bool,
+    /// Whether windows are ranked before they close.
+    early: bool,
+    windows: Vec<Arc<TimeWindows>>,
+}
+
+/// A window's end and start.
+type Bounds = (Millis, Millis);
+
+/// A row that takes its key's place. Without `row` it only takes the old one away.
+#[derive(Serialize, Deserialize)]
+struct Change<'a> {
+    window: Bounds,
+    key: &'a [u8],
+    group: &'a [u8],
+    order: &'a [u8],
+    row: Option<&'a [u8]>,
+}
+
+type Bytes = Box<[u8]>;
+
+#[derive(Default)]
+struct Ranking {
+    /// For each group, its rows by their order.
+    groups: BTreeMap<Bytes, BTreeMap<Bytes, Bytes>>,
+    /// For changing results: the group and order that each key has, or had.
+    places: HashMap<Bytes, (Bytes, Bytes)>,
+    changed: BTreeSet<Bytes>,
+    bytes: usize,
+}
+
+impl Ranking {
+    fn rows(&mut self, group: &[u8]) -> &mut BTreeMap<Bytes, Bytes> {
+        if !self.changed.contains(group) {
+            self.changed.insert(group.into());
+            self.groups.entry(group.into()).or_default();
+        }
+        self.groups.get_mut(group).expect("a group that has changed is known")
+    }
+
+    fn apply(&mut self, change: &Change<'_>, rules: &Rules) {
+        let weight = |order: &[u8], row: &[u8]| ROW_OVERHEAD + 2 * order.len() + row.len();
+        if rules.changing
+            && let Some((group, order)) =
+                self.places.insert(change.key.into(), (change.group.into(), change.order.into()))
+            && !order.is_empty()
+        {
+            self.bytes -= self.rows(&group).remove(&order).map_or(0, |row| weight(&order, &row));
+        }
+        let Some(row) = change.row else { return };
+        let rows = self.rows(change.group);
+        rows.insert(change.order.into(), row.into());
+        let beaten = if !rules.changing && rows.len() > rules.n { rows.pop_last() } else { None };
+        self.bytes = self.bytes + weight(change.order, row) - beaten.map_or(0, |(order, row)| weight(&order, &row));
+    }
+}
+
+struct Ranker {
+    rules: Arc<Rules>,
+    windows: BTreeMap<Bounds, Ranking>,
+    changed: BTreeSet<Bounds>,
+}
+
+impl Operator for Ranker {
+    fn process(&mut self, batch: Batch, context: &mut Context) -> Result<(), Fault> {
+        let (rules, mut failures) = (self.rules.clone(), Failures::new());
+        let Some(bounds) = batch.bounds() else { return Ok(()) };
+        let scores = (!batch.is_deletes()).then(|| rules.by.evaluate(&batch.columns, batch.rows(), &mut failures));
+        let scored = scores.as_ref().map(|scores| {
+            (Cells::new(scores), batch.cells(&rules.group), batch.cells(&(0..batch.columns.len()).collect::<Vec<_>>()))
+        });
+        let (keys, [mut key, mut group, mut order, mut cells]) = (batch.key_cells(), [const { Vec::new() }; 4]);
+        for row in 0..batch.rows() {
+            let (start, end) = bounds(row);
+            let ranking = self.windows.entry((end, start)).or_default();
+            let ranked = scored.as_ref().filter(|_| !failures.contains_key(&row));
+            order.clear();
+            if let Some((scores, groups, columns)) = ranked {
+                encode_row(groups, row, &mut group);
+                encode_sortable(scores.get(row), rules.descending, &mut order);
+                keys.iter().for_each(|column| encode_sortable(column.get(row), false, &mut order));
+                let full = ranking.groups.get(group.as_slice()).filter(|rows| !rules.changing && rows.len() == rules.n);
+                if full.and_then(BTreeMap::last_key_value).is_some_and(|(worst, _)| **worst < *order) {
+                    continue;
+                }
+                encode_row(columns, row, &mut cells);
+            }
+            encode_row(&keys, row, &mut key);
+            let change = Change {
+                window: (end, start),
+                key: &key,
+                group: &group,
+                order: &order,
+                row: ranked.map(|_| cells.as_slice()),
+            };
+            ranking.apply(&change, &rules);
+            self.changed.insert(change.window);
+            context.journal.record(&change);
+        }
+        context.count(Count::Counted, if batch.is_deletes() { 0 } else { batch.rows() - failures.len() });
+        context.set_errors_aside(&batch, failures);
+        Ok(())
+    }
+
+    fn advance(&mut self, watermark: Millis, context: &mut Context) -> Result<Millis, Fault> {
+        while let Some(&window) = self.changed.first().filter(|(end, _)| self.rules.early || *end <= watermark) {
+            self.changed.remove(&window);
+            self.report(window, context);
+        }
+        while let Some(ranking) = self.take_final(watermark) {
+            context.sweep(false, ranking.bytes as u64, ranking);
+        }
+        Ok(watermark)
+    }
+
+    fn state(&mut self) -> Option<&mut dyn State> {
+        Some(self)
+    }
+}
+
+impl Ranker {
+    fn take_final(&mut self, watermark: Millis) -> Option<Ranking> {
+        let first = self.windows.first_entry()?;
+        self.rules.windows.iter().all(|windows| windows.final_at(first.key().0) <= watermark).then(|| first.remove())
+    }
+
+    /// Reports every rank of the groups that changed. The output drops what its reader knows already.
+    fn report(&mut self, (end, start): Bounds, context: &mut Context) {
+        let (rules, Some(ranking)) = (&self.rules, self.windows.get_mut(&(end, start))) else { return };
+        let changed = mem::take(&mut ranking.changed);
+        let builders =
+            |columns: &[Column]| columns.iter().map(|column| Builder::new(column.kind, rules.zone)).collect::<Vec<_>>();
+        for deletes in [false, true] {
+            let (mut key, mut columns) =
+                (builders(&rules.layout.columns), builders(if deletes { &[] } else { &rules.columns }));
+            for group in &changed {
+                let mut rows = ranking.groups[group].values();
+                let filled = rows.len().min(rules.n);
+                for rank in if deletes { filled..ranking.places.len().min(rules.n) } else { 0..filled } {
+                    let rank = [Cell::Int(rank as i64 + 1)];
+                    let key_cells = [Cell::Int(start), Cell::Int(end)].into_iter().chain(decode(group)).chain(rank);
+                    key.iter_mut().zip(key_cells).for_each(|(builder, cell)| builder.push(cell));
+                    columns
+                        .iter_mut()
+                        .zip(rows.next().into_iter().flat_map(|row| decode(row)).chain(rank))
+                        .for_each(|(builder, cell)| builder.push(cell));
+                }
+            }
+            let times = vec![end - 1; key[0].rows()].into();
+            let origin = Origin::Results {
+                layout: rules.layout.clone(),
+                key: key.iter_mut().map(Builder::finish).collect(),
+                deletes,
+            };
+            context.emit(0, Batch { columns: columns.iter_mut().map(Builder::finish).collect(), times, origin });
+        }
+    }
+}
+
+impl State for Ranker {
+    fn size(&self) -> Size {
+        self.windows
+            .values()
+            .map(|ranking| Size::new(ranking.places.len().max(ranking.groups.len()), ranking.bytes))
+            .sum()
+    }
+
+    fn snapshot(&self, journal: &mut Journal) {
+        for (&window, ranking) in &self.windows {
+            for (key, (group, order)) in &ranking.places {
+                let row = ranking.groups.get(group).and_then(|rows| rows.get(order));
+                journal.record(&Change { window, key, group, order, row: row.map(AsRef::as_ref) });
+            }
+            for (group, rows) in ranking.groups.iter().filter(|_| !self.rules.changing) {
+                rows.iter().for_each(|(order, row)| {
+                    journal.record(&Change { window, key: &[], group, order, row: Some(row) })
+                });
+            }
+        }
+    }
+
+    fn replay(&mut self, entries: Entries<'_>, restore: Restore) -> Result<(), Fault> {
+        entries.each(|change: Change<'_>| {
+            if restore.owns(|| window_group(change.window.0)) {
+                self.windows.entry(change.window).or_default().apply(&change, &self.rules);
+            }
+        })
+    }
+
+    fn resume(&mut self, watermark: Millis) {
+        while self.take_final(watermark).is_some() {}
+        for (window, ranking) in &mut self.windows {
+            if window.0 <= watermark {
+                ranking.changed.clear();
+            } else {
+                self.changed.insert(*window);
+            }
+        }
+    }
+}

@@ -1,0 +1,315 @@
+//! Windows whose length or slide is a number of rows.
+//!
+//! Rows wait until the watermark has passed them, and are then taken in order of time, partition and
+//! offset. What fires depends only on that order, so the journal holds the rows, and a restore takes
+//! them again without reporting.
+
+use std::{cmp::Reverse, collections::BinaryHeap, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+use weir_columns::{Cell, Cells};
+use weir_expr::Failures;
+use weir_model::{fault::Fault, time::Millis, units};
+
+use super::{LATE, Spec, accumulator::Accumulator, grid::Grid, just_before, recent::Recent, results::Results};
+use crate::{
+    batch::Batch,
+    operators::Operator,
+    runtime::{Context, Count},
+    state::{Entries, Journal, KeyTable, Restore, Size, State, encode, encode_row, group_of},
+};
+
+#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+struct Row {
+    time: Millis,
+    partition: u32,
+    offset: i64,
+    /// For a window's result, which has no offset, its own key; then the key and the arguments.
+    #[serde(with = "serde_bytes")]
+    bytes: Box<[u8]>,
+    key_start: u32,
+    key_end: u32,
+}
+
+impl Row {
+    fn key(&self) -> &[u8] {
+        &self.bytes[self.key_start as usize..self.key_end as usize]
+    }
+
+    fn size(&self) -> usize {
+        size_of::<Self>() + self.bytes.len()
+    }
+}
+
+/// It stays after the key's rows are forgotten, so that a number is never used twice.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+struct Tally {
+    fired: i64,
+    new_rows: u64,
+    last_time: Millis,
+    /// For a slide in time: when the new rows are to be reported.
+    due: Option<Millis>,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Entry<'a, R> {
+    Row(R),
+    Key { key: &'a [u8], tally: Tally, rows: Vec<(Millis, &'a [u8])> },
+}
+
+pub struct Counter {
+    spec: Arc<Spec>,
+    length: units::Size,
+    slide: units::Size,
+    forget_after: Millis,
+    waiting: BinaryHeap<Reverse<Row>>,
+    keys: KeyTable,
+    held: Vec<(Tally, Recent)>,
+    /// The keys that are due, and when.
+    timers: BinaryHeap<Reverse<(Millis, usize)>>,
+    /// The last time that a timer was set at, and for.
+    last_timer: (Millis, Millis),
+    results: Results,
+    totals: Vec<Accumulator>,
+    row_bytes: usize,
+    rows_since_sweep: usize,
+    /// Rows before this have been taken.
+    taken: Millis,
+}
+
+impl Counter {
+    pub fn new(spec: Arc<Spec>, length: units::Size, slide: units::Size, forget_after: Millis) -> Self {
+        let (waiting, keys, held, timers, totals) = Default::default();
+        let results = Results::new(spec.clone(), false);
+        Self {
+            spec,
+            length,
+            slide,
+            forget_after,
+            waiting,
+            keys,
+            held,
+            timers,
+            last_timer: (0, 0),
+            results,
+            totals,
+            row_bytes: 0,
+            rows_since_sweep: 0,
+            taken: Millis::MIN,
+        }
+    }
+
+    fn enqueue(&mut self, row: Row) {
+        self.row_bytes += row.size();
+        self.waiting.push(Reverse(row));
+    }
+
+    fn id_of(&mut self, key: &[u8]) -> usize {
+        let (id, _) = self.keys.intern((), key);
+        self.held.resize_with(self.keys.count(), Default::default);
+        id
+    }
+
+    /// Takes rows and fires until the watermark is reached, or a batch of results is full.
+    fn run_to(&mut self, watermark: Millis) -> bool {
+        while !self.results.is_full() {
+            let next = self.waiting.peek().map_or(watermark, |row| row.0.time.min(watermark));
+            if let Some(&Reverse((due, id))) = self.timers.peek().filter(|timer| timer.0.0 <= next) {
+                self.timers.pop();
+                self.taken = due;
+                self.fire(id, due);
+            } else if next < watermark
+                && let Some(Reverse(row)) = self.waiting.pop()
+            {
+                self.taken = row.time;
+                self.take(&row);
+            } else {
+                self.taken = watermark;
+                return true;
+            }
+        }
+        false
+    }
+
+    fn take(&mut self, row: &Row) {
+        let (id, arguments) = (self.id_of(row.key()), &row.bytes[row.key_end as usize..]);
+        let (tally, recent) = &mut self.held[id];
+        if row.time - tally.last_time >= self.forget_after {
+            self.row_bytes -= recent.clear(&self.spec);
+            tally.new_rows = 0;
+        }
+        recent.push(row.time, arguments, &self.spec);
+        self.row_bytes = self.row_bytes + Recent::row_bytes(arguments, &self.spec) - row.size();
+        (tally.last_time, tally.new_rows) = (row.time, tally.new_rows + 1);
+        self.rows_since_sweep += 1;
+        while match self.length {
+            units::Size::Rows(length) => recent.rows.len() as u64 > length,
+            units::Size::Time(length) => recent.rows[0].0 <= row.time - length.0,
+        } {
+            self.row_bytes -= recent.pop(&self.spec);
+        }
+        match self.slide {
+            units::Size::Rows(slide) if tally.new_rows >= slide => self.fire(id, row.time),
+            units::Size::Time(slide) if tally.due.is_none() => {
+                if !(self.last_timer.0..self.last_timer.1).contains(&row.time) {
+                    self.last_timer = (row.time, Grid { zone: self.spec.zone, every: slide.0 }.after(row.time));
+                }
+                tally.due = Some(self.last_timer.1);
+                self.timers.push(Reverse((self.last_timer.1, id)));
+            }
+            _ => {}
+        }
+    }
+
+    fn bounds(&self, recent: &Recent, end: Millis) -> (Millis, Millis) {
+        match self.length {
+            units::Size::Time(length) => (end - length.0, end),
+            units::Size::Rows(_) => (recent.rows.front().map_or(end, |(time, _)| *time), end),
+        }
+    }
+
+    fn fire(&mut self, id: usize, end: Millis) {
+        let bounds = self.bounds(&self.held[id].1, end);
+        let (tally, recent) = &mut self.held[id];
+        *tally = Tally { fired: tally.fired + 1, new_rows: 0, due: None, ..*tally };
+        recent.total(&self.spec, &mut self.totals);
+        self.results.push(self.keys.key(id), Some(tally.fired), bounds, &self.totals);
+        if self.length == self.slide {
+            self.row_bytes -= recent.clear(&self.spec);
+        }
+    }
+
+    /// Takes the rows of keys that no later window can hold.
+    fn forget(&mut self, watermark: Millis) -> (usize, Vec<Recent>) {
+        let horizon = if let units::Size::Time(length) = self.length {
+            length.0.min(self.forget_after)
+        } else {
+            self.forget_after
+        };
+        let silent = self.held.iter_mut().filter(|(tally, recent)| {
+            !recent.rows.is_empty() && tally.due.is_none() && tally.last_time + horizon <= watermark
+        });
+        let forgotten: Vec<Recent> = silent.map(|(_, recent)| std::mem::take(recent)).collect();
+        let bytes = forgotten
+            .iter()
+            .flat_map(|recent| &recent.rows)
+            .map(|(_, arguments)| Recent::row_bytes(arguments, &self.spec))
+            .sum();
+        self.row_bytes -= bytes;
+        (bytes, forgotten)
+    }
+}
+
+impl Operator for Counter {
+    fn process(&mut self, batch: Batch, context: &mut Context) -> Result<(), Fault> {
+        let mut failures = Failures::new();
+        let arguments = self.spec.arguments(&batch, &mut failures);
+        let arguments: Vec<Option<Cells<'_>>> =
+            arguments.iter().map(|argument| argument.as_ref().map(|argument| Cells::new(argument))).collect();
+        let (own_key, key, mut bytes, mut late) =
+            (batch.key_cells(), batch.cells(&self.spec.key), Vec::new(), Vec::new());
+        for (row, &time) in batch.times.iter().enumerate() {
+            if time < batch.watermark(row) {
+                failures.remove(&row);
+                context.set_late_aside(&batch, row, "it is behind the watermark");
+                late.push(row as u32);
+            } else if !failures.contains_key(&row) {
+                encode_row(&own_key, row, &mut bytes);
+                let key_start = bytes.len() as u32;
+                key.iter().for_each(|column| encode(column.get(row), &mut bytes));
+                let key_end = bytes.len() as u32;
+                arguments.iter().for_each(|argument| {
+                    encode(argument.as_ref().map_or(Cell::Int(1), |cells| cells.get(row)), &mut bytes)
+                });
+                let (partition, offset) =
+                    batch.record(row).map_or((0, 0), |(read, record)| (read.partition, record.offset));
+                let row = Row { time, partition, offset, bytes: bytes.as_slice().into(), key_start, key_end };
+                context.journal.record(&Entry::Row(&row));
+                self.enqueue(row);
+            }
+        }
+        context.count(Count::Counted, batch.rows() - late.len() - failures.len());
+        context.set_errors_aside(&batch, failures);
+        context.emit_some(LATE, &batch, late, false);
+        Ok(())
+    }
+
+    fn advance(&mut self, watermark: Millis, context: &mut Context) -> Result<Millis, Fault> {
+        if !self.run_to(watermark) {
+            context.hold_until(context.now);
+        }
+        self.results.emit(context);
+        // A sweep looks at every key, so it waits until it is a small share of the work.
+        if self.rows_since_sweep > self.held.len() {
+            self.rows_since_sweep = 0;
+            if let (bytes @ 1.., forgotten) = self.forget(self.taken) {
+                context.sweep(false, bytes as u64, forgotten);
+            }
+        }
+        Ok(just_before(self.taken))
+    }
+
+    fn state(&mut self) -> Option<&mut dyn State> {
+        Some(self)
+    }
+
+    fn open_windows(&self, limit: usize) -> Option<Vec<String>> {
+        let (mut results, mut totals) = (Results::new(self.spec.clone(), false), Vec::new());
+        for (id, (tally, recent)) in
+            self.held.iter().enumerate().filter(|(_, (_, recent))| !recent.rows.is_empty()).take(limit)
+        {
+            recent.total(&self.spec, &mut totals);
+            results.push(
+                self.keys.key(id),
+                Some(tally.fired + 1),
+                self.bounds(recent, tally.due.unwrap_or(tally.last_time)),
+                &totals,
+            );
+        }
+        Some(results.into_json())
+    }
+}
+
+impl State for Counter {
+    fn size(&self) -> Size {
+        Size::new(
+            self.held.len() + self.waiting.len(),
+            self.row_bytes + self.keys.bytes() + size_of_val(self.held.as_slice()),
+        )
+    }
+
+    fn snapshot(&self, journal: &mut Journal) {
+        for (((), key), (tally, recent)) in self.keys.iter().zip(&self.held) {
+            let rows = recent.rows.iter().map(|(time, arguments)| (*time, &**arguments)).collect();
+            let entry: Entry<'_, Row> = Entry::Key { key, tally: *tally, rows };
+            journal.record(&entry);
+        }
+        self.waiting.iter().for_each(|row| journal.record(&Entry::Row(&row.0)));
+    }
+
+    fn replay(&mut self, entries: Entries<'_>, restore: Restore) -> Result<(), Fault> {
+        entries.each(|entry: Entry<'_, Row>| match entry {
+            Entry::Row(row) if restore.owns(|| group_of(row.key())) => self.enqueue(row),
+            Entry::Key { key, tally, rows } if restore.owns(|| group_of(key)) => {
+                let id = self.id_of(key);
+                self.held[id].0 = tally;
+                self.timers.extend(tally.due.map(|due| Reverse((due, id))));
+                for (time, arguments) in rows {
+                    self.held[id].1.push(time, arguments, &self.spec);
+                    self.row_bytes += Recent::row_bytes(arguments, &self.spec);
+                }
+            }
+            _ => {}
+        })
+    }
+
+    fn resume(&mut self, watermark: Millis) {
+        loop {
+            let done = self.run_to(watermark);
+            self.results = Results::new(self.spec.clone(), false);
+            if done {
+                return;
+            }
+        }
+    }
+}

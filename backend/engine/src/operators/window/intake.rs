@@ -1,0 +1,152 @@
+//! The first step of a time window: sets late rows aside, and aggregates the rest before they move.
+
+use std::{mem, sync::Arc};
+
+use weir_columns::{Cell, Cells};
+use weir_expr::{Failures, Function};
+use weir_model::{fault::Fault, time::Millis};
+
+use super::{
+    LATE, Partial, Spec, TimeWindows,
+    geometry::{Slice, Span},
+};
+use crate::{
+    batch::Batch,
+    operators::Operator,
+    runtime::{Context, Count},
+    state::{KeyTable, encode_row},
+};
+
+/// Enough to fold most repeats, and few enough to stay in the processor's cache.
+const MAX_CELLS: usize = 16 << 10;
+const MAX_VALUES: usize = 32 << 10;
+
+/// How stale an open window may be when it is read, corrected or reported early.
+const MAX_HOLD: Millis = 50;
+
+const SLICES_REMEMBERED: usize = 64;
+
+pub struct Intake {
+    spec: Arc<Spec>,
+    windows: Arc<TimeWindows>,
+    /// The last row's slice, and others by their place in time.
+    slice: Slice,
+    slices: [[Slice; 2]; SLICES_REMEMBERED],
+    cells: KeyTable<Span>,
+    partial: Partial,
+    held_since: Option<Millis>,
+    /// The watermark waits for what is held, until a window's end is due.
+    watermark: Millis,
+    next_end: Millis,
+}
+
+impl Intake {
+    pub fn new(spec: Arc<Spec>, windows: Arc<TimeWindows>) -> Self {
+        let (partial, slices) = (Partial::new(spec.aggregates.len()), [[Slice::default(); 2]; SLICES_REMEMBERED]);
+        Self {
+            spec,
+            windows,
+            slice: Slice::default(),
+            slices,
+            cells: KeyTable::default(),
+            partial,
+            held_since: None,
+            watermark: Millis::MIN,
+            next_end: Millis::MIN,
+        }
+    }
+
+    #[inline]
+    fn span_at(&mut self, time: Millis) -> Span {
+        let holds = |slice: &Slice| (slice.from..slice.to).contains(&time);
+        if !holds(&self.slice) {
+            let known = &mut self.slices
+                [time.div_euclid(self.windows.ends.every).rem_euclid(SLICES_REMEMBERED as i64) as usize];
+            self.slice = known.iter().copied().find(holds).unwrap_or_else(|| {
+                *known = [self.windows.slice_at(time), known[0]];
+                known[0]
+            });
+        }
+        self.slice.span
+    }
+
+    /// Adds to one aggregate, for each of the rows with its cell.
+    fn accumulate(&mut self, aggregate: usize, argument: Option<Cells<'_>>, placed: &[(u32, u32)]) {
+        let width = self.spec.aggregates.len();
+        let Some(argument) = argument else {
+            return placed
+                .iter()
+                .for_each(|&(_, cell)| self.partial.accumulators[cell as usize * width + aggregate].add(Cell::Int(1)));
+        };
+        let present = placed
+            .iter()
+            .map(|&(row, cell)| (argument.get(row as usize), cell))
+            .filter(|(value, _)| !matches!(value, Cell::Null));
+        if self.spec.aggregates[aggregate].function == Function::CountDistinct {
+            let values = &mut self.partial.values[aggregate];
+            for (value, cell) in present {
+                values.cells.push(cell);
+                values.encoded.push_cell(value);
+            }
+        } else {
+            present.for_each(|(value, cell)| self.partial.accumulators[cell as usize * width + aggregate].add(value));
+        }
+    }
+}
+
+impl Operator for Intake {
+    fn process(&mut self, batch: Batch, context: &mut Context) -> Result<(), Fault> {
+        let mut failures = Failures::new();
+        let arguments = self.spec.arguments(&batch, &mut failures);
+        let (columns, mut key) = (batch.cells(&self.spec.key), Vec::new());
+        let (mut placed, mut late) = (Vec::with_capacity(batch.rows()), Vec::new());
+        for (row, &time) in batch.times.iter().enumerate() {
+            let time = self.windows.shifted(time);
+            let span = self.span_at(time);
+            let Some(span) = self.windows.admit(time, span, self.windows.shifted(batch.watermark(row))) else {
+                failures.remove(&row);
+                context.set_late_aside(&batch, row, "it is too late for its window");
+                late.push(row as u32);
+                continue;
+            };
+            if failures.is_empty() || !failures.contains_key(&row) {
+                encode_row(&columns, row, &mut key);
+                let (cell, new) = self.cells.intern(span, &key);
+                if new {
+                    self.partial.accumulators.extend_from_slice(&self.spec.empty);
+                }
+                placed.push((row as u32, cell as u32));
+            }
+        }
+        for (aggregate, argument) in arguments.iter().enumerate() {
+            self.accumulate(aggregate, argument.as_ref().map(|argument| Cells::new(argument)), &placed);
+        }
+        context.count(Count::Counted, placed.len());
+        context.set_errors_aside(&batch, failures);
+        context.emit_some(LATE, &batch, late, false);
+        Ok(())
+    }
+
+    fn advance(&mut self, watermark: Millis, context: &mut Context) -> Result<Millis, Fault> {
+        let closes_a_window = self.windows.shifted(watermark) >= self.next_end;
+        if self.cells.count() > 0 {
+            let due = *self.held_since.get_or_insert(context.now) + MAX_HOLD;
+            let full = self.cells.count() >= MAX_CELLS
+                || self.partial.values.iter().any(|values| values.cells.len() >= MAX_VALUES);
+            if !(closes_a_window || full || context.flushing || context.now >= due) {
+                context.wake_at(due);
+                return Ok(self.watermark);
+            }
+            let cells = KeyTable::with_capacity(self.cells.count());
+            let mut partial = mem::replace(&mut self.partial, Partial::new(self.spec.aggregates.len()));
+            (partial.spans, partial.keys) = mem::replace(&mut self.cells, cells).into_parts();
+            self.held_since = None;
+            context.emit_partial(partial);
+        }
+        if closes_a_window {
+            self.next_end = self.windows.ends.after(self.windows.shifted(watermark));
+        }
+        self.watermark = watermark;
+        Ok(watermark)
+    }
+}

@@ -1,0 +1,263 @@
+//! A time window's state: each key's aggregates by span, in panes that are freed whole.
+//!
+//! A pane is named after one window end, its *anchor*, and holds spans that include it. So all that a
+//! value covers within a pane is one run of windows, and since no span lies strictly inside another,
+//! what a new row adds to the runs that exist is one run too. That is how `count(distinct)` costs the
+//! same for each row, however many windows the row is in.
+
+use std::collections::BTreeMap;
+
+use weir_model::time::Millis;
+
+use super::{Partial, accumulator::Accumulator, geometry::Span};
+use crate::state::{Journal, KeyTable, Size};
+
+const NONE: u32 = u32::MAX;
+
+/// How many cells or values go in one entry of a snapshot.
+const SNAPSHOT_ROWS: usize = 16 << 10;
+
+pub struct Pane {
+    /// The windows that its spans cover together.
+    pub reach: Span,
+    pub keys: KeyTable,
+    /// For each key, its latest cell, from which the others are linked.
+    latest: Vec<u32>,
+    cells: Vec<Cell>,
+    /// For each cell, one for each aggregate.
+    accumulators: Vec<Accumulator>,
+    /// For each aggregate.
+    distinct: Vec<Distinct>,
+}
+
+struct Cell {
+    span: Span,
+    key: u32,
+    earlier: u32,
+}
+
+#[derive(Default)]
+struct Distinct {
+    /// Tagged with the key.
+    values: KeyTable<u32>,
+    /// For each value, the cells with the earliest and the latest span that had it.
+    cover: Vec<[u32; 2]>,
+}
+
+impl Pane {
+    fn new(reach: Span, aggregates: usize) -> Self {
+        let (keys, latest, cells, accumulators) = Default::default();
+        Self {
+            reach,
+            keys,
+            latest,
+            cells,
+            accumulators,
+            distinct: (0..aggregates).map(|_| Distinct::default()).collect(),
+        }
+    }
+
+    /// Merges a partial's cell into the one of its key and span, and gives that one.
+    #[inline]
+    fn absorb(&mut self, key: &[u8], span: Span, accumulators: &[Accumulator]) -> u32 {
+        let (key, new) = self.keys.intern((), key);
+        if new {
+            self.latest.push(NONE);
+        }
+        let (mut later, mut at) = (NONE, self.latest[key]);
+        while let Some(cell) = self.cells.get(at as usize).filter(|cell| cell.span >= span) {
+            if cell.span == span {
+                let own = &mut self.accumulators[at as usize * accumulators.len()..];
+                own.iter_mut().zip(accumulators).for_each(|(own, more)| own.merge(more));
+                return at;
+            }
+            (later, at) = (at, cell.earlier);
+        }
+        let added = self.cells.len() as u32;
+        self.cells.push(Cell { span, key: key as u32, earlier: at });
+        self.accumulators.extend_from_slice(accumulators);
+        *self.cells.get_mut(later as usize).map_or(&mut self.latest[key], |later| &mut later.earlier) = added;
+        added
+    }
+
+    #[inline]
+    fn covered(&self, [first, last]: [u32; 2]) -> Span {
+        Span { first: self.cells[first as usize].span.first, last: self.cells[last as usize].span.last }
+    }
+
+    /// Counts a cell's value for the windows that lack it, in this pane and in its `neighbours`.
+    #[inline]
+    fn add_value(&mut self, aggregate: usize, cell: u32, value: &[u8], neighbours: &[&Self]) {
+        let Cell { span, key, .. } = self.cells[cell as usize];
+        let (id, new) = self.distinct[aggregate].values.intern(key, value);
+        let mut lacking = span;
+        let mut subtract = |covered: Span| match covered.first <= span.first {
+            true => lacking.first = lacking.first.max(covered.last + 1),
+            false => lacking.last = lacking.last.min(covered.first - 1),
+        };
+        if new {
+            self.distinct[aggregate].cover.push([cell; 2]);
+        } else {
+            let cover = self.distinct[aggregate].cover[id];
+            let covered = self.covered(cover);
+            if covered.first <= span.first && span.last <= covered.last {
+                return;
+            }
+            self.distinct[aggregate].cover[id][usize::from(span.last > covered.last)] = cell;
+            subtract(covered);
+        }
+        for pane in neighbours {
+            let distinct = &pane.distinct[aggregate];
+            if let Some(id) =
+                pane.keys.find((), self.keys.key(key as usize)).and_then(|key| distinct.values.find(key as u32, value))
+            {
+                subtract(pane.covered(distinct.cover[id]));
+            }
+        }
+        if lacking.first <= lacking.last {
+            self.accumulators[cell as usize * self.distinct.len() + aggregate]
+                .credit((lacking != span).then_some(lacking));
+        }
+    }
+
+    /// Adds to `totals` what the key has in the window that ends at `end`, and says whether it has anything.
+    #[inline]
+    pub fn fold(&self, key: usize, end: Millis, totals: &mut [Accumulator]) -> bool {
+        let (mut at, mut found) = (self.latest[key], false);
+        while let Some(cell) = self.cells.get(at as usize).filter(|cell| cell.span.last >= end) {
+            if cell.span.first <= end {
+                let own = &self.accumulators[at as usize * totals.len()..];
+                totals.iter_mut().zip(own).for_each(|(total, own)| total.merge_slice(own, end));
+                found = true;
+            }
+            at = cell.earlier;
+        }
+        found
+    }
+
+    pub fn size(&self) -> Size {
+        let values = self.distinct.iter().map(|distinct| {
+            Size::new(distinct.cover.len(), distinct.values.bytes() + size_of_val(distinct.cover.as_slice()))
+        });
+        let cells = self.keys.bytes() + size_of_val(self.latest.as_slice()) + size_of_val(self.cells.as_slice());
+        values
+            .chain([Size::new(
+                self.cells.len(),
+                cells + Accumulator::bytes_of(&self.accumulators, self.distinct.len()),
+            )])
+            .sum()
+    }
+
+    /// Distinct counts are left out of it: a replay of the values gives them again.
+    fn snapshot(&self, empty: &[Accumulator], journal: &mut Journal) {
+        let width = empty.len();
+        let push_cell = |partial: &mut Partial, cell: &Cell| {
+            partial.keys.push(self.keys.key(cell.key as usize));
+            partial.spans.push(cell.span);
+            partial.accumulators.extend_from_slice(empty);
+        };
+        for (cells, accumulators) in
+            self.cells.chunks(SNAPSHOT_ROWS).zip(self.accumulators.chunks(SNAPSHOT_ROWS * width))
+        {
+            let mut partial = Partial::new(width);
+            cells.iter().for_each(|cell| push_cell(&mut partial, cell));
+            partial.accumulators.iter_mut().zip(accumulators).for_each(|(copy, own)| copy.merge(own));
+            journal.record(&partial);
+        }
+        let mut places = vec![NONE; self.cells.len()];
+        for (aggregate, distinct) in self.distinct.iter().enumerate() {
+            for (chunk, covers) in distinct.cover.chunks(SNAPSHOT_ROWS).enumerate() {
+                let mut partial = Partial::new(width);
+                for (at, &[first, last]) in covers.iter().enumerate() {
+                    for cell in
+                        [first, last].into_iter().take(if first == last { 1 } else { 2 }).map(|cell| cell as usize)
+                    {
+                        if places[cell] == NONE {
+                            places[cell] = partial.spans.len() as u32;
+                            push_cell(&mut partial, &self.cells[cell]);
+                        }
+                        partial.values[aggregate].cells.push(places[cell]);
+                        partial.values[aggregate].encoded.push(distinct.values.key(chunk * SNAPSHOT_ROWS + at));
+                    }
+                }
+                covers.iter().flatten().for_each(|cell| places[*cell as usize] = NONE);
+                journal.record(&partial);
+            }
+        }
+    }
+}
+
+/// By anchor. Both ends of a pane's reach rise with its anchor.
+#[derive(Default)]
+pub struct Panes(BTreeMap<Millis, Pane>);
+
+impl Panes {
+    pub fn absorb(&mut self, partial: &Partial) {
+        let width = partial.values.len();
+        let mut places = vec![(0, NONE); partial.spans.len()];
+        for (span, cells) in indices_by(partial.spans.iter().copied()) {
+            let anchor = self.0.range(span.first..=span.last).next_back().map_or(span.last, |(anchor, _)| *anchor);
+            if !self.0.contains_key(&anchor) {
+                self.0.insert(anchor, Pane::new(span, width));
+            }
+            let pane = self.0.get_mut(&anchor).expect("it was just made");
+            pane.reach = Span { first: pane.reach.first.min(span.first), last: pane.reach.last.max(span.last) };
+            for cell in cells {
+                places[cell] =
+                    (anchor, pane.absorb(partial.keys.get(cell), span, &partial.accumulators[cell * width..][..width]));
+            }
+        }
+        for (aggregate, values) in partial.values.iter().enumerate().filter(|(_, values)| !values.cells.is_empty()) {
+            for (anchor, rows) in indices_by(values.cells.iter().map(|cell| places[*cell as usize].0)) {
+                let Some(mut pane) = self.0.remove(&anchor) else { continue };
+                let neighbours = self.overlapping(pane.reach);
+                for row in rows {
+                    pane.add_value(
+                        aggregate,
+                        places[values.cells[row] as usize].1,
+                        values.encoded.get(row),
+                        &neighbours,
+                    );
+                }
+                self.0.insert(anchor, pane);
+            }
+        }
+    }
+
+    pub fn overlapping(&self, span: Span) -> Vec<&Pane> {
+        let earlier =
+            self.0.range(..span.first).rev().map(|(_, pane)| pane).take_while(|pane| pane.reach.last >= span.first);
+        let later = self.0.range(span.first..).map(|(_, pane)| pane).take_while(|pane| pane.reach.first <= span.last);
+        earlier.chain(later).collect()
+    }
+
+    /// The first window with rows that ends at `end` or later, which must itself be an end.
+    pub fn first_from(&self, end: Millis) -> Option<Millis> {
+        let holds_it = self.0.range(..end).next_back().is_some_and(|(_, pane)| pane.reach.last >= end);
+        if holds_it { Some(end) } else { self.0.range(end..).next().map(|(_, pane)| pane.reach.first.max(end)) }
+    }
+
+    pub fn take_first_if(&mut self, is_over: impl Fn(Span) -> bool) -> Option<Pane> {
+        self.0.first_entry().filter(|first| is_over(first.get().reach)).map(|first| first.remove())
+    }
+
+    pub fn size(&self) -> Size {
+        self.0.values().map(Pane::size).sum()
+    }
+
+    pub fn snapshot(&self, empty: &[Accumulator], journal: &mut Journal) {
+        self.0.values().for_each(|pane| pane.snapshot(empty, journal));
+    }
+}
+
+/// The places at which each of a few different labels stands.
+fn indices_by<T: Ord + Copy>(labels: impl Iterator<Item = T>) -> Vec<(T, Vec<usize>)> {
+    let mut groups: Vec<(T, Vec<usize>)> = Vec::new();
+    for (index, label) in labels.enumerate() {
+        match groups.binary_search_by_key(&label, |(known, _)| *known) {
+            Ok(at) => groups[at].1.push(index),
+            Err(at) => groups.insert(at, (label, vec![index])),
+        }
+    }
+    groups
+}

@@ -1,0 +1,61 @@
+//! Aggregates of some rows by key and span. This is what crosses from `intake` to `merge`, and what a
+//! time window's checkpoint is made of.
+
+use serde::{Deserialize, Serialize};
+
+use super::{accumulator::Accumulator, geometry::Span};
+use crate::state::{Keys, group_of};
+
+/// A *cell* is one key in one span.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Partial {
+    pub keys: Keys,
+    pub spans: Vec<Span>,
+    /// For each cell, one for each aggregate.
+    pub accumulators: Vec<Accumulator>,
+    /// For each aggregate: if it counts distinct values, those that the cells had.
+    pub values: Vec<Values>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Values {
+    pub cells: Vec<u32>,
+    pub encoded: Keys,
+}
+
+impl Partial {
+    pub fn new(aggregates: usize) -> Self {
+        Self { values: vec![Values::default(); aggregates], ..Self::default() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.spans.is_empty()
+    }
+
+    /// Deals the cells out to `parts`, by their keys' groups.
+    pub fn split(self, parts: usize, part_of: impl Fn(usize) -> usize) -> Vec<Self> {
+        if parts == 1 {
+            return vec![self];
+        }
+        let width = self.values.len();
+        let (mut split, mut accumulators) = (vec![Self::new(width); parts], self.accumulators.into_iter());
+        let deal = |(key, span): (&[u8], Span)| {
+            let at = part_of(group_of(key));
+            let part = &mut split[at];
+            part.keys.push(key);
+            part.spans.push(span);
+            part.accumulators.extend(accumulators.by_ref().take(width));
+            (at as u32, part.spans.len() as u32 - 1)
+        };
+        let places: Vec<(u32, u32)> = self.keys.iter().zip(self.spans).map(deal).collect();
+        for (aggregate, values) in self.values.iter().enumerate() {
+            for (cell, value) in values.cells.iter().zip(values.encoded.iter()) {
+                let (part, cell) = places[*cell as usize];
+                let dealt = &mut split[part as usize].values[aggregate];
+                dealt.cells.push(cell);
+                dealt.encoded.push(value);
+            }
+        }
+        split
+    }
+}

@@ -1,0 +1,167 @@
+//! Stores a checkpoint's segments and has the host commit it, while the tasks go on.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, atomic::Ordering},
+};
+
+use weir_model::{
+    engine::{Blobs, Checkpoint, Commit, Ending, Stop},
+    fault::Fault,
+    metrics::CheckpointMetrics,
+    time::Millis,
+};
+
+use super::{
+    Actor, Next,
+    shared::{Barrier, Shared},
+};
+use crate::{
+    plan::Plan,
+    state::{Manifest, Progress, Segment, StoredFile, StoredNode},
+};
+
+const MAX_BACKOFF: Millis = 2000;
+
+/// One task's share of one node's state.
+pub struct Part {
+    pub node: usize,
+    pub task: usize,
+    pub watermark: Millis,
+    pub is_empty: bool,
+    pub segment: Option<Segment>,
+    pub progress: Option<Progress>,
+}
+
+/// A checkpoint that is complete, and not yet stored.
+pub struct Sealed {
+    pub barrier: Barrier,
+    pub parts: Vec<Part>,
+    pub commit: Box<dyn Commit>,
+    /// Each batch of results, with its arrival and number of rows.
+    pub results: Vec<(Millis, usize)>,
+    pub began: Millis,
+}
+
+pub struct Committer {
+    pub shared: Arc<Shared>,
+    pub plan: Arc<Plan>,
+    pub blobs: Option<Arc<dyn Blobs>>,
+    pub whole_from: Option<Millis>,
+    /// By node: each task's segments so far.
+    pub chains: BTreeMap<usize, Vec<Vec<StoredFile>>>,
+    /// Keeps its files apart from those of a run that has lost the topology and does not know yet.
+    pub token: u64,
+    pub attempt: Option<Attempt>,
+}
+
+pub struct Attempt {
+    sealed: Sealed,
+    checkpoint: Checkpoint,
+    is_committed: bool,
+    failures: u32,
+    retry_at: Millis,
+}
+
+impl Actor for Committer {
+    fn step(&mut self, now: Millis) -> Result<Next, Fault> {
+        let Some(mut attempt) = self.attempt.take() else {
+            let Some(sealed) = self.shared.sealed.lock().take() else { return Ok(Next::WHEN_SIGNALLED) };
+            self.attempt = Some(self.prepare(sealed)?);
+            return Ok(Next::NOW);
+        };
+        if attempt.is_committed {
+            return Ok(self.conclude(attempt, now));
+        }
+        if now >= attempt.retry_at {
+            match attempt.sealed.commit.commit(&attempt.checkpoint) {
+                Ok(()) => attempt.is_committed = true,
+                Err(fault) if fault.is_transient() => {
+                    attempt.retry_at = now + MAX_BACKOFF.min(50 << attempt.failures.min(10));
+                    attempt.failures += 1;
+                }
+                Err(fault) => return Err(fault),
+            }
+        }
+        Ok(Next::At(self.attempt.insert(attempt).retry_at))
+    }
+}
+
+impl Committer {
+    fn prepare(&mut self, mut sealed: Sealed) -> Result<Attempt, Fault> {
+        let mut checkpoint = Checkpoint {
+            id: sealed.barrier.id,
+            drained: sealed.barrier.last == Some(Stop::Drain),
+            ..Checkpoint::default()
+        };
+        let mut nodes: BTreeMap<usize, StoredNode> = BTreeMap::new();
+        for part in sealed.parts.drain(..) {
+            let node = &self.plan.nodes[part.node];
+            let chains = self.chains.entry(part.node).or_default();
+            chains.resize_with(chains.len().max(part.task + 1), Vec::new);
+            if let Some((segment, blobs)) = part.segment.zip(self.blobs.as_ref()) {
+                let name = format!("state-{:010}-{:016x}-{}-{}", checkpoint.id, self.token, part.node, part.task);
+                if segment.is_snapshot {
+                    chains[part.task].clear();
+                }
+                let bytes = segment.sealed();
+                checkpoint.written_bytes += bytes.len() as u64;
+                chains[part.task].push(StoredFile(name.clone(), bytes.len() as u64));
+                blobs.put(&name, bytes).map_err(|fault| fault.context("the checkpoint cannot be stored"))?;
+            }
+            let (meaning, disposable) = (node.planned.state.unwrap_or_default(), node.planned.state_is_transient);
+            let stored = nodes.entry(part.node).or_insert(StoredNode {
+                id: node.id.clone(),
+                meaning,
+                disposable,
+                watermark: part.watermark,
+                chains: Vec::new(),
+                progress: None,
+            });
+            stored.disposable &= part.is_empty;
+            if let Some(own) = part.progress {
+                let progress = stored.progress.get_or_insert(Progress { partitions: Vec::new(), ..own.clone() });
+                progress.partitions.extend(own.partitions);
+                progress.partitions.sort_by_key(|position| position.partition);
+            }
+        }
+        let nodes = nodes.into_iter().map(|(node, stored)| StoredNode { chains: self.chains[&node].clone(), ..stored });
+        let manifest = Manifest { whole_from: self.whole_from, nodes: nodes.collect() };
+        describe(&manifest, &mut checkpoint);
+        Ok(Attempt { sealed, checkpoint, is_committed: false, failures: 0, retry_at: Millis::MIN })
+    }
+
+    fn conclude(&self, Attempt { sealed, checkpoint, .. }: Attempt, now: Millis) -> Next {
+        self.shared.record_latency(&sealed.results, now);
+        let (Checkpoint { id, written_bytes, total_bytes, .. }, duration_ms) =
+            (checkpoint, (now - sealed.began).max(0) as u64);
+        let mut checkpoints = self.shared.checkpoints.lock();
+        *checkpoints = (
+            checkpoints.0 + 1,
+            Some(CheckpointMetrics { id, written_bytes, total_bytes, duration_ms, committed_at: now }),
+        );
+        self.shared.committed.store(id, Ordering::SeqCst);
+        self.shared.coordinator().raise();
+        let Some(last) = sealed.barrier.last else { return Next::NOW };
+        self.shared.end(Ok(if last == Stop::Drain { Ending::Finished } else { Ending::Stopped }));
+        Next::Never
+    }
+}
+
+/// Fills in what the host is to know of the manifest.
+fn describe(manifest: &Manifest, checkpoint: &mut Checkpoint) {
+    let sources = || manifest.nodes.iter().filter_map(|node| Some((&node.id, &node.progress.as_ref()?.partitions)));
+    for (id, positions) in sources() {
+        // A new partition may be found by its task before the one below it is.
+        let unbroken = positions.iter().zip(0..).take_while(|(position, number)| position.partition == *number);
+        checkpoint.offsets.insert(id.clone(), unbroken.map(|(position, _)| position.offset).collect());
+    }
+    let open = sources().flat_map(|(_, positions)| positions).filter(|position| !position.finished);
+    checkpoint.watermark = open
+        .map(|position| position.watermark.max(position.promised))
+        .min()
+        .filter(|watermark| *watermark > Millis::MIN);
+    checkpoint.files = manifest.files().map(|file| file.0.clone()).collect();
+    checkpoint.total_bytes = manifest.files().map(|file| file.1).sum();
+    checkpoint.manifest = manifest.write();
+}

@@ -1,0 +1,252 @@
+//! An operator's view of its task: the time, its ports, its journal and its counters.
+
+use std::{
+    sync::{Arc, atomic::Ordering},
+    time::Instant,
+};
+
+use weir_expr::Failures;
+use weir_formats::JsonWriter;
+use weir_model::{
+    dead_letter::{DeadLetter, Reason},
+    engine::{Ending, Stop},
+    fault::Fault,
+    records::{Messages, Record},
+    time::{Millis, rfc3339},
+    units::Bytes,
+};
+
+use super::{Count, meter::Meter, shared::Shared};
+use crate::{
+    batch::{Batch, ReadChunk},
+    operators::{Item, Partial},
+    plan::{Plan, PlanNode, PortId},
+    state::{Journal, Size},
+};
+
+/// Sees every batch that leaves a node.
+pub type Tap = Arc<dyn Fn(PortId, &Batch) + Send + Sync>;
+
+pub struct Context {
+    pub now: Millis,
+    /// When the record arrived that the present work is for.
+    pub arrival: Millis,
+    /// A checkpoint follows, so nothing may stay held outside the operator's state.
+    pub flushing: bool,
+    /// For a source: whether to read now, and whether to close all windows instead.
+    pub may_read: bool,
+    pub draining: bool,
+    pub journal: Journal,
+
+    pub(super) plan: Arc<Plan>,
+    pub(super) node: usize,
+    /// Its step's place among the node's own, if it is one of them.
+    pub(super) own: Option<usize>,
+    pub(super) shared: Arc<Shared>,
+    pub(super) meter: Arc<Meter>,
+    pub(super) tap: Option<Tap>,
+    /// For each port, how many steps read it.
+    pub(super) readers: Vec<usize>,
+    pub(super) pass: Pass,
+    pub(super) has_finished: bool,
+}
+
+/// What an operator has done since its task last looked.
+pub(super) struct Pass {
+    pub emitted: Vec<(usize, Item)>,
+    pub for_sink: Vec<Item>,
+    pub letters: Vec<DeadLetter>,
+    pub wake_at: Millis,
+    pub holding: bool,
+}
+
+impl Default for Pass {
+    fn default() -> Self {
+        Self { emitted: Vec::new(), for_sink: Vec::new(), letters: Vec::new(), wake_at: Millis::MAX, holding: false }
+    }
+}
+
+impl Context {
+    pub(super) fn planned(&self) -> &PlanNode {
+        &self.plan.nodes[self.node]
+    }
+
+    pub fn emit(&mut self, port: usize, mut batch: Batch) {
+        if batch.rows() == 0 {
+            return;
+        }
+        if self.own.is_some() {
+            self.count_out(port, &batch, batch.rows());
+            self.tap.iter().for_each(|tap| tap(PortId { node: self.node, port }, &batch));
+            self.prune(port, &mut batch);
+        }
+        self.pass.emitted.push((port, Item::Rows(batch)));
+    }
+
+    /// Emits these rows of the batch. If results are `changing`, the others may have passed before, and are deleted.
+    pub fn emit_some(&mut self, port: usize, batch: &Batch, rows: Vec<u32>, changing: bool) {
+        if rows.len() == batch.rows() {
+            return self.emit(port, batch.clone());
+        }
+        if self.readers[port] == 0 && self.tap.is_none() {
+            return self.count_out(port, batch, rows.len());
+        }
+        if changing && let Some(deletes) = batch.clone().into_deletes() {
+            self.emit(
+                port,
+                deletes.take((0..batch.rows() as u32).filter(|row| rows.binary_search(row).is_err()).collect()),
+            );
+        }
+        if !rows.is_empty() {
+            let mut batch = batch.clone();
+            self.prune(port, &mut batch);
+            self.emit(port, batch.take(rows));
+        }
+    }
+
+    fn prune(&self, port: usize, batch: &mut Batch) {
+        if self.tap.is_none() {
+            batch.prune(&self.planned().live[port]);
+        }
+    }
+
+    fn count_out(&self, port: usize, batch: &Batch, rows: usize) {
+        self.meter.ports[port].fetch_add(if batch.is_deletes() { 0 } else { rows as u64 }, Ordering::Relaxed);
+    }
+
+    /// To the node's next step.
+    pub fn emit_partial(&mut self, partial: Partial) {
+        self.pass.emitted.push((0, Item::Partial(partial)));
+    }
+
+    pub fn write(&mut self, output: usize, messages: Messages) {
+        self.pass.for_sink.extend((!messages.is_empty()).then_some(Item::Output(output, messages)));
+    }
+
+    pub fn set_record_aside(&mut self, reason: Reason, message: String, read: &ReadChunk, record: &Record) {
+        let text = read.chunk.value(record);
+        let text = String::from_utf8_lossy(text.strip_suffix(b"\r").unwrap_or(text)).into_owned();
+        self.set_aside(reason, message, Some((read.partition, record.offset)), text);
+    }
+
+    fn set_aside(&mut self, reason: Reason, message: String, place: Option<(u32, i64)>, record: String) {
+        self.meter.set_aside[reason as usize].fetch_add(1, Ordering::Relaxed);
+        let (partition, offset) = place.unzip();
+        self.pass.letters.push(DeadLetter {
+            reason,
+            node: self.planned().id.clone(),
+            message,
+            partition,
+            offset,
+            record,
+        });
+    }
+
+    fn set_row_aside(&mut self, reason: Reason, message: String, batch: &Batch, row: usize) {
+        if let Some((read, record)) = batch.record(row) {
+            return self.set_record_aside(reason, message, read, record);
+        }
+        // A window also sets aside rows of its own making, which have its own key.
+        let node = self.planned();
+        let made = node.planned.ports.first().map(|port| &port.shape).filter(|shape| {
+            node.makes_rows_on(0)
+                && shape
+                    .producers
+                    .iter()
+                    .any(|producer| batch.layout().is_some_and(|layout| Arc::ptr_eq(layout, &producer.layout)))
+        });
+        let Some(shape) = made.or(node.input.as_ref()) else { return };
+        let columns: Vec<_> = shape.visible().into_iter().map(|column| batch.columns[column].clone()).collect();
+        let record = JsonWriter::new(&shape.select(&shape.visible()), shape.zone).text(&columns, row);
+        self.set_aside(reason, message, None, record);
+    }
+
+    /// Gives the other rows, if any failed.
+    pub fn set_errors_aside(&mut self, batch: &Batch, failures: Failures) -> Option<Vec<u32>> {
+        failures.first_key_value()?;
+        let sound = (0..batch.rows()).filter(|row| !failures.contains_key(row)).map(|row| row as u32).collect();
+        failures.into_iter().for_each(|(row, cause)| self.set_row_aside(Reason::Error, cause, batch, row));
+        Some(sound)
+    }
+
+    #[cold]
+    pub fn set_late_aside(&mut self, batch: &Batch, row: usize, why: &str) {
+        let (zone, watermark) = (self.plan.zone(), batch.watermark(row));
+        let imposed = batch.record(row).is_some_and(|(read, _)| read.imposed_watermark == Some(watermark));
+        let whose = if imposed {
+            "its partition was idle, and meanwhile the others moved the watermark to"
+        } else {
+            "its partition's watermark was"
+        };
+        let message =
+            format!("{why}: its time is {}, and {whose} {}", rfc3339(zone, batch.times[row]), rfc3339(zone, watermark));
+        self.set_row_aside(Reason::Late, message, batch, row);
+    }
+
+    pub fn count(&self, count: Count, amount: usize) {
+        self.meter.add(count, amount as u64);
+    }
+
+    /// Replaces this task's warnings.
+    pub fn warn(&self, warnings: Vec<String>) {
+        *self.meter.warnings.lock() = Some(warnings);
+    }
+
+    /// Frees expired state, and measures the pause. A `full` sweep is of a day's state or more.
+    pub fn sweep<T>(&self, full: bool, bytes: u64, state: T) {
+        let started = Instant::now();
+        drop(state);
+        let sweeps = &mut self.meter.sweeps.lock()[usize::from(full)];
+        sweeps.count += 1;
+        sweeps.pause_nanos += started.elapsed().as_nanos() as u64;
+        sweeps.bytes_freed += bytes;
+    }
+
+    /// Fails the run if this takes the topology past its `memory_limit`.
+    pub fn report_size(&mut self, size: Size) -> Result<(), Fault> {
+        self.meter.state_entries.store(size.entries, Ordering::Relaxed);
+        let growth = size.bytes.wrapping_sub(self.meter.state_bytes.swap(size.bytes, Ordering::Relaxed));
+        let total = self.shared.state_bytes.fetch_add(growth, Ordering::Relaxed).wrapping_add(growth);
+        self.journal.trim(size.bytes);
+        let limit = self.plan.settings.memory_limit;
+        if total <= limit.0 || growth as i64 <= 0 {
+            return Ok(());
+        }
+        let (own, remedy) = (
+            Bytes(size.bytes >> 10 << 10),
+            "raise it, or hold less: a shorter window or `within`, `approx_count_distinct`, or `method: bloom`",
+        );
+        Err(Fault::Permanent(format!(
+            "the topology's state has passed its `memory_limit` of {limit}, with {own} in one task of this node; {remedy}"
+        )))
+    }
+
+    pub fn wake_at(&mut self, time: Millis) {
+        self.pass.wake_at = self.pass.wake_at.min(time);
+    }
+
+    /// The operator has unfinished work, and goes on with it at `time`. Until then its task takes no input and no barrier.
+    pub fn hold_until(&mut self, time: Millis) {
+        self.pass.holding = true;
+        self.wake_at(time);
+    }
+
+    /// For an operator that waits for a peer. A stop need not wait with it: the last checkpoint stands.
+    pub fn give_up_if_stopping(&self) {
+        if matches!(*self.shared.stop.lock(), Some((Stop::Checkpoint, _))) {
+            self.shared.end(Ok(Ending::CutOff));
+        }
+    }
+
+    pub fn note_progress(&self) {
+        self.shared.note_progress();
+    }
+
+    /// For a source whose input is over.
+    pub fn finish_reading(&mut self) {
+        if !std::mem::replace(&mut self.has_finished, true) {
+            self.shared.sources_reading.fetch_sub(1, Ordering::SeqCst);
+            self.shared.coordinator().raise();
+        }
+    }
+}

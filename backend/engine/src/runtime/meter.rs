@@ -1,0 +1,156 @@
+//! Counters that tasks write and anyone may read, without waiting for each other.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicI64, AtomicU64, Ordering::Relaxed},
+};
+
+use parking_lot::Mutex;
+use weir_model::{
+    dead_letter::Reason,
+    metrics::{NodeMetrics, RunMetrics, Sweeps},
+    time::Millis,
+};
+
+use super::{queue::Queue, shared::Shared};
+use crate::operators::source::Clock;
+
+#[derive(Debug, Clone, Copy)]
+pub enum Count {
+    In,
+    Written,
+    Counted,
+    Filtered,
+    Duplicates,
+    Errors,
+    CacheHits,
+    CacheMisses,
+    BusyNanos,
+    BlockedNanos,
+}
+
+/// One step of one task.
+#[derive(Default)]
+pub struct Meter {
+    counts: [AtomicU64; Count::BlockedNanos as usize + 1],
+    pub set_aside: [AtomicU64; Reason::ALL.len()],
+    pub ports: Vec<AtomicU64>,
+    pub watermark: AtomicI64,
+    pub state_entries: AtomicU64,
+    pub state_bytes: AtomicU64,
+    /// Sweeps, then full sweeps.
+    pub sweeps: Mutex<[Sweeps; 2]>,
+    /// `None` while this task has no opinion.
+    pub warnings: Mutex<Option<Vec<String>>>,
+}
+
+impl Meter {
+    pub fn new(ports: usize) -> Self {
+        Self {
+            ports: (0..ports).map(|_| AtomicU64::new(0)).collect(),
+            watermark: AtomicI64::new(Millis::MIN),
+            ..Self::default()
+        }
+    }
+
+    #[inline]
+    pub fn add(&self, count: Count, amount: u64) {
+        self.counts[count as usize].fetch_add(amount, Relaxed);
+    }
+
+    fn get(&self, count: Count) -> u64 {
+        self.counts[count as usize].load(Relaxed)
+    }
+}
+
+pub struct NodeMeters {
+    pub id: String,
+    pub ports: Vec<String>,
+    pub is_source: bool,
+    /// For each of its steps, one for each task.
+    pub steps: Vec<Vec<Arc<Meter>>>,
+    pub queues: Vec<Arc<Queue>>,
+}
+
+impl NodeMeters {
+    fn read(&self) -> NodeMetrics {
+        let (all, last) = (|| self.steps.iter().flatten(), self.steps.last().map_or(&[][..], Vec::as_slice));
+        let sum = |read: &dyn Fn(&Meter) -> u64| all().map(|meter| read(meter)).sum::<u64>();
+        let total = |count: Count| sum(&|meter| meter.get(count));
+        let port = |at: usize| sum(&|meter| meter.ports[at].load(Relaxed));
+        let swept = |kind: usize| {
+            let sweeps = all().map(|meter| meter.sweeps.lock()[kind]);
+            sweeps.fold(Sweeps::default(), |a, b| Sweeps {
+                count: a.count + b.count,
+                pause_nanos: a.pause_nanos + b.pause_nanos,
+                bytes_freed: a.bytes_freed + b.bytes_freed,
+            })
+        };
+        let set_aside =
+            Reason::ALL.map(|reason| (reason, sum(&|meter| meter.set_aside[reason as usize].load(Relaxed))));
+        let opinions: Vec<Vec<String>> = all().filter_map(|meter| meter.warnings.lock().clone()).collect();
+        let mut warnings = opinions.concat();
+        // A source lacks a field only if all its tasks do.
+        warnings.retain(|warning| !self.is_source || opinions.iter().all(|opinion| opinion.contains(warning)));
+        warnings.sort();
+        warnings.dedup();
+        NodeMetrics {
+            id: self.id.clone(),
+            tasks: last.len() as u32,
+            rows_in: total(Count::In),
+            rows_out: total(Count::Written)
+                + self
+                    .ports
+                    .iter()
+                    .enumerate()
+                    .filter(|(_, name)| *name != "late" || !self.ports[0].is_empty())
+                    .map(|(at, _)| port(at))
+                    .sum::<u64>(),
+            ports: self.ports.iter().enumerate().map(|(at, name)| (name.clone(), port(at))).collect(),
+            counted: total(Count::Counted),
+            filtered: total(Count::Filtered),
+            duplicates: total(Count::Duplicates),
+            set_aside: set_aside.into_iter().filter(|(_, rows)| *rows > 0).collect(),
+            errors: total(Count::Errors),
+            busy_nanos: all().map(|meter| meter.get(Count::BusyNanos)).collect(),
+            blocked_nanos: all().map(|meter| meter.get(Count::BlockedNanos)).max().unwrap_or(0),
+            queue_depth: self.queues.iter().map(|queue| queue.depth() as u64).sum(),
+            watermark: last
+                .iter()
+                .map(|meter| meter.watermark.load(Relaxed))
+                .min()
+                .filter(|time| ![Millis::MIN, Millis::MAX].contains(time)),
+            state_entries: sum(&|meter| meter.state_entries.load(Relaxed)),
+            state_bytes: sum(&|meter| meter.state_bytes.load(Relaxed)),
+            cache_hits: total(Count::CacheHits),
+            cache_misses: total(Count::CacheMisses),
+            sweeps: swept(0),
+            full_sweeps: swept(1),
+            warnings,
+        }
+    }
+}
+
+/// Everything that measures one run.
+pub struct Meters {
+    pub nodes: Vec<NodeMeters>,
+    pub clocks: Vec<Arc<Clock>>,
+    pub shared: Arc<Shared>,
+}
+
+impl Meters {
+    pub fn read(&self) -> RunMetrics {
+        let mut partitions: Vec<_> = self.clocks.iter().flat_map(|clock| clock.metrics()).collect();
+        partitions.sort_by(|a, b| (&a.node, a.partition).cmp(&(&b.node, b.partition)));
+        let (checkpoints, last_checkpoint) = *self.shared.checkpoints.lock();
+        let nodes = self.nodes.iter().map(NodeMeters::read).collect();
+        RunMetrics {
+            nodes,
+            partitions,
+            latency: self.shared.take_latency(),
+            checkpoints,
+            last_checkpoint,
+            state_bytes: self.shared.state_bytes.load(Relaxed),
+        }
+    }
+}

@@ -1,0 +1,42 @@
+//! Runs a plan as actors that never wait: each `task` for its stage, one `coordinator` that feeds the
+//! sink and calls for checkpoints, and one `committer` that stores them.
+
+mod committer;
+mod context;
+mod coordinator;
+mod dataflow;
+mod meter;
+mod outlet;
+mod queue;
+mod shared;
+mod simulation;
+mod task;
+mod threads;
+
+use weir_model::{fault::Fault, time::Millis};
+
+pub use self::{
+    context::{Context, Tap},
+    dataflow::Dataflow,
+    meter::Count,
+    simulation::Simulation,
+    threads::Threads,
+};
+
+trait Actor: Send {
+    /// Does a small piece of work, if there is any.
+    fn step(&mut self, now: Millis) -> Result<Next, Fault>;
+}
+
+/// When an actor has more to do.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Next {
+    /// At this time, or when it is signalled.
+    At(Millis),
+    Never,
+}
+
+impl Next {
+    const NOW: Self = Self::At(Millis::MIN);
+    const WHEN_SIGNALLED: Self = Self::At(Millis::MAX);
+}

@@ -1,0 +1,118 @@
+//! The queue from one task to another, and the lining up of barriers across a task's queues.
+//!
+//! A push never waits. A task takes no new work while one of its queues is full, so a queue exceeds its
+//! capacity by one step's output at most, and a barrier always gets in.
+
+use std::{collections::VecDeque, sync::Arc};
+
+use parking_lot::Mutex;
+use weir_model::time::Millis;
+
+use super::shared::{Barrier, Signal};
+use crate::operators::Item;
+
+/// In batches. Short queues keep latency low, and let a barrier through soon under backpressure.
+const CAPACITY: usize = 8;
+
+pub enum Envelope {
+    /// The watermark holds once the item is taken. `arrival` is that of the record that caused them.
+    Data {
+        item: Option<Item>,
+        watermark: Millis,
+        arrival: Millis,
+    },
+    Barrier(Barrier),
+}
+
+pub struct Queue {
+    envelopes: Mutex<VecDeque<Envelope>>,
+    sender: Arc<Signal>,
+    receiver: Arc<Signal>,
+}
+
+impl Queue {
+    pub fn new(sender: &Arc<Signal>, receiver: &Arc<Signal>) -> Arc<Self> {
+        Arc::new(Self { envelopes: Mutex::default(), sender: sender.clone(), receiver: receiver.clone() })
+    }
+
+    pub fn push(&self, envelope: Envelope) {
+        let mut envelopes = self.envelopes.lock();
+        match (envelopes.back_mut(), envelope) {
+            (Some(Envelope::Data { watermark: last, .. }), Envelope::Data { item: None, watermark, .. }) => {
+                *last = watermark
+            }
+            (_, envelope) => envelopes.push_back(envelope),
+        }
+        drop(envelopes);
+        self.receiver.raise();
+    }
+
+    fn pop(&self) -> Option<Envelope> {
+        let mut envelopes = self.envelopes.lock();
+        let envelope = envelopes.pop_front();
+        // A sender that is woken at half has room for several steps, and so is woken less often.
+        if envelopes.len() == CAPACITY / 2 {
+            self.sender.raise();
+        }
+        envelope
+    }
+
+    pub fn depth(&self) -> usize {
+        self.envelopes.lock().len()
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.depth() >= CAPACITY
+    }
+}
+
+/// The queues into one task.
+#[derive(Default)]
+pub struct Inbound {
+    lanes: Vec<Lane>,
+    turn: usize,
+}
+
+struct Lane {
+    queue: Arc<Queue>,
+    watermark: Millis,
+    /// It has brought the barrier, and waits until all have.
+    at_barrier: bool,
+}
+
+impl Inbound {
+    pub fn add(&mut self, queue: Arc<Queue>) {
+        self.lanes.push(Lane { queue, watermark: Millis::MIN, at_barrier: false });
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.lanes.is_empty()
+    }
+
+    /// The next data from any queue, with the lowest watermark of all; or the barrier, once all have brought it.
+    pub fn next(&mut self) -> Option<Envelope> {
+        for _ in 0..self.lanes.len() {
+            self.turn = (self.turn + 1) % self.lanes.len();
+            let lane = &mut self.lanes[self.turn];
+            match if lane.at_barrier { None } else { lane.queue.pop() } {
+                None => {}
+                Some(Envelope::Data { item, watermark, arrival }) => {
+                    lane.watermark = watermark;
+                    return Some(Envelope::Data {
+                        item,
+                        watermark: self.lanes.iter().map(|lane| lane.watermark).min()?,
+                        arrival,
+                    });
+                }
+                barrier => {
+                    lane.at_barrier = true;
+                    if self.lanes.iter().all(|lane| lane.at_barrier) {
+                        self.lanes.iter_mut().for_each(|lane| lane.at_barrier = false);
+                        return barrier;
+                    }
+                }
+            }
+        }
+        None
+    }
+}

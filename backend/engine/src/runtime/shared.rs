@@ -1,0 +1,142 @@
+//! What all the actors of a run can see.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering},
+        mpsc::Sender,
+    },
+    task::Wake,
+    time::Duration,
+};
+
+use hdrhistogram::Histogram;
+use parking_lot::{Condvar, Mutex};
+use weir_model::{
+    engine::{Ending, Stop},
+    fault::Fault,
+    metrics::{CheckpointMetrics, Latency},
+    time::Millis,
+};
+
+use super::committer::{Part, Sealed};
+
+/// Tells an actor that it may have work.
+#[derive(Default)]
+pub struct Signal {
+    raised: Mutex<bool>,
+    changed: Condvar,
+}
+
+impl Signal {
+    pub fn raise(&self) {
+        *self.raised.lock() = true;
+        self.changed.notify_one();
+    }
+
+    /// Lowers it, after waiting up to `patience` for it to be raised. Says whether it was.
+    pub fn take(&self, patience: Duration) -> bool {
+        let mut raised = self.raised.lock();
+        if !*raised && !patience.is_zero() {
+            self.changed.wait_for(&mut raised, patience);
+        }
+        std::mem::take(&mut *raised)
+    }
+}
+
+impl Wake for Signal {
+    fn wake(self: Arc<Self>) {
+        self.raise();
+    }
+}
+
+/// Everything before it belongs to the checkpoint `id`, and nothing after it.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Barrier {
+    pub id: u64,
+    /// How the run ends, if it does with this checkpoint.
+    pub last: Option<Stop>,
+}
+
+/// Asks for up to so many rows of each open window node.
+pub type WindowQuery = (usize, Sender<(usize, Vec<String>)>);
+
+#[derive(Default)]
+pub struct Shared {
+    /// One for each task, then the coordinator's and the committer's.
+    pub signals: Vec<Arc<Signal>>,
+    pub source_tasks: Vec<usize>,
+    pub sources_reading: AtomicUsize,
+    pub paused: AtomicBool,
+    pub sink_is_full: AtomicBool,
+    /// Whether a checkpoint would differ from the last.
+    pub has_progress: AtomicBool,
+    /// The last barrier that the sources were asked to send.
+    pub barrier: Mutex<Barrier>,
+    pub parts: Mutex<Vec<Part>>,
+    /// The checkpoint that the committer is to store next.
+    pub sealed: Mutex<Option<Sealed>>,
+    /// The id of the last checkpoint that is committed.
+    pub committed: AtomicU64,
+    /// How to stop, and by when.
+    pub stop: Mutex<Option<(Stop, Millis)>>,
+    pub outcome: Mutex<Option<Result<Ending, Fault>>>,
+    /// For each task.
+    pub queries: Vec<Mutex<Vec<WindowQuery>>>,
+    pub state_bytes: AtomicU64,
+    pub checkpoints: Mutex<(u64, Option<CheckpointMetrics>)>,
+    pub latency: Mutex<Option<Histogram<u64>>>,
+}
+
+impl Shared {
+    pub fn coordinator(&self) -> &Arc<Signal> {
+        &self.signals[self.signals.len() - 2]
+    }
+
+    pub fn committer(&self) -> &Arc<Signal> {
+        &self.signals[self.signals.len() - 1]
+    }
+
+    pub fn signal_sources(&self) {
+        self.source_tasks.iter().for_each(|&task| self.signals[task].raise());
+    }
+
+    pub fn note_progress(&self) {
+        if !self.has_progress.swap(true, Ordering::SeqCst) {
+            self.coordinator().raise();
+        }
+    }
+
+    pub fn ask_to_stop(&self, how: Stop, deadline: Millis) {
+        let mut stop = self.stop.lock();
+        *stop = Some(stop.map_or((how, deadline), |(first, earlier)| (first, earlier.min(deadline))));
+        drop(stop);
+        self.signals.iter().for_each(|signal| signal.raise());
+    }
+
+    /// Ends the run at once. The first reason stands.
+    pub fn end(&self, outcome: Result<Ending, Fault>) {
+        self.outcome.lock().get_or_insert(outcome);
+        self.signals.iter().for_each(|signal| signal.raise());
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.outcome.lock().is_some()
+    }
+
+    /// Takes results that were committed at `now`, each batch with its arrival and number of rows.
+    pub fn record_latency(&self, batches: &[(Millis, usize)], now: Millis) {
+        let mut latency = self.latency.lock();
+        for &(arrival, rows) in batches {
+            let histogram =
+                latency.get_or_insert_with(|| Histogram::new_with_max(1 << 40, 2).expect("these bounds are valid"));
+            histogram.saturating_record_n(now.saturating_sub(arrival).max(0) as u64, rows as u64);
+        }
+    }
+
+    pub fn take_latency(&self) -> Option<Latency> {
+        let histogram = self.latency.lock().take()?;
+        let at = |share: f64| histogram.value_at_quantile(share) as f64;
+        Some(Latency { p50_ms: at(0.5), p99_ms: at(0.99), max_ms: at(1.0) })
+    }
+}

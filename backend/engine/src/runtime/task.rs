@@ -1,0 +1,224 @@
+//! One task of a stage: takes an input through its fused operators, and passes on what comes out.
+
+use std::{
+    mem,
+    sync::{Arc, atomic::Ordering},
+    time::Instant,
+};
+
+use weir_model::{engine::Stop, fault::Fault, time::Millis};
+
+use super::{
+    Actor, Context, Count, Next,
+    committer::Part,
+    outlet::Outlet,
+    queue::{Envelope, Inbound, Queue},
+    shared::{Barrier, Shared},
+};
+use crate::operators::{Item, Operator};
+
+/// Measuring state takes at most about one part in this many of a task's time.
+const MEASURING_SHARE: u32 = 200;
+
+/// How often a blocked task adds to its blocked time.
+const BLOCKED_TICK: Millis = 250;
+
+pub struct Task {
+    /// Its place among all tasks, and among those of its stage.
+    pub id: usize,
+    pub index: usize,
+    pub shared: Arc<Shared>,
+    /// Empty for a source.
+    pub inbound: Inbound,
+    /// Each after its inputs.
+    pub steps: Vec<Step>,
+    pub to_coordinator: Arc<Queue>,
+    pub state: TaskState,
+}
+
+#[derive(Default)]
+pub struct TaskState {
+    /// The barrier to pass on once nothing is held, and the id of the last that was.
+    barrier: Option<Barrier>,
+    pub passed: u64,
+    holding: bool,
+    blocked_since: Option<Instant>,
+}
+
+pub struct Step {
+    pub operator: Box<dyn Operator>,
+    pub context: Context,
+    /// The steps of this task that it reads.
+    pub inputs: Vec<usize>,
+    pub inbox: Vec<Item>,
+    /// The steps of this task, and the other stages, that read each port.
+    pub readers: Vec<(usize, usize)>,
+    pub outlets: Vec<(usize, Outlet)>,
+    pub watermark_in: Millis,
+    pub watermark_out: Millis,
+    pub next_measure: Instant,
+}
+
+impl Actor for Task {
+    fn step(&mut self, now: Millis) -> Result<Next, Fault> {
+        self.answer_queries();
+        if self.is_blocked() {
+            return Ok(Next::At(now + BLOCKED_TICK));
+        }
+        let (mut arrival, mut took_input) = (now, false);
+        if self.state.barrier.is_none() && !self.state.holding {
+            let asked = || {
+                Some(*self.shared.barrier.lock())
+                    .filter(|barrier| barrier.id > self.state.passed)
+                    .map(Envelope::Barrier)
+            };
+            let envelope = if self.inbound.is_empty() { asked() } else { self.inbound.next() };
+            took_input = envelope.is_some();
+            match envelope {
+                Some(Envelope::Data { item, watermark, arrival: caused }) => {
+                    self.steps[0].inbox.extend(item);
+                    self.steps[0].watermark_in = self.steps[0].watermark_in.max(watermark);
+                    arrival = caused;
+                }
+                Some(Envelope::Barrier(barrier)) => self.state.barrier = Some(barrier),
+                None => {}
+            }
+        }
+        let was_holding = self.state.holding;
+        let wake_at = self.pass(now, arrival)?;
+        if let Some(barrier) = self.state.barrier.take_if(|_| !self.state.holding) {
+            self.checkpoint(barrier);
+            return Ok(if barrier.last.is_some() { Next::Never } else { Next::NOW });
+        }
+        Ok(if !self.state.holding && (took_input || was_holding) { Next::NOW } else { Next::At(wake_at) })
+    }
+}
+
+impl Task {
+    fn queues(&self) -> impl Iterator<Item = &Arc<Queue>> {
+        self.steps
+            .iter()
+            .flat_map(|step| &step.outlets)
+            .flat_map(|(_, outlet)| &outlet.queues)
+            .chain([&self.to_coordinator])
+    }
+
+    fn is_blocked(&mut self) -> bool {
+        let blocked = self.queues().any(|queue| queue.is_full());
+        let waited = mem::replace(&mut self.state.blocked_since, blocked.then(Instant::now));
+        if let Some(since) = waited {
+            self.steps
+                .iter()
+                .for_each(|step| step.context.meter.add(Count::BlockedNanos, since.elapsed().as_nanos() as u64));
+        }
+        blocked
+    }
+
+    /// Runs every step once, and gives the time at which one wants to run again.
+    fn pass(&mut self, now: Millis, mut arrival: Millis) -> Result<Millis, Fault> {
+        let barrier = self.state.barrier;
+        let stopped = self.shared.paused.load(Ordering::SeqCst) || self.shared.sink_is_full.load(Ordering::SeqCst);
+        let may_read = !(mem::take(&mut self.state.holding) || barrier.is_some() || stopped);
+        let mut wake_at = Millis::MAX;
+        for at in 0..self.steps.len() {
+            let (earlier, [step, later @ ..]) = self.steps.split_at_mut(at) else { continue };
+            let inputs = step.inputs.iter().map(|&input| earlier[input].watermark_out).min();
+            step.watermark_in = step.watermark_in.max(inputs.unwrap_or(Millis::MIN));
+            let context = &mut step.context;
+            (context.now, context.arrival, context.may_read, context.flushing) =
+                (now, arrival, may_read, barrier.is_some());
+            context.draining = barrier.is_some_and(|barrier| barrier.last == Some(Stop::Drain));
+            step.run().map_err(|fault| fault.context(format!("node `{}`", step.context.planned().id)))?;
+
+            let pass = mem::take(&mut step.context.pass);
+            (arrival, wake_at) = (step.context.arrival, wake_at.min(pass.wake_at));
+            self.state.holding |= pass.holding;
+            for (port, item) in pass.emitted {
+                let readers = step.readers.iter().filter(|(from, _)| *from == port);
+                let mut copies = std::iter::repeat_n(item, step.context.readers[port]);
+                let outlets = step.outlets.iter_mut().filter(|(from, _)| *from == port);
+                outlets.zip(&mut copies).for_each(|((_, outlet), item)| outlet.send(item, arrival));
+                readers.zip(copies).for_each(|((_, reader), item)| later[reader - at - 1].inbox.push(item));
+            }
+            step.outlets.iter_mut().for_each(|(_, outlet)| outlet.advance(step.watermark_out, arrival));
+            for item in
+                pass.for_sink.into_iter().chain((!pass.letters.is_empty()).then_some(Item::Letters(pass.letters)))
+            {
+                self.to_coordinator.push(Envelope::Data { item: Some(item), watermark: Millis::MIN, arrival });
+            }
+        }
+        Ok(wake_at)
+    }
+
+    fn checkpoint(&mut self, barrier: Barrier) {
+        // The stages after this one need not wait for its state to be copied. The coordinator does.
+        self.steps
+            .iter()
+            .flat_map(|step| &step.outlets)
+            .flat_map(|(_, outlet)| &outlet.queues)
+            .for_each(|queue| queue.push(Envelope::Barrier(barrier)));
+        for step in &mut self.steps {
+            let progress = step.operator.progress();
+            let (segment, is_empty) = match step.operator.state() {
+                Some(state) => (step.context.journal.cut(state), state.size().entries == 0),
+                None if progress.is_some() => (None, false),
+                None => continue,
+            };
+            self.shared.parts.lock().push(Part {
+                node: step.context.node,
+                task: self.index,
+                watermark: step.watermark_in,
+                is_empty,
+                segment,
+                progress,
+            });
+        }
+        self.to_coordinator.push(Envelope::Barrier(barrier));
+        self.state.passed = barrier.id;
+    }
+
+    fn answer_queries(&self) {
+        for (limit, answers) in mem::take(&mut *self.shared.queries[self.id].lock()) {
+            for step in &self.steps {
+                // The asker may have given up.
+                step.operator.open_windows(limit).map(|rows| answers.send((step.context.node, rows)));
+            }
+        }
+    }
+}
+
+impl Step {
+    fn run(&mut self) -> Result<(), Fault> {
+        let (started, had_input) = (Instant::now(), !self.inbox.is_empty());
+        for item in self.inbox.drain(..) {
+            match item {
+                Item::Rows(batch) => {
+                    if self.context.own == Some(0) && !batch.is_deletes() {
+                        self.context.count(Count::In, batch.rows());
+                    }
+                    self.operator.process(batch, &mut self.context)?;
+                }
+                Item::Partial(partial) => self.operator.merge(partial, &mut self.context),
+                Item::Output(..) | Item::Letters(_) => unreachable!("these go to the coordinator"),
+            }
+        }
+        if had_input {
+            self.measure(started)?;
+        }
+        self.watermark_out = self.watermark_out.max(self.operator.advance(self.watermark_in, &mut self.context)?);
+        if self.context.flushing {
+            self.measure(self.next_measure)?;
+        }
+        self.context.meter.watermark.store(self.watermark_in.max(self.watermark_out), Ordering::Relaxed);
+        self.context.meter.add(Count::BusyNanos, started.elapsed().as_nanos() as u64);
+        Ok(())
+    }
+
+    fn measure(&mut self, now: Instant) -> Result<(), Fault> {
+        let Some(state) = self.operator.state().filter(|_| now >= self.next_measure) else { return Ok(()) };
+        let started = Instant::now();
+        let size = state.size();
+        self.next_measure = started + started.elapsed() * MEASURING_SHARE;
+        self.context.report_size(size)
+    }
+}

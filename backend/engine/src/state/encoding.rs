@@ -1,0 +1,156 @@
+//! Cells as bytes: equal exactly when the cells are. This is part of the checkpoint format.
+//!
+//! A cell is a tag and a body. The tag is 0 for null, 1 to 8 for an integer of that many bytes, 9 for a
+//! wide one, 10 for a float, 16 plus the length for a short text, and 255 for one with its length next.
+
+use serde::{Deserialize, Serialize};
+use weir_columns::{Cell, Cells};
+
+const WIDE: u8 = 9;
+const FLOAT: u8 = 10;
+const SHORT_TEXT: u8 = 16;
+const LONG_TEXT: u8 = 255;
+
+#[inline(always)]
+pub fn encode(cell: Cell<'_>, out: &mut Vec<u8>) {
+    match cell {
+        Cell::Null => out.push(0),
+        Cell::Int(value) => {
+            let length = (72 - (value ^ (value >> 63)).leading_zeros() as usize) / 8;
+            let [a, b, c, d, e, f, g, h] = value.to_le_bytes();
+            out.extend_from_slice(&[length as u8, a, b, c, d, e, f, g, h]);
+            out.truncate(out.len() - 8 + length);
+        }
+        Cell::Text(text) => {
+            match u8::try_from(text.len() + usize::from(SHORT_TEXT)) {
+                Ok(tag) if tag != LONG_TEXT => out.push(tag),
+                _ => out.extend([LONG_TEXT].into_iter().chain((text.len() as u32).to_le_bytes())),
+            }
+            out.extend_from_slice(text);
+        }
+        Cell::Wide(value) => out.extend([WIDE].into_iter().chain(value.to_le_bytes())),
+        // Adding zero makes -0.0 the same key as 0.0.
+        Cell::Float(value) => out.extend([FLOAT].into_iter().chain((value + 0.0).to_le_bytes())),
+    }
+}
+
+/// Replaces `out` with one row of `columns`. Gives whether none of its cells is null.
+#[inline(always)]
+pub fn encode_row(columns: &[Cells<'_>], row: usize, out: &mut Vec<u8>) -> bool {
+    out.clear();
+    let mut complete = true;
+    for column in columns {
+        let cell = column.get(row);
+        complete &= !matches!(cell, Cell::Null);
+        encode(cell, out);
+    }
+    complete
+}
+
+pub fn decode(mut bytes: &[u8]) -> impl Iterator<Item = Cell<'_>> {
+    std::iter::from_fn(move || {
+        Some(match *bytes.split_off_first()? {
+            0 => Cell::Null,
+            length @ 1..=8 => {
+                let body = bytes.split_off(..usize::from(length))?;
+                Cell::Int(
+                    body.iter()
+                        .rev()
+                        .fold(i64::from(*body.last()? as i8 >> 7), |value, byte| value << 8 | i64::from(*byte)),
+                )
+            }
+            WIDE => Cell::Wide(i128::from_le_bytes(bytes.split_off(..16)?.try_into().ok()?)),
+            FLOAT => Cell::Float(f64::from_le_bytes(bytes.split_off(..8)?.try_into().ok()?)),
+            LONG_TEXT => {
+                let length = u32::from_le_bytes(bytes.split_off(..4)?.try_into().ok()?);
+                Cell::Text(bytes.split_off(..length as usize)?)
+            }
+            tag => Cell::Text(bytes.split_off(..usize::from(tag.checked_sub(SHORT_TEXT)?))?),
+        })
+    })
+}
+
+/// An integer that sorts as the float does. Applied to that integer's bits, it gives the float's back.
+#[inline]
+pub fn float_order(bits: i64) -> i64 {
+    bits ^ ((bits >> 63) as u64 >> 1) as i64
+}
+
+/// Appends bytes that sort as cells of one type do: text by code point, and null last in both directions.
+pub fn encode_sortable(cell: Cell<'_>, descending: bool, out: &mut Vec<u8>) {
+    out.push(u8::from(cell == Cell::Null));
+    let start = out.len();
+    match cell {
+        Cell::Null => {}
+        // UTF-8 has no byte 255, which leaves 0 free to end the text.
+        Cell::Text(text) => out.extend(text.iter().map(|byte| byte + 1).chain([0])),
+        Cell::Float(value) => out.extend((float_order((value + 0.0).to_bits() as i64) ^ i64::MIN).to_be_bytes()),
+        number => out.extend((number.as_number().unwrap_or_default() ^ i128::MIN).to_be_bytes()),
+    }
+    if descending {
+        out[start..].iter_mut().for_each(|byte| *byte = !*byte);
+    }
+}
+
+/// A list of byte strings in one buffer.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Keys {
+    #[serde(with = "serde_bytes")]
+    bytes: Vec<u8>,
+    ends: Vec<usize>,
+}
+
+impl Keys {
+    #[inline]
+    pub fn push(&mut self, key: &[u8]) {
+        self.bytes.extend_from_slice(key);
+        self.ends.push(self.bytes.len());
+    }
+
+    #[inline]
+    pub fn push_cell(&mut self, cell: Cell<'_>) {
+        encode(cell, &mut self.bytes);
+        self.ends.push(self.bytes.len());
+    }
+
+    #[inline]
+    pub fn get(&self, index: usize) -> &[u8] {
+        &self.bytes[if index == 0 { 0 } else { self.ends[index - 1] }..self.ends[index]]
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &[u8]> {
+        (0..self.count()).map(|index| self.get(index))
+    }
+
+    pub fn count(&self) -> usize {
+        self.ends.len()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes.len() + size_of_val(self.ends.as_slice())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cells_come_back_as_they_went() {
+        let long = [b'x'; 300];
+        let mut cells = vec![Cell::Null, Cell::Wide(i128::MIN), Cell::Float(-1.5)];
+        cells.extend([0, 1, -1, 127, 128, -128, -129, 1 << 55, i64::MAX, i64::MIN].map(Cell::Int));
+        cells.extend([0, 1, 238, 239, 300].map(|length| Cell::Text(&long[..length])));
+        let mut bytes = Vec::new();
+        cells.iter().for_each(|cell| encode(*cell, &mut bytes));
+        assert_eq!(decode(&bytes).collect::<Vec<_>>(), cells);
+    }
+
+    #[test]
+    fn stored_keys_keep_their_bytes_and_their_group() {
+        let mut bytes = Vec::new();
+        [Cell::Int(300), Cell::Text(b"a"), Cell::Null].into_iter().for_each(|cell| encode(cell, &mut bytes));
+        assert_eq!(bytes, [2, 44, 1, 17, 97, 0]);
+        assert_eq!(crate::state::stable_hash(b""), 0x2d06_8005_38d3_94c2);
+    }
+}

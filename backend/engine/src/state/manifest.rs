@@ -1,0 +1,80 @@
+//! A checkpoint's table of contents: `weir-checkpoint`, the format version and a CRC-32, then JSON.
+
+use serde::{Deserialize, Serialize};
+use weir_model::{fault::Fault, time::Millis};
+
+pub const FORMAT_VERSION: u8 = 1;
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Manifest {
+    /// Windows that begin before this lack rows, and are not reported.
+    pub whole_from: Option<Millis>,
+    pub nodes: Vec<StoredNode>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct StoredNode {
+    pub id: String,
+    /// A hash of everything that decides what its state means.
+    pub meaning: u64,
+    /// Whether a node of another meaning may take its place and start empty.
+    pub disposable: bool,
+    pub watermark: Millis,
+    /// Each task's segments, oldest first.
+    pub chains: Vec<Vec<StoredFile>>,
+    pub progress: Option<Progress>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct StoredFile(pub String, pub u64);
+
+/// How far a source has read.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Progress {
+    pub identity: String,
+    /// The meaning of its rows' times, without which the watermarks are void.
+    pub time_meaning: u64,
+    pub partitions: Vec<Position>,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Position {
+    pub partition: u32,
+    pub offset: i64,
+    /// What its own rows have set.
+    pub watermark: Millis,
+    /// What it has promised downstream, which is more after it was idle.
+    pub promised: Millis,
+    pub finished: bool,
+}
+
+impl Manifest {
+    pub fn write(&self) -> String {
+        let json = serde_json::to_string(self).expect("a manifest is plain data");
+        format!("weir-checkpoint {FORMAT_VERSION} {:08x} {json}", crc32fast::hash(json.as_bytes()))
+    }
+
+    pub fn read(text: &str) -> Result<Self, Fault> {
+        let damaged = || {
+            Fault::permanent(
+                "the checkpoint is damaged: its checksum does not match; restore a backup, or reset the state",
+            )
+        };
+        let ["weir-checkpoint", version, checksum, json] = text.splitn(4, ' ').collect::<Vec<_>>()[..] else {
+            return Err(damaged());
+        };
+        if version != FORMAT_VERSION.to_string() {
+            return Err(Fault::Permanent(format!(
+                "the checkpoint has format {version}, and this release reads format {FORMAT_VERSION}; upgrade Weir"
+            )));
+        }
+        if u32::from_str_radix(checksum, 16) != Ok(crc32fast::hash(json.as_bytes())) {
+            return Err(damaged());
+        }
+        serde_json::from_str(json).map_err(|_| damaged())
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = &StoredFile> {
+        self.nodes.iter().flat_map(|node| node.chains.iter().flatten())
+    }
+}

@@ -1,0 +1,47 @@
+//! What the editor and sink mappings borrow from the engine.
+
+mod preview;
+mod projection;
+
+use std::{collections::HashMap, path::PathBuf, sync::Arc};
+
+use weir_formats::{Files, Layout};
+use weir_model::{
+    engine::{Lookups, Preview, Projection, Proposal, Stream, Toolkit},
+    fault::Fault,
+    problem::Problem,
+    time::Tz,
+    topology::{Draft, Source},
+    value::Column,
+};
+
+use crate::Embedded;
+
+impl Toolkit for Embedded {
+    fn preview(&self, draft: &Draft, samples: &HashMap<String, String>, lookups: Lookups) -> Preview {
+        preview::preview(draft, samples, lookups)
+    }
+
+    fn propose(&self, sample: &str, zone: Tz) -> Result<Proposal, Problem> {
+        weir_formats::propose(sample, zone)
+    }
+
+    fn functions(&self) -> Vec<String> {
+        weir_expr::function_names()
+    }
+
+    fn projection(
+        &self,
+        input: &[Column],
+        expressions: &[(String, String)],
+        zone: Tz,
+    ) -> Result<Box<dyn Projection>, Vec<Problem>> {
+        Ok(Box::new(projection::Projector::new(input, expressions, zone)?))
+    }
+
+    fn files(&self, source: &Source, paths: Vec<PathBuf>) -> Result<Arc<dyn Stream>, Fault> {
+        // Finding records takes no zone.
+        let layout = Layout::new(source, Tz::UTC).map_err(|problems| Fault::permanent(&problems[0]))?;
+        Ok(Arc::new(Files::new(layout, paths)?))
+    }
+}

@@ -1,0 +1,203 @@
+//! Runs sample text through the real operators, and keeps the rows at every node.
+
+use std::{
+    collections::HashMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use parking_lot::Mutex;
+use serde_json::value::RawValue;
+use weir_formats::{Files, JsonWriter, Layout};
+use weir_model::{
+    dead_letter::DeadLetter,
+    engine::{
+        Checkpoint, Commit, DEFAULT_BATCH_SIZE, Found, Input, Job, LookupStore, Lookups, Preview, PreviewRows, Scope,
+        Sink, Start,
+    },
+    fault::Fault,
+    problem::Problem,
+    records::Messages,
+    time::{self, Millis},
+    topology::{Draft, Operator},
+    units::Bytes,
+    value::Value,
+};
+
+use crate::{
+    batch::Batch,
+    plan::{Plan, PortId, Purpose, Shape},
+    runtime::{Dataflow, Simulation},
+    state::Manifest,
+};
+
+const MAX_SAMPLE_BYTES: usize = 4 << 20;
+const MAX_ROWS_SHOWN: usize = 200;
+const MAX_TIME: Duration = Duration::from_secs(5);
+const MAX_MEMORY: Bytes = Bytes(256 << 20);
+
+pub fn preview(draft: &Draft, samples: &HashMap<String, String>, mut lookups: Lookups) -> Preview {
+    let draft = tamed(draft);
+    let plan = Arc::new(Plan::new(&draft, Purpose { scope: Scope::Live, preview: true }));
+    let shown = |shape: &Shape| PreviewRows { columns: shape.select(&shape.visible()), ..PreviewRows::default() };
+    let mut preview = Preview { problems: plan.problems.clone(), ..Preview::default() };
+    for node in &plan.nodes {
+        preview.nodes.extend(node.planned.ports.iter().map(|port| (port.address(&node.id), shown(&port.shape))));
+        preview.nodes.extend(
+            node.input.iter().filter(|_| node.planned.ports.is_empty()).map(|input| (node.id.clone(), shown(input))),
+        );
+    }
+    if samples.values().map(String::len).sum::<usize>() > MAX_SAMPLE_BYTES {
+        preview.problems.push(Problem::new(
+            format!("the sample is larger than the limit of {} MiB", MAX_SAMPLE_BYTES >> 20),
+            "use fewer lines",
+        ));
+        return preview;
+    }
+    let input = |(id, source): (&str, _)| {
+        let sample =
+            Files::sample(Layout::new(source, plan.zone()).ok()?, samples.get(id).cloned().unwrap_or_default());
+        Some((id.to_owned(), Input { stream: Arc::new(sample), start: Start::Earliest }))
+    };
+    let inputs = draft.topology.sources().filter_map(input).collect();
+    draft
+        .topology
+        .lookups()
+        .for_each(|(id, _)| _ = lookups.entry(id.to_owned()).or_insert_with(|| Arc::new(EmptyStore)));
+    let collector = Collector {
+        outputs: draft.topology.outputs().map(|(id, _)| id.to_owned()).collect(),
+        preview: Arc::new(Mutex::new(preview)),
+    };
+    let (tapped, tapped_plan) = (collector.clone(), plan.clone());
+    let tap = Arc::new(move |port: PortId, batch: &Batch| tapped.tap(&tapped_plan, port, batch));
+    let sink = Box::new(collector.clone());
+    let job = Job {
+        topology: draft.topology,
+        inputs,
+        lookups,
+        sink,
+        blobs: None,
+        restore: None,
+        scope: Scope::Live,
+        paused: false,
+        batch_size: DEFAULT_BATCH_SIZE,
+    };
+    let ran = Dataflow::assemble(plan, job, &Manifest::default(), Some(tap)).and_then(run);
+    let mut preview = std::mem::take(&mut *collector.preview.lock());
+    match ran {
+        Ok(warnings) => preview.warnings = warnings,
+        Err(fault) => preview.problems.push(Problem::new(fault.to_string(), "the preview shows what came before")),
+    }
+    preview
+}
+
+/// The same topology, on one task, with nothing in it that waits.
+fn tamed(draft: &Draft) -> Draft {
+    let mut draft = draft.clone();
+    let settings = &mut draft.topology.settings;
+    settings.parallelism = settings.parallelism.filter(|tasks| *tasks == 0).or(Some(1));
+    settings.memory_limit = settings.memory_limit.min(MAX_MEMORY);
+    for node in &mut draft.topology.nodes {
+        node.wiring.parallelism = node.wiring.parallelism.map(|tasks| tasks.min(1));
+        match &mut node.operator {
+            Operator::Lookup(lookup) => {
+                (lookup.retries, lookup.rate) = (Some(0), lookup.rate.filter(|rate| *rate == 0))
+            }
+            Operator::Throttle(throttle) if throttle.rate > 0.0 => throttle.rate = 1e12,
+            _ => {}
+        }
+    }
+    draft
+}
+
+/// Gives the warnings.
+fn run(dataflow: Dataflow) -> Result<Vec<String>, Fault> {
+    let (started, mut simulation) = (Instant::now(), Simulation::of(dataflow, time::now()));
+    while simulation.step(0, Millis::MAX) {
+        if started.elapsed() > MAX_TIME {
+            return Err(Fault::Permanent(format!(
+                "the preview took longer than the limit of {} s",
+                MAX_TIME.as_secs()
+            )));
+        }
+    }
+    simulation.outcome().transpose()?;
+    Ok(simulation
+        .metrics()
+        .nodes
+        .iter()
+        .flat_map(|node| node.warnings.iter().map(|warning| format!("node `{}`: {warning}", node.id)))
+        .collect())
+}
+
+#[derive(Clone)]
+struct Collector {
+    outputs: Vec<String>,
+    preview: Arc<Mutex<Preview>>,
+}
+
+impl Collector {
+    fn show(&self, address: &str, count: usize, rows: impl Iterator<Item = String>) {
+        if let Some(shown) = self.preview.lock().nodes.get_mut(address) {
+            shown.total += count as u64;
+            shown
+                .rows
+                .extend(rows.take(MAX_ROWS_SHOWN - shown.rows.len()).filter_map(|row| RawValue::from_string(row).ok()));
+        }
+    }
+
+    fn tap(&self, plan: &Plan, port: PortId, batch: &Batch) {
+        if batch.is_deletes() {
+            return;
+        }
+        let (node, shape) = (&plan.nodes[port.node], plan.shape(port));
+        let columns: Vec<_> = shape.visible().into_iter().map(|column| batch.columns[column].clone()).collect();
+        let mut writer = JsonWriter::new(&shape.select(&shape.visible()), shape.zone);
+        self.show(
+            &node.planned.ports[port.port].address(&node.id),
+            batch.rows(),
+            (0..batch.rows()).map(|row| writer.text(&columns, row)),
+        );
+    }
+}
+
+impl Sink for Collector {
+    fn write(&mut self, output: usize, messages: Messages) -> Result<(), Fault> {
+        let values = || messages.iter().filter_map(|message| message.value);
+        self.show(
+            &self.outputs[output],
+            values().count(),
+            values().map(|value| String::from_utf8_lossy(value).into_owned()),
+        );
+        Ok(())
+    }
+
+    fn set_aside(&mut self, letters: Vec<DeadLetter>) -> Result<(), Fault> {
+        let shown = &mut self.preview.lock().dead_letters;
+        shown.extend(letters.into_iter().take(MAX_ROWS_SHOWN - shown.len()));
+        Ok(())
+    }
+
+    fn is_full(&self) -> bool {
+        false
+    }
+
+    fn seal(&mut self) -> Result<Box<dyn Commit>, Fault> {
+        Ok(Box::new(self.clone()))
+    }
+}
+
+/// A preview keeps nothing.
+impl Commit for Collector {
+    fn commit(&mut self, _: &Checkpoint) -> Result<(), Fault> {
+        Ok(())
+    }
+}
+
+struct EmptyStore;
+
+impl LookupStore for EmptyStore {
+    fn fetch(&self, keys: &[Vec<Value>]) -> Result<Vec<Option<Found>>, Fault> {
+        Ok(vec![None; keys.len()])
+    }
+}

@@ -1,0 +1,146 @@
+//! `weir run` and `weir validate`: the engine without a server.
+
+mod inputs;
+mod outputs;
+mod report;
+mod resume;
+
+use std::{
+    path::{Path, PathBuf},
+    process::ExitCode,
+    sync::Arc,
+};
+
+use anyhow::Context;
+use weir_engine::Embedded;
+use weir_model::{
+    engine::{DEFAULT_BATCH_SIZE, Engine, Job, Scope, Validation},
+    problem::Problem,
+    topology::{Draft, MAX_PARALLELISM, Topology, parse_document},
+};
+
+use self::{outputs::Outputs, resume::Resume};
+
+#[derive(clap::Args)]
+pub struct RunArgs {
+    /// The topology, in YAML or JSON
+    topology: PathBuf,
+    /// Reads a file (.gz too) or glob in place of a source's stream; each file is one partition
+    #[arg(long, value_name = "SOURCE=PATH")]
+    input: Vec<String>,
+    /// Writes DIR/<output id>.jsonl and DIR/dead-letters.jsonl, and not to standard output
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Tasks for each node [default: the topology's, or the machine's cores]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_PARALLELISM)))]
+    parallelism: Option<u32>,
+    /// The most records in a batch; results do not depend on it
+    #[arg(long, value_name = "N", default_value_t = DEFAULT_BATCH_SIZE as u32, value_parser = clap::value_parser!(u32).range(1..))]
+    batch_size: u32,
+    /// Keeps checkpoints here, so that a killed run resumes
+    #[arg(long, value_name = "DIR")]
+    checkpoint_dir: Option<PathBuf>,
+    /// A connection that a lookup or a Kafka source names, such as customers=redis://127.0.0.1
+    #[arg(long, value_name = "NAME=URL")]
+    connection: Vec<String>,
+    /// Prints the summary on standard error as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(clap::Args)]
+pub struct ValidateArgs {
+    /// The topology, in YAML or JSON
+    topology: PathBuf,
+    /// Prints the problems and each node's columns as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+enum Failure {
+    /// A wrong call or an invalid topology.
+    Refused(anyhow::Error),
+    Failed(anyhow::Error),
+}
+
+impl<E: Into<anyhow::Error>> From<E> for Failure {
+    fn from(error: E) -> Self {
+        Self::Failed(error.into())
+    }
+}
+
+fn exit(outcome: Result<(), Failure>) -> ExitCode {
+    let (error, status) = match outcome {
+        Ok(()) => return ExitCode::SUCCESS,
+        Err(Failure::Failed(error)) => (error, 1),
+        Err(Failure::Refused(error)) => (error, 2),
+    };
+    eprintln!("weir: {error:#}");
+    ExitCode::from(status)
+}
+
+fn read(path: &Path) -> anyhow::Result<(Option<Topology>, Validation)> {
+    let text =
+        std::fs::read_to_string(path).with_context(|| format!("{} cannot be read as UTF-8 text", path.display()))?;
+    Ok(match parse_document(&text).map(|document| Draft::read(&document)) {
+        Ok(draft) => (Some(draft.topology.clone()), Embedded.validate(&draft)),
+        Err(problem) => (None, Validation { problems: vec![problem], ..Validation::default() }),
+    })
+}
+
+fn refuse_if_any(path: &Path, problems: &[Problem]) -> Result<(), Failure> {
+    let listed: String = problems.iter().map(|problem| format!("\n  - {problem}")).collect();
+    if listed.is_empty() {
+        Ok(())
+    } else {
+        Err(Failure::Refused(anyhow::anyhow!("{} is not a valid topology:{listed}", path.display())))
+    }
+}
+
+pub fn validate(args: ValidateArgs) -> ExitCode {
+    exit(read(&args.topology).map_err(Failure::Refused).and_then(|(_, validation)| {
+        if args.json {
+            crate::client::say(serde_json::to_string_pretty(&validation)?)?;
+        } else if validation.problems.is_empty() {
+            crate::client::say(format!("{} is valid", args.topology.display()))?;
+        }
+        refuse_if_any(&args.topology, &validation.problems)
+    }))
+}
+
+pub fn run(args: RunArgs) -> ExitCode {
+    exit(execute(&args))
+}
+
+fn execute(args: &RunArgs) -> Result<(), Failure> {
+    let (topology, validation) = read(&args.topology).map_err(Failure::Refused)?;
+    refuse_if_any(&args.topology, &validation.problems)?;
+    let mut topology = topology.context("a document without problems is a topology")?;
+    topology.settings.parallelism = args.parallelism.or(topology.settings.parallelism);
+    let written = args.out.iter().flat_map(|folder| outputs::paths(folder, &topology)).collect::<Vec<_>>();
+    let (inputs, lookups) =
+        inputs::open(&topology, &args.input, &args.connection, &written).map_err(Failure::Refused)?;
+
+    let resume = args.checkpoint_dir.as_deref().map(Resume::open).transpose()?.map(Arc::new);
+    let saved = resume.as_ref().map(|resume| resume.load()).transpose()?.flatten();
+    let outputs = Outputs::open(&topology, &validation, args.out.as_deref(), resume.clone(), saved.as_ref())?;
+    let job = Job {
+        topology,
+        inputs,
+        lookups,
+        sink: Box::new(outputs.clone()),
+        blobs: resume.as_ref().map(|resume| resume.blobs()),
+        restore: saved.map(|saved| saved.checkpoint),
+        scope: Scope::Live,
+        paused: false,
+        batch_size: args.batch_size as usize,
+    };
+    let run = Embedded.start(job)?;
+    match report::with_progress(run.as_ref()) {
+        Err(_) if outputs.reader_has_left() => return Ok(()),
+        ending => ending?,
+    };
+    let set_aside = outputs.finish()?;
+    resume.iter().try_for_each(|resume| resume.clear())?;
+    Ok(report::summarize(&run.metrics(), &set_aside, args.json)?)
+}

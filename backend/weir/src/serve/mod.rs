@@ -1,0 +1,131 @@
+//! `weir serve`: wires the parts together, and takes them apart in order when asked to stop.
+
+mod args;
+mod data_dir;
+mod listener;
+mod postgres;
+
+use std::{io::IsTerminal, sync::Arc, time::Duration};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use rand::distr::{Alphanumeric, SampleString};
+use tokio::signal::unix::{SignalKind, signal};
+use weir_control::{Config, Control, FIRST_USER};
+use weir_model::{connection::Secret, time::Tz};
+use weir_store::Store;
+
+pub use self::args::ServeArgs;
+use self::{data_dir::DataDir, listener::Listener, postgres::Embedded};
+use crate::demo;
+
+const MIN_SECRET_KEY_CHARS: usize = 16;
+/// How long requests that are under way may go on after the signal to stop.
+const REQUEST_GRACE: Duration = Duration::from_secs(5);
+
+pub async fn serve(args: ServeArgs) -> Result<()> {
+    let logs = tracing_subscriber::fmt().with_env_filter(&args.log).with_target(false).with_writer(std::io::stderr);
+    logs.with_ansi(std::io::stderr().is_terminal()).init();
+    // From here on a signal waits until Postgres can be stopped in order.
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let asked_to_stop = async {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    };
+    tokio::pin!(asked_to_stop);
+    let data_dir = DataDir::open(args.data_dir.as_deref())?;
+    let (listener, config) = (Listener::bind(&args)?, config(&args, &data_dir)?);
+    if let Some(url) = &args.database_url {
+        return run(&args, config, listener, (url, url), asked_to_stop).await;
+    }
+    let postgres = tokio::select! {
+        postgres = Embedded::locate(&args, &data_dir.path) => postgres?,
+        () = &mut asked_to_stop => return Ok(()),
+    };
+    let outcome = async {
+        postgres.start().await?;
+        let own = postgres.database("weir").await?;
+        let demo = if args.demo { postgres.database("demo").await? } else { String::new() };
+        tokio::select! {
+            outcome = run(&args, config, listener, (&own, &demo), asked_to_stop) => outcome,
+            never = postgres.keep_running() => match never {},
+        }
+    };
+    let outcome = outcome.await;
+    postgres.stop().await;
+    outcome
+}
+
+/// `databases` are the URLs of Weir's own, and of the one for the demo's table.
+async fn run(
+    args: &ServeArgs,
+    config: Config,
+    listener: Listener,
+    databases: (&str, &str),
+    asked_to_stop: impl Future,
+) -> Result<()> {
+    let options = databases
+        .0
+        .parse()
+        .map_err(|_| anyhow!("`--database-url` is not a URL such as postgres://user:password@host/weir"))?;
+    let store = Store::open(options, &config.node_id).await.map_err(|error| {
+        anyhow!("cannot use the Postgres at {}: {error}", weir_model::connection::redact_url(databases.0))
+    })?;
+    let engine = Arc::new(weir_engine::Embedded::new());
+    let control = Control::start(config, store, engine.clone(), engine).await?;
+    let outcome = async {
+        let login = first_login(args, &control).await?;
+        if args.demo {
+            demo::start(&control, databases.1).await.context("the demo cannot start")?;
+        }
+        let (url, handle) = (listener.url()?, axum_server::Handle::new());
+        let router = weir_api::router(control.clone(), weir_frontend::routes(control.clone()));
+        let mut server = tokio::spawn(listener.serve(router, handle.clone()));
+        crate::client::say(format_args!("Weir is listening on {url}\n{login}"))?;
+        tokio::select! {
+            _ = asked_to_stop => tracing::info!("stopping at a checkpoint"),
+            ended = &mut server => return Ok(ended??),
+        }
+        handle.graceful_shutdown(Some(REQUEST_GRACE));
+        control.stop_work();
+        Ok(server.await??)
+    };
+    let outcome = outcome.await;
+    control.shut_down().await;
+    outcome
+}
+
+/// Makes the first user, and says how to log in.
+async fn first_login(args: &ServeArgs, control: &Control) -> Result<String> {
+    let given = args.admin_password.clone().filter(|password| !password.is_empty());
+    let password = given.clone().unwrap_or_else(|| Alphanumeric.sample_string(&mut rand::rng(), 20));
+    Ok(match (control.ensure_admin(&password, args.reset_admin_password).await?, given) {
+        (true, None) => format!("Log in as {FIRST_USER} with the password {password}\nIt is not shown again."),
+        (true, Some(_)) => format!("Log in as {FIRST_USER}, with WEIR_ADMIN_PASSWORD."),
+        (false, _) => format!("Log in as {FIRST_USER}, as before. `--reset-admin-password` gives a new login."),
+    })
+}
+
+fn config(args: &ServeArgs, data_dir: &DataDir) -> Result<Config> {
+    let secret_key = args.secret_key.as_deref().filter(|key| !key.is_empty());
+    let long_enough = secret_key.is_none_or(|key| key.chars().count() >= MIN_SECRET_KEY_CHARS);
+    ensure!(long_enough, "the secret key needs at least {MIN_SECRET_KEY_CHARS} random characters");
+    if let Some(folder) = &args.files_dir {
+        ensure!(folder.is_dir(), "`--files-dir` names {}, which is not a folder", folder.display());
+    }
+    let own_name = || format!("{}-{:.4}", sysinfo::System::host_name().as_deref().unwrap_or("weir"), data_dir.node_id);
+    let own_zone = || iana_time_zone::get_timezone().ok().and_then(|name| name.parse().ok()).unwrap_or(Tz::UTC);
+    Ok(Config {
+        node_id: data_dir.node_id.clone(),
+        node_name: args.node_name.clone().unwrap_or_else(own_name),
+        labels: args.labels.iter().filter(|label| !label.is_empty()).cloned().collect(),
+        slots: args.slots,
+        timezone: args.timezone.map_or_else(own_zone, |zone| zone.0),
+        data_dir: data_dir.path.clone(),
+        checkpoint_dir: args.checkpoint_dir.clone().unwrap_or_else(|| data_dir.path.join("checkpoints")),
+        files_dir: args.files_dir.as_deref().map(std::path::absolute).transpose()?,
+        secret_key: secret_key.map(Secret::new),
+        tls: args.tls_cert.is_some(),
+    })
+}
