@@ -108,7 +108,7 @@ impl Control {
         control.join().await?;
         control.supervise(weir_store::topologies::WORK, hosting::host);
         control.singleton("upkeep", streams::upkeep);
-        tokio::spawn(live::listen(control.clone()));
+        tokio::spawn(control.stopping.clone().run_until_cancelled_owned(live::listen(control.clone())));
         tokio::spawn(delivery::run(control.clone()));
         tokio::spawn(assurance::run(control.clone()));
         Ok(control)

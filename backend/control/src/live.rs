@@ -6,7 +6,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::{
-    sync::{OwnedSemaphorePermit, Semaphore, broadcast, broadcast::error::RecvError, watch},
+    sync::{broadcast, broadcast::error::RecvError, watch},
     time::{Interval, MissedTickBehavior},
 };
 use weir_store::signals::Signal;
@@ -14,6 +14,7 @@ use weir_store::signals::Signal;
 use crate::{Caller, Control, Error, OpenWindows, Result, Role, TopologyInfo};
 
 pub const MAX_FEEDS: usize = 1000;
+pub const MAX_FEEDS_PER_USER: usize = 250;
 const BUFFERED: usize = 1024;
 const RECONNECT_AFTER: Duration = Duration::from_millis(500);
 /// A session may also just run out, which no signal tells.
@@ -42,7 +43,8 @@ pub(crate) struct Bus {
     pub signals: broadcast::Sender<Signal>,
     access: watch::Sender<()>,
     appends: Mutex<HashMap<i64, watch::Sender<()>>>,
-    feeds: Arc<Semaphore>,
+    /// How many each user has open.
+    feeds: Mutex<HashMap<String, usize>>,
 }
 
 impl Default for Bus {
@@ -54,7 +56,7 @@ impl Default for Bus {
             signals: broadcast::Sender::new(BUFFERED),
             access: watch::Sender::default(),
             appends: Mutex::default(),
-            feeds: Arc::new(Semaphore::new(MAX_FEEDS)),
+            feeds: Mutex::default(),
         }
     }
 }
@@ -77,7 +79,12 @@ pub struct Feed {
     access: watch::Receiver<()>,
     recheck: Interval,
     access_in_doubt: bool,
-    _place: OwnedSemaphorePermit,
+}
+
+impl Drop for Feed {
+    fn drop(&mut self) {
+        self.control.bus.feeds.lock().entry(self.caller.user.clone()).and_modify(|open| *open -= 1);
+    }
 }
 
 impl Feed {
@@ -111,11 +118,17 @@ impl Feed {
 
 impl Control {
     pub fn live(&self, caller: &Caller) -> Result<Feed> {
-        let full = |_| Error::TooMany(format!("this node serves its limit of {MAX_FEEDS} WebSockets"));
+        let mut feeds = self.bus.feeds.lock();
+        let (all, own) = (feeds.values().sum::<usize>(), feeds.entry(caller.user.clone()).or_default());
+        if all >= MAX_FEEDS || *own >= MAX_FEEDS_PER_USER {
+            return Err(Error::TooMany(format!(
+                "a node serves at most {MAX_FEEDS} WebSockets, and {MAX_FEEDS_PER_USER} to one user"
+            )));
+        }
+        *own += 1;
         let mut recheck = tokio::time::interval(RECHECK_ACCESS_EVERY);
         recheck.set_missed_tick_behavior(MissedTickBehavior::Delay);
         Ok(Feed {
-            _place: self.bus.feeds.clone().try_acquire_owned().map_err(full)?,
             control: self.clone(),
             caller: caller.clone(),
             events: self.bus.events.subscribe(),

@@ -22,6 +22,7 @@ use weir_model::fault::Fault;
 /// Weir's tables have a schema of their own, so the database may hold other tables too.
 const SCHEMA: &str = "weir";
 const MAX_CONNECTIONS: u32 = 16;
+const RESERVED_CONNECTIONS: u32 = 2;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub type Tx = sqlx::Transaction<'static, Postgres>;
@@ -66,18 +67,25 @@ pub struct Store {
 impl Store {
     /// Connects as the node `node_id`, and brings the tables up to date.
     pub async fn open(options: PgConnectOptions, node_id: &str) -> Result<Self> {
-        let options = options
-            .application_name(&nodes::application_name(node_id))
-            .options([("search_path", SCHEMA), ("client_min_messages", "warning")])
-            .disable_statement_logging();
+        let options =
+            options.options([("search_path", SCHEMA), ("client_min_messages", "warning")]).disable_statement_logging();
         // A pool would retry until its timeout, and then hide the cause.
         let mut connection = options.connect().await?;
         let mut migrator = sqlx::migrate!("../../migrations");
         migrator.create_schema(SCHEMA);
         migrator.run_direct(None, &mut connection, false).await.map_err(sqlx::Error::from)?;
         connection.close().await?;
-        let pool = PgPoolOptions::new().max_connections(MAX_CONNECTIONS).acquire_timeout(CONNECT_TIMEOUT);
-        Ok(Self { pool: pool.connect_lazy_with(options) })
+        Ok(Self::pooled(options.application_name(&format!("{}{node_id}", nodes::APPLICATION)), MAX_CONNECTIONS))
+    }
+
+    /// A handle with connections of its own, for what must go on while all the others wait for a lock.
+    pub fn reserved(&self) -> Self {
+        Self::pooled((*self.pool.connect_options()).clone(), RESERVED_CONNECTIONS)
+    }
+
+    fn pooled(options: PgConnectOptions, connections: u32) -> Self {
+        let pool = PgPoolOptions::new().max_connections(connections).acquire_timeout(CONNECT_TIMEOUT);
+        Self { pool: pool.connect_lazy_with(options) }
     }
 
     pub async fn begin(&self) -> Result<Tx> {

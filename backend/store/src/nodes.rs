@@ -11,6 +11,8 @@ use crate::{
 
 /// A node that is silent for this long loses its leases.
 pub const LEASE_MS: Millis = 10_000;
+/// With a node's id, the name of its connections to Postgres.
+pub(crate) const APPLICATION: &str = "weir ";
 const LISTED_WHEN_GONE_MS: Millis = weir_model::time::DAY;
 
 #[derive(Debug, Clone, Serialize, JsonSchema, sqlx::FromRow)]
@@ -36,10 +38,6 @@ pub struct NewNode<'a> {
     pub fingerprint: &'a str,
     pub labels: &'a [String],
     pub slots: Option<i32>,
-}
-
-pub(crate) fn application_name(node_id: &str) -> String {
-    format!("weir {node_id}")
 }
 
 /// Enters a node, free of the leases of its earlier life. If a live node has another fingerprint, it
@@ -88,36 +86,36 @@ impl Store {
 
     /// Frees the leases of silent nodes. After a restart of Postgres, all first get the time to speak.
     pub async fn expire_leases(&self) -> Result<()> {
-        let silent: Vec<String> = sqlx::query_scalar(
-            "select distinct node from work w where node is not null
-               and not exists (select from nodes n where n.id = w.node and seen_at > now_ms() - $1)
-               and pg_postmaster_start_time() < now() - $1 * interval '1 ms'",
+        // A node that froze inside a transaction would keep its locks, and with them its work and its streams.
+        sqlx::query(
+            "select pg_terminate_backend(pid) from pg_stat_activity join nodes on application_name = $2 || id
+             where seen_at <= now_ms() - $1 and xact_start < now() - $1 / 2 * interval '1 ms'
+               and datname = current_database() and usename = current_user",
         )
         .bind(LEASE_MS)
-        .fetch_all(&self.pool)
+        .bind(APPLICATION)
+        .execute(&self.pool)
         .await?;
-        for node in silent {
-            // A node frozen inside a transaction would keep its locks, and with them its work.
-            sqlx::query(
-                "select pg_terminate_backend(pid) from pg_stat_activity
-                 where application_name = $1 and datname = current_database() and usename = current_user",
-            )
-            .bind(application_name(&node))
-            .execute(&self.pool)
-            .await?;
-            self.free_leases(&node).await?;
+        let mut tx = self.begin().await?;
+        let freed = sqlx::query(
+            "update work set node = null where (kind, name) in (
+               select kind, name from work w where node is not null
+                 and not exists (select from nodes n where n.id = w.node and seen_at > now_ms() - $1)
+                 and pg_postmaster_start_time() < now() - $1 * interval '1 ms' for update skip locked)",
+        )
+        .bind(LEASE_MS)
+        .execute(&mut *tx)
+        .await?;
+        if freed.rows_affected() > 0 {
+            signals::send(&mut tx, &Signal::Work).await?;
         }
-        Ok(())
+        Ok(tx.commit().await?)
     }
 
     /// Takes a node that has stopped its work off the list.
     pub async fn leave(&self, node_id: &str) -> Result<()> {
-        sqlx::query("delete from nodes where id = $1").bind(node_id).execute(&self.pool).await?;
-        self.free_leases(node_id).await
-    }
-
-    async fn free_leases(&self, node_id: &str) -> Result<()> {
         let mut tx = self.begin().await?;
+        sqlx::query("delete from nodes where id = $1").bind(node_id).execute(&mut *tx).await?;
         sqlx::query("update work set node = null where node = $1").bind(node_id).execute(&mut *tx).await?;
         signals::send(&mut tx, &Signal::Work).await?;
         Ok(tx.commit().await?)

@@ -106,16 +106,19 @@ impl Store {
         Ok(sqlx::query_as(sql).bind(kind).bind(name).bind(node).fetch_optional(&self.pool).await?)
     }
 
-    /// Gives the lease up, for any node to claim.
+    /// Gives the lease up, for any node to claim. It does nothing while the row is locked, so call it until it has.
     pub async fn release(&self, fence: &Fence) -> Result<()> {
         let mut tx = self.begin().await?;
-        sqlx::query("update work set node = null where kind = $1 and name = $2 and epoch = $3")
+        let freed = sqlx::query("update work set node = null where (kind, name) =
+               (select kind, name from work where kind = $1 and name = $2 and epoch = $3 for no key update skip locked)")
             .bind(&fence.kind)
             .bind(&fence.name)
             .bind(fence.epoch)
             .execute(&mut *tx)
             .await?;
-        signals::send(&mut tx, &Signal::Work).await?;
+        if freed.rows_affected() > 0 {
+            signals::send(&mut tx, &Signal::Work).await?;
+        }
         Ok(tx.commit().await?)
     }
 

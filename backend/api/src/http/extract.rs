@@ -13,10 +13,12 @@ use weir_control::{Caller, Control, Error};
 use weir_model::{
     problem::Problem,
     topology::{MAX_DOCUMENT_BYTES, parse_document},
+    units,
 };
 
 use super::ApiError;
 
+const MAX_ANONYMOUS_BODY_BYTES: usize = 16 << 10;
 const MAX_BODY_BYTES: usize = 4 << 20;
 const MAX_RECORDS_BODY_BYTES: usize = 64 << 20;
 const BODY_DEADLINE: Duration = Duration::from_secs(300);
@@ -28,13 +30,15 @@ impl FromRequestParts<Control> for Call {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, control: &Control) -> Result<Self, ApiError> {
-        let caller = parts.extensions.remove().ok_or_else(|| Error::internal("a public route asks for its caller"))?;
+        let caller =
+            parts.extensions.get().cloned().ok_or_else(|| Error::internal("a public route asks for its caller"))?;
         Ok(Self(control.clone(), caller))
     }
 }
 
 async fn read(request: Request, limit: usize) -> Result<Bytes, Error> {
-    let too_large = || Error::TooLarge(format!("the body is larger than the limit of {} MiB", limit >> 20));
+    let limit = if request.extensions().get::<Caller>().is_some() { limit } else { MAX_ANONYMOUS_BODY_BYTES };
+    let too_large = || Error::TooLarge(format!("the body is larger than the limit of {}", units::Bytes(limit as u64)));
     let announced = request.headers().get(header::CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
     if announced > Some(limit) {
         return Err(too_large());

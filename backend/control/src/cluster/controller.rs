@@ -5,7 +5,10 @@ use std::{collections::HashMap, time::Duration};
 
 use tokio::{sync::watch, task::JoinHandle};
 use tokio_util::sync::CancellationToken;
-use weir_store::work::{Fence, WantedWork};
+use weir_store::{
+    Store,
+    work::{Fence, WantedWork},
+};
 
 use super::{Lease, Runner, TICK, placement};
 use crate::{Control, NodeInfo, Result};
@@ -23,6 +26,8 @@ struct Held {
 
 pub(super) struct Controller {
     control: Control,
+    /// It must never wait for a lock, since it is what frees those of a frozen node.
+    store: Store,
     held: HashMap<(String, String), Held>,
 }
 
@@ -31,8 +36,8 @@ fn key(fence: &Fence) -> (String, String) {
 }
 
 impl Controller {
-    pub fn spawn(control: Control) -> JoinHandle<()> {
-        tokio::spawn(Self { control, held: HashMap::new() }.run())
+    pub fn spawn(control: Control, store: Store) -> JoinHandle<()> {
+        tokio::spawn(Self { control, store, held: HashMap::new() }.run())
     }
 
     async fn run(mut self) {
@@ -57,11 +62,14 @@ impl Controller {
     async fn reconcile(&mut self) -> Result<()> {
         let control = self.control.clone();
         self.held.retain(|_, held| !held.ended.is_cancelled());
-        let (wanted, mut nodes) = (control.store.wanted_work().await?, control.store.nodes().await?);
+        let (wanted, mut nodes) = (self.store.wanted_work().await?, self.store.nodes().await?);
         control.cluster.set_peers(nodes.iter().any(|node| node.alive && node.id != control.node_id));
-        let is_alive = |id: &String| nodes.iter().any(|node| node.alive && node.id == *id);
-        if wanted.iter().filter_map(|work| work.node.as_ref()).any(|id| !is_alive(id) && *id != control.node_id) {
-            control.store.expire_leases().await?;
+        let is_listed = |id: &String| nodes.iter().any(|node| node.id == *id);
+        let in_good_health = nodes.iter().any(|node| node.alive && node.id == control.node_id);
+        if in_good_health
+            && !(nodes.iter().all(|node| node.alive) && wanted.iter().flat_map(|work| &work.node).all(is_listed))
+        {
+            self.store.expire_leases().await?;
         }
         let mine: HashMap<&Fence, &WantedWork> = wanted
             .iter()
@@ -79,7 +87,7 @@ impl Controller {
             }
         }
         for fence in mine.into_keys().filter(|fence| !self.held.contains_key(&key(fence))) {
-            control.store.release(fence).await?;
+            self.store.release(fence).await?;
         }
         for work in wanted.iter().filter(|work| work.node.is_none()) {
             let Some(chosen) = placement::choose(&nodes, &work.labels, work.slots) else { continue };
@@ -96,7 +104,7 @@ impl Controller {
     async fn claim(&mut self, work: &WantedWork) -> Result<()> {
         let control = self.control.clone();
         let Some(runner) = control.cluster.runner(&work.fence) else { return Ok(()) };
-        let Some(fence) = control.store.claim(&work.fence.kind, &work.fence.name, &control.node_id).await? else {
+        let Some(fence) = self.store.claim(&work.fence.kind, &work.fence.name, &control.node_id).await? else {
             return Ok(());
         };
         let (over, ended) = (control.stopping.child_token(), CancellationToken::new());

@@ -111,27 +111,34 @@ impl Control {
             }
             tokio::time::sleep(TICK).await;
         }
-        let control = self.clone();
+        let (store, node_id) = (self.store.reserved(), self.node_id.clone());
+        *self.cluster.controller.lock() = Some(controller::Controller::spawn(self.clone(), store.clone()));
         tokio::spawn(async move {
             loop {
                 tokio::time::sleep(TICK).await;
                 // The controller reports an outage.
-                let _ = control.store.heartbeat(&control.node_id).await;
+                let _ = store.heartbeat(&node_id).await;
             }
         });
-        *self.cluster.controller.lock() = Some(controller::Controller::spawn(self.clone()));
+
         Ok(())
     }
 
-    /// Stops all work at a checkpoint, and hands it to the other nodes.
-    pub async fn shut_down(&self) {
+    /// Asks all work to stop at a checkpoint, and ends the live feeds.
+    pub fn stop_work(&self) {
         self.stopping.cancel();
+    }
+
+    /// Waits until all work has stopped, and hands it to the other nodes.
+    pub async fn shut_down(&self) {
+        self.stop_work();
         let controller = self.cluster.controller.lock().take();
         if let Some(controller) = controller
             && tokio::time::timeout(STOP_DEADLINE + LEAVE_DEADLINE, controller).await.is_err()
         {
             tracing::warn!("some work did not stop in time, and will resume from its last checkpoint");
         }
+        let _ = tokio::time::timeout(LEAVE_DEADLINE, self.save_history()).await;
         if !matches!(tokio::time::timeout(LEAVE_DEADLINE, self.store.leave(&self.node_id)).await, Ok(Ok(()))) {
             tracing::warn!("the database is out of reach, so this node's leases will run out by themselves");
         }

@@ -15,7 +15,7 @@ use weir_model::{
 use weir_store::topologies::{Intent, Wanted};
 
 use super::{LocalRun, STOP_DEADLINE, outbox, start::Plan};
-use crate::{Control, Lease, Result, Status, blocking};
+use crate::{Control, Lease, Result, Status, blocking, slots_of};
 
 /// The first and the longest wait before a restart: after a fault that may pass, and after one that will not.
 const TRANSIENT_BACKOFF: (Duration, Duration) = (Duration::from_millis(500), Duration::from_secs(10));
@@ -119,6 +119,10 @@ impl Host {
                     return Some(Err(fault));
                 }
             }
+            Err(fault) if fault.is_transient() => {
+                self.retry_at = Some(Instant::now() + DATABASE_RETRY);
+                return None;
+            }
             Err(fault) => {
                 self.stop(Stop::Checkpoint).await;
                 return Some(Err(fault));
@@ -133,6 +137,7 @@ impl Host {
         }
         let inactive = intent.wanted == Wanted::Inactive;
         active.local.run.set_paused(inactive);
+        self.control.runs.lock().entry(active.local.name.clone()).and_modify(|listed| listed.paused = inactive);
         Some(Ok(if inactive { Status::Inactive } else { Status::Running }))
     }
 
@@ -163,6 +168,8 @@ impl Host {
                 project: intent.project.clone(),
                 version: plan.deployment.version,
                 restarts: intent.restarts,
+                paused: intent.wanted != Wanted::Running,
+                slots: slots_of(&plan.topology).unsigned_abs(),
                 topology: plan.topology.clone(),
                 run: run.clone(),
             };
@@ -198,10 +205,14 @@ impl Host {
             Ok(())
         };
         tokio::select! {
-            outcome = finishing => outcome,
-            () = lease.changed() => Ok(()),
-            () = lease.over.cancelled() => Ok(()),
+            Err::<(), crate::Error>(error) = finishing => {
+                tracing::warn!(topology = lease.name(), "committed results wait to be published: {error}");
+                self.retry_at = Some(Instant::now() + TRANSIENT_BACKOFF.1);
+            }
+            () = lease.changed() => {}
+            () = lease.over.cancelled() => {}
         }
+        Ok(())
     }
 
     async fn fail(&mut self, intent: &Intent, fault: &Fault) -> Result<()> {

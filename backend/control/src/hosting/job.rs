@@ -125,12 +125,7 @@ impl Control {
             let (lookup, zone) = (lookup.clone(), topology.zone());
             lookups.insert(
                 id.to_owned(),
-                blocking(move || {
-                    Err::<Arc<dyn weir_model::engine::LookupStore>, _>(Error::internal(format!(
-                        "LOOKUP-SLOT {connection:?} {lookup:?} {zone}"
-                    )))
-                })
-                .await??,
+                blocking(move || weir_connectors::lookup::open(&connection, &lookup, zone)).await??,
             );
         }
         Ok(lookups)

@@ -30,6 +30,8 @@ pub struct LocalRun {
     pub project: String,
     pub version: i32,
     pub restarts: i64,
+    pub paused: bool,
+    pub slots: u32,
     pub topology: Arc<Topology>,
     pub run: Arc<dyn Run>,
 }

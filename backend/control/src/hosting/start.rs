@@ -25,7 +25,7 @@ use super::{
     outbox,
     sink::{HostSink, Publishing},
 };
-use crate::{Control, Result, blocking};
+use crate::{Control, Error, Result, blocking};
 
 /// All that a run depends on. When any of it changes, the run starts again.
 #[derive(PartialEq)]
@@ -58,7 +58,16 @@ impl Control {
         let stored = self.store.last_checkpoint(name).await?;
         let mut last = Last::default();
         if let Some(stored) = &stored {
-            outbox::publish_leftovers(self, name, intent, stored).await?;
+            match outbox::publish_leftovers(self, name, intent, stored).await {
+                // A reset is the way out of results that can never be published.
+                Err(error)
+                    if stored.body.lineage != plan.deployment.lineage && !matches!(error, Error::Unavailable(_)) =>
+                {
+                    tracing::warn!(topology = name, "the reset drops results that were never published: {error}");
+                    self.store.mark_published(name, stored.sequence).await?;
+                }
+                outcome => outcome?,
+            }
             (last.sequence, last.marker) = (stored.sequence, stored.body.marker);
         }
         let restored = stored.map(|stored| stored.body).filter(|body| body.lineage == plan.deployment.lineage);

@@ -214,15 +214,16 @@ impl Control {
             held = slots_of(&self.topology_as_deployed(&info.name, &info.project, deployed).await?);
         }
         let (labels, work) = (self.project(caller, &info.project).await?.labels, topologies::owner(&info.name));
-        let has_room = self.store.nodes().await?.iter().any(|node| match node.work.contains(&work) {
-            true => placement::fits(node, &labels, (slots - held).max(0)),
-            false => placement::fits(node, &labels, slots) && !node.draining,
-        });
+        let nodes = self.store.nodes().await?;
+        let stays =
+            nodes.iter().any(|node| node.work.contains(&work) && placement::fits(node, &labels, (slots - held).max(0)));
+        let has_room = stays || placement::choose(&nodes, &labels, slots).is_some();
         if !has_room {
+            let plural = if slots == 1 { "" } else { "s" };
             let labelled =
                 if labels.is_empty() { String::new() } else { format!(" and the labels {}", labels.join(", ")) };
             return Err(Error::Conflict(format!(
-                "no node has {slots} free slots{labelled}; lower `parallelism`, kill another topology, or add a node"
+                "no node has {slots} free slot{plural}{labelled}; lower `parallelism`, kill another topology, or add a node"
             )));
         }
         Ok(slots)
@@ -263,7 +264,7 @@ impl Control {
 }
 
 /// A topology takes as many slots as its parallelism.
-fn slots_of(topology: &Topology) -> i32 {
+pub(crate) fn slots_of(topology: &Topology) -> i32 {
     let cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32);
     i32::try_from(topology.settings.parallelism.unwrap_or_else(cores)).unwrap_or(i32::MAX)
 }

@@ -57,8 +57,8 @@ macro_rules! select_topologies {
                case when n.id is null and wanted = 'stopped' then 'stopped'
                     when status in ('running', 'inactive') and (n.id is null or w.epoch <> reported_epoch) then 'restarting'
                     else status end as status,
-               case when n.id is null and wanted <> 'stopped' and status <> 'starting' then 'it waits for a node to take it'
-                    else error end as error,
+               case when n.id is null and wanted <> 'stopped' and (status <> 'starting' or since < now_ms() - $1)
+                    then 'it waits for a node with free slots and its labels' else error end as error,
                since, restarts, n.name as node, v.created_at as updated_at, v.author as updated_by,
                reported_generation < generation as pending
              from topologies t

@@ -1,0 +1,84 @@
+//! `--demo`: made-up shop traffic, sent through the same use cases as a user's data. It is set up once;
+//! what a user then changes, kills or deletes stays so.
+
+mod mismatch;
+mod traffic;
+
+use std::{ops::Range, time::Duration};
+
+use anyhow::Result;
+use serde_json::json;
+use weir_control::{AppendOptions, Caller, Control, Deploy, Error, StreamSettings};
+use weir_model::{
+    time::{DAY, HOUR, Millis, now},
+    units::{Bytes, Interval},
+};
+
+/// Makes the records of a span of time.
+type Traffic = fn(&Range<Millis>) -> String;
+
+const ORDERS: &str = "demo-orders";
+const ORDER_HISTORY: Millis = 3 * HOUR;
+/// Each stream with its traffic, and how much history it begins with.
+const FEEDS: [(&str, Traffic, Millis); 2] =
+    [("demo-access", traffic::visits, HOUR / 12), (ORDERS, traffic::orders, ORDER_HISTORY)];
+const TOPOLOGIES: [(&str, &str); 2] =
+    [("demo-crawlers", include_str!("crawlers.yaml")), ("demo-revenue", include_str!("revenue.yaml"))];
+const CONNECTION: &str = "demo-db";
+const HISTORY_STEP: Millis = HOUR / 12;
+const LIVE_STEP: Duration = Duration::from_millis(250);
+
+pub async fn start(control: &Control, database_url: &str) -> Result<()> {
+    let (caller, began) = (Caller::system(), now());
+    let fresh = matches!(control.stream(&caller, ORDERS).await, Err(Error::NotFound(_)));
+    // The address of an embedded Postgres moves with the data folder.
+    control.save_connection(&caller, CONNECTION, json!({"type": "postgres", "url": database_url})).await?;
+    if fresh {
+        set_up(control, &caller, began).await?;
+    }
+    for (stream, traffic, _) in FEEDS {
+        tokio::spawn(feed(control.clone(), stream, traffic, began));
+    }
+    Ok(())
+}
+
+async fn set_up(control: &Control, caller: &Caller, began: Millis) -> Result<()> {
+    for (stream, traffic, history) in FEEDS {
+        let settings = StreamSettings {
+            retention: Some(Interval(2 * DAY)),
+            max_bytes: Some(Bytes(1 << 30)),
+            ..Default::default()
+        };
+        control.save_stream(caller, stream, settings).await?;
+        for from in (began - history..began).step_by(HISTORY_STEP as usize) {
+            let span = from..from + HISTORY_STEP;
+            control.append_at(caller, stream, AppendOptions::default(), traffic(&span).into(), Some(span.end)).await?;
+        }
+    }
+    for (name, text) in TOPOLOGIES {
+        control.save_topology(caller, name, text, None).await?;
+        control.deploy(caller, name, Deploy::default()).await?;
+    }
+    let mapping = json!({
+        "from": {"stream": "demo-revenue"},
+        "to": {"connection": CONNECTION, "table": "demo_revenue"},
+        "key": ["city", "window_start"],
+        "create_table": true,
+    });
+    let _ = mapping; // MAPPING-SLOT
+    mismatch::stage(control, began - ORDER_HISTORY..began).await
+}
+
+async fn feed(control: Control, stream: &str, traffic: Traffic, mut sent_until: Millis) {
+    loop {
+        tokio::time::sleep(LIVE_STEP).await;
+        // A machine that has slept does not make up for all of it.
+        let span = sent_until.max(now() - HISTORY_STEP)..now();
+        sent_until = span.end;
+        if let Err(error) =
+            control.append(&Caller::system(), stream, AppendOptions::default(), traffic(&span).into()).await
+        {
+            tracing::debug!("demo traffic: {error}");
+        }
+    }
+}
