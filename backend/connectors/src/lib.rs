@@ -8,3 +8,4 @@ pub mod offline;
 pub mod probe;
 mod runtime;
 mod stores;
+pub mod targets;

@@ -25,7 +25,8 @@ pub struct Mapping {
     pub from: Origin,
     /// Where rows go: `{connection, table}`, or what that type of store takes in place of a table.
     pub to: Destination,
-    /// The target columns that identify a row. Left out, rows are appended.
+    /// The target columns that identify a row. Left out, rows are appended. One that is not in `columns` is
+    /// the stream's column of that name.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub key: Vec<String>,
     /// Each target column with its SQL expression. Default: all the stream's columns, by name.
@@ -146,10 +147,6 @@ impl Mapping {
         refuse_if(keyless && self.mode == Mode::KeepFirst, "mode", "`keep_first` needs a key", "add `key`");
         let both = self.latest_by.is_some() && self.mode == Mode::KeepFirst;
         refuse_if(both, "mode", "`keep_first` and `latest_by` contradict each other", "leave one out");
-        for name in self.key.iter().filter(|name| !self.columns.is_empty() && !self.columns.contains_key(*name)) {
-            problems
-                .push(Problem::unknown("target column", name, self.columns.keys().map(String::as_str)).option("key"));
-        }
         problems.extend(self.to.key.as_deref().and_then(|key| Template::parse(key).err()).map(|p| p.option("to.key")));
         problems
     }
@@ -242,7 +239,7 @@ pub struct PartitionProgress {
     /// The next offset to deliver.
     pub offset: i64,
     pub backlog: u64,
-    /// When the record at that offset, or the one before it, arrived.
+    /// When the oldest record of the backlog arrived.
     pub arrival: Option<Millis>,
 }
 

@@ -96,11 +96,11 @@ pub fn bind(sql: String, rows: &[Vec<Cell<'_>>]) -> Query<'static, sqlx::MySql, 
 /// `count` rows of parameters as the table `u`, with the columns `n`, `c0`, `c1` ...
 pub fn parameters(columns: &[SqlColumn], count: usize) -> String {
     let cells = columns.iter().enumerate().map(|(index, column)| match column.about.kind {
-        Type::Int => format!("cast(? as signed) c{index}"),
-        _ => format!("cast(? as char) c{index}"),
+        Type::Int => format!(", cast(? as signed) c{index}"),
+        _ => format!(", cast(? as char) c{index}"),
     });
-    let cells = list(cells, ", ");
-    format!("({}) u", list((0..count).map(|row| format!("select {row} n, {cells}")), " union all "))
+    let cells = list(cells, "");
+    format!("({}) u", list((0..count).map(|row| format!("select {row} n{cells}")), " union all "))
 }
 
 /// Whether the column of the table `t` holds the value at `index` of [`parameters`].

@@ -1,0 +1,92 @@
+//! Sink mappings, and trying the connections that they write to.
+
+use serde_json::Value;
+use weir_control::{
+    DeadLetters, LetterFilter,
+    delivery::{Greeting, Retried, Rewind},
+};
+use weir_model::mapping::{MappingPlan, MappingView};
+
+use crate::prelude::*;
+
+pub fn routes() -> Routes {
+    Routes::api()
+        .get("/sink-mappings", "Lists sink mappings", list)
+        .get("/sink-mappings/{name}", "Reads a sink mapping, with its status and backlog", read)
+        .put("/sink-mappings/{name}", "Saves a sink mapping, which then runs", save)
+        .delete("/sink-mappings/{name}", "Deletes a sink mapping; what it has written stays", delete)
+        .post("/sink-mappings/{name}/pause", "Stops delivering; the stream keeps what comes", pause)
+        .post("/sink-mappings/{name}/resume", "Goes on delivering", resume)
+        .post("/sink-mappings/{name}/rewind", "Delivers again from a time", rewind)
+        .get("/sink-mappings/{name}/dead-letters", "Lists the records that were refused, newest first", letters)
+        .post("/sink-mappings/{name}/dead-letters/retry", "Delivers the refused records again", retry)
+        .post("/sink-mapping-plan", "Proposes a mapping's key and columns, and shows what it would write", plan)
+        .post("/sink-mapping-table", "Creates the table for a mapping, without saving the mapping", create_table)
+        .post("/connections/{name}/test", "Tries the saved connection, or the one in the body", test)
+        .get("/connections/{name}/tables", "Lists a store's tables", tables)
+}
+
+async fn list(Call(control, caller): Call) -> Reply<Vec<MappingView>> {
+    Ok(Json(control.mappings(&caller).await?))
+}
+
+async fn read(Call(control, caller): Call, Path(name): Path<String>) -> Reply<MappingView> {
+    Ok(Json(control.mapping(&caller, &name).await?))
+}
+
+async fn save(
+    Call(control, caller): Call,
+    Path(name): Path<String>,
+    Body(document): Body<Value>,
+) -> Reply<MappingView> {
+    Ok(Json(control.save_mapping(&caller, &name, &document).await?))
+}
+
+async fn delete(Call(control, caller): Call, Path(name): Path<String>) -> Result<NoContent, ApiError> {
+    control.delete_mapping(&caller, &name).await?;
+    Ok(NoContent)
+}
+
+async fn pause(Call(control, caller): Call, Path(name): Path<String>) -> Reply<MappingView> {
+    Ok(Json(control.pause_mapping(&caller, &name).await?))
+}
+
+async fn resume(Call(control, caller): Call, Path(name): Path<String>) -> Reply<MappingView> {
+    Ok(Json(control.resume_mapping(&caller, &name).await?))
+}
+
+async fn rewind(
+    Call(control, caller): Call,
+    Path(name): Path<String>,
+    Body(rewind): Body<Rewind>,
+) -> Reply<MappingView> {
+    Ok(Json(control.rewind_mapping(&caller, &name, rewind).await?))
+}
+
+async fn letters(
+    Call(control, caller): Call,
+    Path(name): Path<String>,
+    Query(filter): Query<LetterFilter>,
+) -> Reply<DeadLetters> {
+    Ok(Json(control.mapping_dead_letters(&caller, &name, filter).await?))
+}
+
+async fn retry(Call(control, caller): Call, Path(name): Path<String>) -> Reply<Retried> {
+    Ok(Json(control.retry_mapping_dead_letters(&caller, &name).await?))
+}
+
+async fn plan(Call(control, caller): Call, Body(document): Body<Value>) -> Reply<MappingPlan> {
+    Ok(Json(control.plan_mapping(&caller, &document).await?))
+}
+
+async fn create_table(Call(control, caller): Call, Body(document): Body<Value>) -> Reply<MappingPlan> {
+    Ok(Json(control.create_mapping_table(&caller, &document).await?))
+}
+
+async fn test(Call(control, caller): Call, Path(name): Path<String>, Body(document): Body<Value>) -> Reply<Greeting> {
+    Ok(Json(control.test_connection(&caller, &name, &document).await?))
+}
+
+async fn tables(Call(control, caller): Call, Path(name): Path<String>) -> Reply<Vec<String>> {
+    Ok(Json(control.connection_tables(&caller, &name).await?))
+}

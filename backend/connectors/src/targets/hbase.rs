@@ -1,0 +1,129 @@
+//! Rows of an HBase table. There the highest timestamp wins, and a delete masks the puts at or below
+//! its own, so each batch has a timestamp above that of the batch before, even within one millisecond.
+
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+
+use async_trait::async_trait;
+use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::json;
+use tokio::sync::{Mutex, OnceCell};
+use weir_model::{
+    connection::Connection,
+    fault::Fault,
+    mapping::{Mapping, Mode},
+    problem::Problem,
+    time::{Millis, now},
+};
+
+use super::{
+    Inspection, Lane, Row, Shape, Target, only_options, required,
+    rows::{decisive, key_pattern},
+    unusable,
+};
+use crate::stores::{
+    Failure, KeyPattern,
+    hbase::{Hbase, MAX_ROW_KEY_BYTES, qualified},
+    http::CONCURRENT_REQUESTS,
+};
+
+/// The family of a table that Weir creates, unless the mapping names one.
+const DEFAULT_FAMILY: &str = "d";
+
+/// The last timestamp given, by any mapping, so that one that starts again goes on above its own.
+static LAST_TIMESTAMP: AtomicI64 = AtomicI64::new(0);
+
+fn next_timestamp() -> Millis {
+    LAST_TIMESTAMP.fetch_max(now() - 1, Relaxed);
+    LAST_TIMESTAMP.fetch_add(1, Relaxed) + 1
+}
+
+pub struct Rows {
+    table: Hbase,
+    pattern: KeyPattern,
+    mapping: Mapping,
+    /// The listed columns with their families.
+    columns: OnceCell<Vec<String>>,
+    /// Under `keep_first`, held from looking for rows until they are written.
+    looking: Mutex<()>,
+}
+
+fn listed(shape: &Shape) -> Vec<String> {
+    shape.columns[..shape.listed].iter().map(|column| column.name.clone()).collect()
+}
+
+impl Rows {
+    pub fn open(connection: &Connection, mapping: &Mapping) -> Result<Self, Problem> {
+        only_options(mapping, &["table", "key", "family"])?;
+        let table = Hbase::open(connection, required("table", mapping.to.table.as_ref())?).map_err(unusable)?;
+        let pattern = key_pattern(mapping, None)?;
+        Ok(Self { table, pattern, mapping: mapping.clone(), columns: OnceCell::new(), looking: Mutex::default() })
+    }
+
+    fn row_key(&self, shape: &Shape, lane: Lane<'_>, row: &Row) -> Result<String, Failure> {
+        let appended = shape.key.is_empty() && self.mapping.to.key.is_none();
+        let key = if appended { row.id(lane) } else { row.fill(&self.pattern, shape, self.mapping.zone())? };
+        let unfit = || Failure::Refused(format!("a row key has 1 to {MAX_ROW_KEY_BYTES} bytes"));
+        Some(key).filter(|key| (1..=MAX_ROW_KEY_BYTES).contains(&key.len())).ok_or_else(unfit)
+    }
+}
+
+#[async_trait]
+impl Target for Rows {
+    fn batch_rows(&self) -> usize {
+        1000
+    }
+
+    async fn inspect(&self, shape: &Shape) -> Result<Inspection, Fault> {
+        let (names, family) = (listed(shape), self.mapping.to.family.as_deref());
+        let Some(families) = self.table.families().await? else {
+            let of = |name: &String| {
+                name.split_once(':').map_or(family.unwrap_or(DEFAULT_FAMILY), |parts| parts.0).to_owned()
+            };
+            let families: std::collections::BTreeSet<String> = names.iter().map(of).collect();
+            let families: Vec<_> = families.iter().map(|name| json!({"name": name})).collect();
+            let create = json!({"name": self.table.name, "ColumnSchema": families}).to_string();
+            return Ok(Inspection { create: Some(create), ..Inspection::default() });
+        };
+        let problem = |name: &String| Some(qualified(name, family, &families).err()?.option(format!("columns.{name}")));
+        Ok(Inspection { problems: names.iter().filter_map(problem).collect(), ..Inspection::default() })
+    }
+
+    async fn create(&self, statement: &str) -> Result<(), Fault> {
+        self.table.create(statement).await
+    }
+
+    async fn write(&self, shape: &Shape, lane: Lane<'_>, rows: &[Row]) -> Result<(), Failure> {
+        let qualify = async || self.table.qualify(&listed(shape), self.mapping.to.family.as_deref()).await;
+        let columns = self.columns.get_or_try_init(qualify).await?;
+        let keyed = decisive(rows, self.mapping.mode).into_iter().map(|row| Ok((self.row_key(shape, lane, row)?, row)));
+        let mut rows = keyed.collect::<Result<Vec<_>, Failure>>()?;
+        let _looking = if self.mapping.mode == Mode::KeepFirst {
+            let looking = self.looking.lock().await;
+            let present = self.table.get(&rows.iter().map(|(key, _)| key.as_str()).collect::<Vec<_>>()).await?;
+            rows.retain(|(key, _)| !present.contains_key(key));
+            Some(looking)
+        } else {
+            None
+        };
+        let (timestamp, mut puts, mut deletes) = (next_timestamp(), Vec::new(), Vec::new());
+        for (key, row) in &rows {
+            let (mut cells, mut nulls) = (Vec::new(), Vec::new());
+            for (column, value) in columns.iter().zip(&row.values) {
+                match value.text(self.mapping.zone()).filter(|_| !row.delete) {
+                    Some(text) => cells.push((column.as_str(), text)),
+                    None => nulls.push(column.as_str()),
+                }
+            }
+            if !cells.is_empty() {
+                puts.push((key.as_str(), cells));
+            }
+            if !nulls.is_empty() && !shape.key.is_empty() {
+                deletes.push(async move { self.table.delete(key, &nulls, timestamp).await });
+            }
+        }
+        if !puts.is_empty() {
+            self.table.put(&puts, timestamp).await?;
+        }
+        Ok(stream::iter(deletes).buffer_unordered(CONCURRENT_REQUESTS).try_collect().await?)
+    }
+}

@@ -1,0 +1,73 @@
+//! A Kafka topic, in the form in which an output writes one.
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use rdkafka::error::RDKafkaErrorCode as Code;
+use serde_json::value::RawValue;
+use weir_model::{
+    connection::Connection,
+    fault::Fault,
+    mapping::Mapping,
+    problem::Problem,
+    records::{self, Message},
+    time::Tz,
+    topology::is_stream_name,
+};
+
+use super::{Lane, Row, Shape, Target, only_options, required, upsert_only};
+use crate::{kafka::Publisher, stores::Failure};
+
+pub struct Messages {
+    connection: Connection,
+    topic: String,
+    zone: Tz,
+    /// Each write has a publisher to itself, so that it knows whose message was refused. One that has
+    /// failed is dropped with what it still holds.
+    idle: Mutex<Vec<Publisher>>,
+}
+
+impl Messages {
+    pub fn open(connection: &Connection, mapping: &Mapping) -> Result<Self, Problem> {
+        only_options(mapping, &["topic", "table"])?;
+        upsert_only(mapping)?;
+        let topic = required("topic", mapping.to.topic.as_ref().or(mapping.to.table.as_ref()))?.to_owned();
+        let circular = mapping.from.connection.as_ref() == Some(&mapping.to.connection) && mapping.from.stream == topic;
+        if circular || !is_stream_name(&topic) {
+            let remedy = "name a topic other than the one read, in letters, digits, `.`, `_` and `-`";
+            return Err(Problem::new(format!("the mapping cannot write to `{topic}`"), remedy).option("to.topic"));
+        }
+        Ok(Self { connection: connection.clone(), topic, zone: mapping.zone(), idle: Mutex::default() })
+    }
+}
+
+fn bytes(part: Option<&RawValue>) -> Option<&[u8]> {
+    part.map(|json| json.get().as_bytes())
+}
+
+#[async_trait]
+impl Target for Messages {
+    fn batch_rows(&self) -> usize {
+        8192
+    }
+
+    async fn write(&self, shape: &Shape, _: Lane<'_>, rows: &[Row]) -> Result<(), Failure> {
+        let mut messages = records::Messages::default();
+        for row in rows {
+            let (key, value) = (row.key_json(shape, self.zone), row.value_json(shape, self.zone));
+            messages.push(Message { key: bytes(key.as_deref()), value: bytes(value.as_deref()) });
+        }
+        let idle = self.idle.lock().pop();
+        let (publisher, topic) =
+            (idle.map_or_else(|| Publisher::at_least_once(&self.connection), Ok)?, self.topic.clone());
+        let publish = move || match publisher.send(&topic, &messages).and_then(|()| publisher.flush()) {
+            Ok(()) => Ok(publisher),
+            Err(fault) if matches!(publisher.refusal(), Some(Code::MessageSizeTooLarge | Code::InvalidRecord)) => {
+                Err(Failure::Refused(fault.to_string()))
+            }
+            Err(fault) => Err(fault.into()),
+        };
+        let publisher = tokio::task::spawn_blocking(publish).await.map_err(Fault::permanent)??;
+        self.idle.lock().push(publisher);
+        Ok(())
+    }
+}

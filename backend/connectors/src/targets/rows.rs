@@ -1,0 +1,102 @@
+//! What a target is given.
+
+use indexmap::IndexMap;
+use serde_json::value::{RawValue, to_raw_value};
+use weir_model::{
+    mapping::{Mapping, Mode},
+    problem::Problem,
+    time::Tz,
+    value::{Column, Value},
+};
+
+use crate::stores::{Failure, KeyPattern};
+
+/// The columns of a mapping's rows.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Shape {
+    /// By their names in the target. The first `listed` are the mapping's `columns`; any others are only in its key.
+    pub columns: Vec<Column>,
+    pub listed: usize,
+    /// The places of the mapping's key among the columns.
+    pub key: Vec<usize>,
+    /// Whether the stream's columns are known. Until they are, types mean nothing and columns may be missing.
+    pub settled: bool,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Row {
+    pub offset: i64,
+    /// Equal for rows with equal keys, and empty for appended ones.
+    pub key: Vec<u8>,
+    /// One for each column. A delete has nulls outside its key.
+    pub values: Vec<Value>,
+    pub delete: bool,
+}
+
+/// A sequence of rows whose offsets only grow.
+#[derive(Debug, Clone, Copy)]
+pub struct Lane<'a> {
+    /// Never that of another mapping.
+    pub mapping: &'a str,
+    pub partition: u32,
+    /// Whether these are the partition's dead letters.
+    pub retry: bool,
+    /// Offsets start again when this grows.
+    pub generation: i64,
+}
+
+/// The rows that decide what stands: all appended ones, else the last of each key, or the first under
+/// `keep_first`. They come in the order of their keys, so that writers take their locks in one order.
+pub(super) fn decisive(rows: &[Row], mode: Mode) -> Vec<&Row> {
+    let mut rows: Vec<&Row> = rows.iter().filter(|row| mode == Mode::Upsert || !row.delete).collect();
+    if rows.first().is_some_and(|row| !row.key.is_empty()) {
+        let age = |row: &Row| if mode == Mode::Upsert { -row.offset } else { row.offset };
+        rows.sort_by(|a, b| a.key.cmp(&b.key).then(age(a).cmp(&age(b))));
+        rows.dedup_by(|later, kept| later.key == kept.key);
+    }
+    rows
+}
+
+impl Row {
+    /// Names the record that it came from, the same in every delivery.
+    pub(super) fn id(&self, lane: Lane<'_>) -> String {
+        format!("{}-{}-{:012}", lane.mapping, lane.partition, self.offset)
+    }
+
+    pub(super) fn fill(&self, pattern: &KeyPattern, shape: &Shape, zone: Tz) -> Result<String, Failure> {
+        let text = pattern.fill(|index| self.values[shape.key[index]].text(zone));
+        text.ok_or_else(|| Failure::Refused("its key has a null; give it a value with `coalesce`".to_owned()))
+    }
+
+    /// The key as a JSON object, if there is one.
+    pub(super) fn key_json(&self, shape: &Shape, zone: Tz) -> Option<Box<RawValue>> {
+        (!shape.key.is_empty()).then(|| self.object(shape, shape.key.iter().copied(), zone))
+    }
+
+    /// The row as a JSON object, unless it is a delete.
+    pub(super) fn value_json(&self, shape: &Shape, zone: Tz) -> Option<Box<RawValue>> {
+        (!self.delete).then(|| self.object(shape, 0..shape.listed, zone))
+    }
+
+    fn object(&self, shape: &Shape, places: impl Iterator<Item = usize>, zone: Tz) -> Box<RawValue> {
+        let member = |value: &Value| match value {
+            Value::Bool(flag) => to_raw_value(flag),
+            Value::Int(number) => to_raw_value(number),
+            Value::Float(number) => to_raw_value(number),
+            Value::Decimal(text) | Value::Json(text) => RawValue::from_string(text.clone()),
+            other => to_raw_value(&other.text(zone)),
+        };
+        let members: IndexMap<_, _> =
+            places.map(|place| (&shape.columns[place].name, member(&self.values[place]).unwrap_or_default())).collect();
+        to_raw_value(&members).unwrap_or_default()
+    }
+}
+
+/// The mapping's key template, or else its key columns after `prefix`, between colons.
+pub(super) fn key_pattern(mapping: &Mapping, prefix: Option<&str>) -> Result<KeyPattern, Problem> {
+    let names: Vec<_> = mapping.key.iter().map(String::as_str).zip(0..).collect();
+    match &mapping.to.key {
+        Some(template) => KeyPattern::new(template, &names).map_err(|problem| problem.option("to.key")),
+        None => Ok(KeyPattern::joined(prefix, ":", names.len())),
+    }
+}

@@ -1,0 +1,229 @@
+//! A table in a SQL database.
+//!
+//! A batch is one transaction, which also moves its lane's entry in the table [`LEDGER`]. Rows below that
+//! entry are passed over, so neither a second delivery nor a node that wakes from a freeze changes anything.
+
+mod checks;
+mod mysql;
+mod postgres;
+
+use std::{collections::BTreeMap, time::Duration};
+
+use async_trait::async_trait;
+use tokio::sync::OnceCell;
+use weir_model::{
+    fault::Fault,
+    mapping::{Mapping, Mode},
+    problem::Problem,
+    time::Tz,
+    value::Value,
+};
+
+use super::{Inspection, Lane, Row, Shape, Target, only_options, required, rows::decisive};
+use crate::stores::{
+    Failure,
+    cell::Cell,
+    sql::{Database, SqlColumn, list},
+    within,
+};
+
+const LEDGER: &str = "weir_delivered";
+const WRITE_TIMEOUT: Duration = Duration::from_secs(120);
+const INSPECT_TIMEOUT: Duration = Duration::from_secs(15);
+
+/// Where rows go, in the database's own names.
+pub struct Plan {
+    table: String,
+    /// One for each of the shape's columns.
+    columns: Vec<SqlColumn>,
+    key: Vec<usize>,
+    mode: Mode,
+    /// `None` where the user may not keep one.
+    ledger: Option<String>,
+}
+
+impl Plan {
+    fn names(&self, places: impl IntoIterator<Item = usize>) -> String {
+        list(places.into_iter().map(|place| &self.columns[place].name), ", ")
+    }
+
+    /// The columns that a newer row overwrites.
+    fn updated(&self) -> impl Iterator<Item = &SqlColumn> {
+        let places = (0..self.columns.len()).filter(|place| self.mode == Mode::Upsert && !self.key.contains(place));
+        places.map(|place| &self.columns[place])
+    }
+}
+
+/// A lane's generation and next offset.
+type Entry = (i64, i64);
+
+/// What the databases say differently.
+#[async_trait]
+pub trait Dialect: Database {
+    type Tx: Send;
+
+    /// Each column's type in a new table, and what follows the closing parenthesis.
+    async fn types(&self, shape: &Shape) -> Result<(Vec<String>, String), Fault>;
+
+    /// Runs one statement, and says whether it gave a row.
+    async fn run(&self, statement: String) -> Result<bool, Failure>;
+
+    async fn begin(&self) -> Result<Self::Tx, Failure>;
+
+    /// Locks a lane's entry, which is made if it is new.
+    async fn lock_entry(tx: &mut Self::Tx, ledger: &str, mapping: &str, lane: i32) -> Result<Entry, Failure>;
+
+    async fn set_entry(tx: &mut Self::Tx, ledger: &str, mapping: &str, lane: i32, entry: Entry) -> Result<(), Failure>;
+
+    /// Deletes the rows of `table` that hold one of `keys` in `columns`, and meet `condition` as `t`.
+    async fn delete(
+        tx: &mut Self::Tx,
+        table: &str,
+        columns: &[SqlColumn],
+        condition: &str,
+        keys: &[Vec<Cell<'_>>],
+    ) -> Result<(), Failure>;
+
+    async fn insert(tx: &mut Self::Tx, plan: &Plan, rows: &[Vec<Cell<'_>>]) -> Result<(), Failure>;
+
+    async fn commit(tx: Self::Tx) -> Result<(), Failure>;
+}
+
+pub struct SqlTarget<D> {
+    database: D,
+    table: String,
+    mode: Mode,
+    zone: Tz,
+    plan: OnceCell<Plan>,
+}
+
+impl<D: Dialect> SqlTarget<D> {
+    pub fn new(database: D, mapping: &Mapping) -> Result<Self, Problem> {
+        only_options(mapping, &["table"])?;
+        let table = required("table", mapping.to.table.as_ref())?.to_owned();
+        Ok(Self { database, table, mode: mapping.mode, zone: mapping.zone(), plan: OnceCell::new() })
+    }
+
+    async fn create_statement(&self, shape: &Shape) -> Result<String, Fault> {
+        let (types, options) = self.database.types(shape).await?;
+        let name = |place: usize| D::quote(&shape.columns[place].name);
+        let columns = types.iter().enumerate().map(|(place, kind)| format!("{} {kind}", name(place)));
+        let key = list(shape.key.iter().map(|place| name(*place)), ", ");
+        let lines = list(columns.chain((!key.is_empty()).then(|| format!("primary key ({key})"))), ",\n  ");
+        Ok(format!("create table if not exists {} (\n  {lines}\n){options}", D::quote_table(&self.table)))
+    }
+
+    async fn plan(&self, shape: &Shape) -> Result<Plan, Fault> {
+        let missing = || Fault::permanent(format!("there is no table `{}`", self.table));
+        let table = self.database.describe(&self.table).await?.ok_or_else(missing)?;
+        let columns = shape.columns.iter().map(|column| table.column(&column.name).cloned().map_err(Fault::permanent));
+        let columns = columns.collect::<Result<_, _>>()?;
+        Ok(Plan { table: table.name, columns, key: shape.key.clone(), mode: self.mode, ledger: self.ledger().await? })
+    }
+
+    /// The ledger beside the table, made if it is missing.
+    async fn ledger(&self) -> Result<Option<String>, Fault> {
+        let schema = self.table.split_once('.').map(|(schema, _)| schema);
+        let ledger = D::quote_table(&list(schema.into_iter().chain([LEDGER]), "."));
+        let create = format!(
+            "create table if not exists {ledger} (mapping varchar(40), lane integer, generation bigint not null, \
+             next_offset bigint not null, primary key (mapping, lane))"
+        );
+        // Somebody else may have made it, a moment ago or for a user who may not.
+        if let Err(Failure::Fault(outage @ Fault::Transient(_))) = self.database.run(create).await {
+            return Err(outage);
+        }
+        match self.database.run(format!("update {ledger} set lane = lane where false")).await.map_err(Fault::from) {
+            Err(Fault::Permanent(cause)) => {
+                tracing::warn!("after a crash, rows may be written to `{}` again: {cause}", self.table);
+                Ok(None)
+            }
+            other => other.map(|_| Some(ledger)),
+        }
+    }
+
+    fn cells<'a>(&self, plan: &Plan, row: &'a Row, places: &[usize]) -> Result<Vec<Cell<'a>>, Failure> {
+        let cell = |place: &usize| {
+            let (value, column) = (&row.values[*place], &plan.columns[*place].about);
+            let padded = column.declared.starts_with("char(") || column.declared.starts_with("character(");
+            match value {
+                Value::String(text) if padded && text.ends_with(' ') && plan.key.contains(place) => {
+                    Err(format!("the column `{}` would drop the space at the end of the key `{text}`", column.name))
+                }
+                _ => Cell::new(value, column, self.zone),
+            }
+        };
+        places.iter().map(cell).collect::<Result<_, _>>().map_err(Failure::Refused)
+    }
+
+    /// A unique index takes no null for equal to another, so a row with one in its key is deleted and inserted.
+    async fn apply(&self, tx: &mut D::Tx, plan: &Plan, rows: &[Row]) -> Result<(), Failure> {
+        let all: Vec<usize> = (0..plan.columns.len()).collect();
+        let (mut inserts, mut deletes) = (Vec::with_capacity(rows.len()), BTreeMap::<_, Vec<_>>::new());
+        for row in decisive(rows, plan.mode) {
+            let is_null = |place: &usize| row.values[*place] == Value::Null;
+            if row.delete || plan.key.iter().any(is_null) {
+                if plan.mode == Mode::KeepFirst {
+                    return Err(Failure::Refused("`keep_first` cannot tell whether a key with a null is there".into()));
+                }
+                let (nulls, others): (Vec<usize>, Vec<usize>) = plan.key.iter().copied().partition(is_null);
+                let key = self.cells(plan, row, &others)?;
+                deletes.entry((nulls, others)).or_default().push(key);
+            }
+            if !row.delete {
+                inserts.push(self.cells(plan, row, &all)?);
+            }
+        }
+        for ((nulls, others), keys) in &deletes {
+            let is_null = nulls.iter().map(|place| format!("t.{} is null", plan.columns[*place].name));
+            let condition = list(is_null.chain(["true".to_owned()]), " and ");
+            let columns: Vec<_> = others.iter().map(|place| plan.columns[*place].clone()).collect();
+            D::delete(tx, &plan.table, &columns, &condition, keys).await?;
+        }
+        if inserts.is_empty() { Ok(()) } else { D::insert(tx, plan, &inserts).await }
+    }
+
+    async fn transact(&self, shape: &Shape, lane: Lane<'_>, mut rows: &[Row]) -> Result<(), Failure> {
+        let plan = self.plan.get_or_try_init(|| self.plan(shape)).await?;
+        let mut tx = self.database.begin().await?;
+        if let Some(ledger) = &plan.ledger {
+            let number = if lane.retry { -1 - lane.partition.cast_signed() } else { lane.partition.cast_signed() };
+            let entry = D::lock_entry(&mut tx, ledger, lane.mapping, number).await.map_err(Fault::from)?;
+            rows = &rows[rows.partition_point(|row| (lane.generation, row.offset) < entry)..];
+            let Some(last) = rows.last() else { return Ok(()) };
+            D::set_entry(&mut tx, ledger, lane.mapping, number, (lane.generation, last.offset + 1)).await?;
+        }
+        self.apply(&mut tx, plan, rows).await?;
+        D::commit(tx).await
+    }
+}
+
+#[async_trait]
+impl<D: Dialect> Target for SqlTarget<D> {
+    fn batch_rows(&self) -> usize {
+        8192
+    }
+
+    async fn inspect(&self, shape: &Shape) -> Result<Inspection, Fault> {
+        Ok(match within(INSPECT_TIMEOUT, self.database.describe(&self.table)).await? {
+            Some(table) => Inspection { problems: checks::fit(shape, &table), table: Some(table.view()), create: None },
+            None => {
+                let create = within(INSPECT_TIMEOUT, self.create_statement(shape)).await?;
+                Inspection { create: Some(create), ..Inspection::default() }
+            }
+        })
+    }
+
+    async fn create(&self, statement: &str) -> Result<(), Fault> {
+        Ok(within(INSPECT_TIMEOUT, self.database.run(statement.to_owned())).await.map(drop)?)
+    }
+
+    async fn is_empty(&self) -> Result<bool, Fault> {
+        let Some(table) = within(INSPECT_TIMEOUT, self.database.describe(&self.table)).await? else { return Ok(true) };
+        Ok(!within(INSPECT_TIMEOUT, self.database.run(format!("select 1 from {} limit 1", table.name))).await?)
+    }
+
+    async fn write(&self, shape: &Shape, lane: Lane<'_>, rows: &[Row]) -> Result<(), Failure> {
+        within(WRITE_TIMEOUT, self.transact(shape, lane, rows)).await
+    }
+}

@@ -1,0 +1,131 @@
+//! Writing to MySQL and MariaDB.
+
+use async_trait::async_trait;
+use sqlx::AssertSqlSafe;
+use weir_model::{fault::Fault, value::Type};
+
+use super::{Dialect, Entry, Plan};
+use crate::{
+    stores::{
+        Failure,
+        cell::Cell,
+        mysql::{Mysql, bind, equal, failure, parameters, statements, text},
+        sql::{SqlColumn, list},
+    },
+    targets::Shape,
+};
+
+/// The bytes that an index may have, and the most that a column other than text takes of them.
+const INDEX_BYTES: usize = 3072;
+const NUMBER_BYTES: usize = 20;
+
+/// The collation that tells all text apart has another name in each of the two.
+const EXACT_COLLATION: &str = "select collation_name from information_schema.collations
+                               where collation_name in ('utf8mb4_0900_bin', 'utf8mb4_nopad_bin', 'utf8mb4_bin')
+                               order by collation_name = 'utf8mb4_bin', collation_name desc";
+
+#[async_trait]
+impl Dialect for Mysql {
+    type Tx = sqlx::MySqlTransaction<'static>;
+
+    async fn types(&self, shape: &Shape) -> Result<(Vec<String>, String), Fault> {
+        let is_text = |place: &&usize| matches!(shape.columns[**place].kind, Type::String | Type::Json);
+        let texts = shape.key.iter().filter(is_text).count().max(1);
+        let key_length = (INDEX_BYTES.saturating_sub(NUMBER_BYTES * shape.key.len()) / 4 / texts).min(512);
+        let types = shape.columns.iter().enumerate().map(|(place, column)| match column.kind {
+            Type::String | Type::Json if shape.key.contains(&place) => format!("varchar({key_length})"),
+            Type::String => "longtext".to_owned(),
+            Type::Int => "bigint".to_owned(),
+            Type::Float => "double".to_owned(),
+            Type::Decimal { precision, scale } => format!("decimal({precision},{})", scale.min(30)),
+            Type::Bool => "boolean".to_owned(),
+            Type::Date => "date".to_owned(),
+            Type::Timestamp => "datetime(3)".to_owned(),
+            Type::Json => "json".to_owned(),
+        });
+        let collation = sqlx::query(EXACT_COLLATION).fetch_one(&self.pool).await.map_err(failure)?;
+        Ok((types.collect(), format!(" character set utf8mb4 collate {}", text(&collation, 0).unwrap_or_default())))
+    }
+
+    async fn run(&self, statement: String) -> Result<bool, Failure> {
+        Ok(sqlx::query(AssertSqlSafe(statement)).fetch_optional(&self.pool).await.map_err(failure)?.is_some())
+    }
+
+    async fn begin(&self) -> Result<Self::Tx, Failure> {
+        self.pool.begin().await.map_err(failure)
+    }
+
+    async fn lock_entry(tx: &mut Self::Tx, ledger: &str, mapping: &str, lane: i32) -> Result<Entry, Failure> {
+        let make = format!("insert into {ledger} values (?, ?, 0, 0) on duplicate key update lane = lane");
+        sqlx::query(AssertSqlSafe(make)).bind(mapping).bind(lane).execute(&mut **tx).await.map_err(failure)?;
+        let read = format!("select generation, next_offset from {ledger} where mapping = ? and lane = ? for update");
+        sqlx::query_as(AssertSqlSafe(read)).bind(mapping).bind(lane).fetch_one(&mut **tx).await.map_err(failure)
+    }
+
+    async fn set_entry(tx: &mut Self::Tx, ledger: &str, mapping: &str, lane: i32, entry: Entry) -> Result<(), Failure> {
+        let sql = format!("update {ledger} set generation = ?, next_offset = ? where mapping = ? and lane = ?");
+        let update = sqlx::query(AssertSqlSafe(sql)).bind(entry.0).bind(entry.1).bind(mapping).bind(lane);
+        update.execute(&mut **tx).await.map(drop).map_err(failure)
+    }
+
+    async fn delete(
+        tx: &mut Self::Tx,
+        table: &str,
+        columns: &[SqlColumn],
+        condition: &str,
+        keys: &[Vec<Cell<'_>>],
+    ) -> Result<(), Failure> {
+        let equal =
+            list(columns.iter().enumerate().map(|(index, column)| format!(" and {}", equal(index, column))), "");
+        for keys in statements(keys) {
+            let sql = format!("delete t from {} join {table} t on {condition}{equal}", parameters(columns, keys.len()));
+            bind(sql, keys).execute(&mut **tx).await.map_err(failure)?;
+        }
+        Ok(())
+    }
+
+    async fn insert(tx: &mut Self::Tx, plan: &Plan, rows: &[Vec<Cell<'_>>]) -> Result<(), Failure> {
+        let key = || plan.key.iter().map(|place| &plan.columns[*place]);
+        let guards = key().filter(|column| column.collated).map(|column| guard(&column.name));
+        let updates = guards.chain(plan.updated().map(|column| format!("{0} = values({0})", column.name)));
+        let conflict = match (key().next(), list(updates, ", ")) {
+            (None, _) => String::new(),
+            (Some(first), updates) if updates.is_empty() => format!("on duplicate key update {0} = {0}", first.name),
+            (Some(_), updates) => format!("on duplicate key update {updates}"),
+        };
+        let (names, row) =
+            (plan.names(0..plan.columns.len()), format!("({})", vec!["?"; plan.columns.len()].join(",")));
+        for rows in statements(rows) {
+            let sql =
+                format!("insert into {} ({names}) values {} {conflict}", plan.table, vec![&*row; rows.len()].join(","));
+            bind(sql, rows).execute(&mut **tx).await.map_err(|error| explained(failure(error)))?;
+        }
+        Ok(())
+    }
+
+    async fn commit(tx: Self::Tx) -> Result<(), Failure> {
+        tx.commit().await.map_err(failure)
+    }
+}
+
+const GUARD_ERROR: &str = "exp(";
+
+/// Fails the statement where a key meets one that only its collation takes for the same. An expression
+/// has no way to raise an error but to overflow.
+fn guard(name: &str) -> String {
+    let same = format!("cast({name} as binary) = cast(values({name}) as binary)");
+    format!("{name} = if({same}, {name}, left({name}, {GUARD_ERROR}1000 + length({name}))))")
+}
+
+fn explained(failure: Failure) -> Failure {
+    match failure {
+        Failure::Refused(reason) if reason.contains("out of range") && reason.contains(GUARD_ERROR) => {
+            Failure::Refused(
+                "the table's collation takes its key for another that differs in letter case, accents, emoji or \
+             trailing spaces; give the key the collation utf8mb4_0900_bin (in MariaDB, utf8mb4_nopad_bin)"
+                    .to_owned(),
+            )
+        }
+        other => other,
+    }
+}

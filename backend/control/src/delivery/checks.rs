@@ -1,0 +1,130 @@
+//! What a mapping is checked for, when it is saved and again whenever it starts: the stream, the
+//! topology and the table may all come later, or change.
+
+use weir_connectors::targets::{self, Inspection, Shape, Target};
+use weir_model::{
+    connection::{Connection, Kind},
+    mapping::Mapping,
+    problem::Problem,
+    topology::Draft,
+};
+
+use super::{
+    feed::{Feed, Records},
+    rows::{Converter, Inferred, Schema, collision},
+};
+use crate::{Caller, Control, Error, Result, blocking};
+
+/// How many records a stream's columns are first inferred from.
+const SAMPLE_RECORDS: usize = 500;
+
+pub struct Examination {
+    pub target: Box<dyn Target>,
+    pub shape: Shape,
+    /// Once the stream's columns are known, if the expressions fit them.
+    pub converter: Option<Converter>,
+    /// Or why the store could not be asked.
+    pub inspection: Result<Inspection>,
+    pub problems: Vec<Problem>,
+}
+
+impl Examination {
+    /// Creates the table if it is missing and its columns are known, and says whether it did.
+    pub async fn create_table(&mut self) -> Result<bool> {
+        let inspection = self.inspection.as_ref().map_err(Error::clone)?;
+        let Some(statement) = inspection.create.as_ref().filter(|_| self.shape.settled) else { return Ok(false) };
+        self.target.create(statement).await?;
+        Ok(true)
+    }
+
+    pub fn passed(self) -> Result<Self> {
+        if self.problems.is_empty() { Ok(self) } else { Err(self.problems.into()) }
+    }
+}
+
+impl Control {
+    /// The connection that the mapping names in its option `side`.
+    pub(super) async fn mapping_connection(
+        &self,
+        caller: &Caller,
+        mapping: &Mapping,
+        side: &str,
+        name: &str,
+    ) -> Result<Connection> {
+        let problem =
+            |message: String, remedy| Problem::new(message, remedy).option(format!("{side}.connection")).into();
+        match self.connection_for(caller, &mapping.project, name).await {
+            Err(Error::NotFound(message)) => Err(problem(message, "have an admin add it")),
+            Ok(found) if side == "from" && found.kind() != Kind::Kafka => {
+                Err(problem(format!("`{name}` is no Kafka connection"), "leave it out for a built-in stream"))
+            }
+            other => other,
+        }
+    }
+
+    pub(super) async fn mapping_target(&self, caller: &Caller, mapping: &Mapping) -> Result<Box<dyn Target>> {
+        Ok(targets::open(&self.mapping_connection(caller, mapping, "to", &mapping.to.connection).await?, mapping)?)
+    }
+
+    /// The stream's columns according to the topology that writes it, if one does.
+    pub(super) async fn written_schema(&self, mapping: &Mapping) -> Result<Option<Schema>> {
+        let (from, engine) = (mapping.from.clone(), self.engine.clone());
+        let documents = self.store.writers_of(&from.stream, from.connection.as_deref()).await?;
+        let schema =
+            move |document| Schema::of(&*engine, &Draft::read(&document), &from.stream, from.connection.as_deref());
+        blocking(move || documents.into_iter().find_map(schema)).await
+    }
+
+    /// The stream's columns, and its first records if they are `wanted` or are all there is to go by.
+    /// A stream that is missing or out of reach has no records.
+    pub(super) async fn survey_stream(
+        &self,
+        caller: &Caller,
+        mapping: &Mapping,
+        wanted: bool,
+    ) -> Result<(Option<Schema>, Records)> {
+        if let Some(name) = &mapping.from.connection {
+            self.mapping_connection(caller, mapping, "from", name).await?;
+        }
+        let written = self.written_schema(mapping).await?;
+        let sample = async {
+            let feed = if wanted || written.is_none() { Feed::open(self, caller, mapping, None).await? } else { None };
+            match feed {
+                Some(feed) => feed.sample(SAMPLE_RECORDS).await,
+                None => Ok(Records::default()),
+            }
+        };
+        let records = match sample.await {
+            Err(Error::Unavailable(_)) => Records::default(),
+            other => other?,
+        };
+        let mut inferred = Inferred::default();
+        inferred.learn(&records.messages);
+        Ok((written.or_else(|| inferred.schema(mapping)), records))
+    }
+
+    pub(super) async fn examine(
+        &self,
+        caller: &Caller,
+        mapping: &Mapping,
+        schema: Option<&Schema>,
+    ) -> Result<Examination> {
+        let target = self.mapping_target(caller, mapping).await?;
+        let (toolkit, checked, stream) = (self.toolkit.clone(), mapping.clone(), schema.cloned());
+        let compile = move |schema: Schema| match Converter::new(&*toolkit, &checked, &schema) {
+            Ok(mut converter) => (Vec::from_iter(collision(&mut converter, &checked, &schema)), Some(converter)),
+            Err(problems) => (problems, None),
+        };
+        let (mut problems, converter) = blocking(move || stream.map(compile)).await?.unwrap_or_default();
+        let shape = converter.as_ref().map_or_else(|| Converter::outline(mapping, &[]), |it| it.shape.clone());
+        let inspection = target.inspect(&shape).await.map_err(Error::from);
+        if let Ok(inspection) = &inspection {
+            problems.extend(inspection.problems.iter().cloned());
+            if inspection.create.is_some() && !mapping.create_table {
+                let message = format!("there is no table `{}`", mapping.to.table.as_deref().unwrap_or_default());
+                problems.push(Problem::new(message, "create it, or say `create_table: true`").option("to.table"));
+            }
+        }
+        Ok(Examination { target, shape, converter, inspection, problems })
+    }
+}

@@ -1,0 +1,196 @@
+//! A mapping's stream, built in or on Kafka, with the keys and tombstones that a topology's source leaves out.
+
+use std::{
+    collections::VecDeque,
+    sync::Arc,
+    task::{Wake, Waker},
+    time::Duration,
+};
+
+use tokio::sync::{Notify, watch};
+use weir_connectors::kafka::{Flow, PartitionReader, Reading, Topic};
+use weir_model::{
+    engine::{Start, Stream},
+    fault::Fault,
+    mapping::Mapping,
+    records::{Message, Messages},
+    time::Millis,
+};
+use weir_store::streams::Batch;
+
+use crate::{Caller, Control, Error, Result, blocking};
+
+const READ_BYTES: usize = 1 << 20;
+const SAMPLE_PATIENCE: Duration = Duration::from_secs(3);
+
+/// Records of one partition, in order.
+#[derive(Debug, Default)]
+pub struct Records {
+    pub messages: Messages,
+    pub offsets: Vec<i64>,
+    /// When the first arrived.
+    pub arrival: Option<Millis>,
+}
+
+impl Records {
+    pub fn push(&mut self, message: Message<'_>, offset: i64, arrival: Millis) {
+        self.messages.push(message);
+        self.offsets.push(offset);
+        self.arrival.get_or_insert(arrival);
+    }
+}
+
+#[derive(Clone)]
+pub enum Feed {
+    BuiltIn { control: Control, id: i64 },
+    Kafka(Arc<Topic>),
+}
+
+impl Feed {
+    /// `None` if a built-in stream does not exist yet.
+    pub async fn open(
+        control: &Control,
+        caller: &Caller,
+        mapping: &Mapping,
+        group: Option<String>,
+    ) -> Result<Option<Self>> {
+        let name = mapping.from.stream.clone();
+        let Some(connection) = &mapping.from.connection else {
+            let Some(stream) = control.store.stream(&name).await? else { return Ok(None) };
+            caller.require_use("stream", &name, &stream.project, &mapping.project)?;
+            return Ok(Some(Self::BuiltIn { control: control.clone(), id: stream.id }));
+        };
+        let connection = control.mapping_connection(caller, mapping, "from", connection).await?;
+        let topic = blocking(move || Topic::open(&connection, &name, Reading { group, to_present_end: false }));
+        Ok(Some(Self::Kafka(topic.await??)))
+    }
+
+    /// Empty for a topic that does not exist yet.
+    pub fn identity(&self) -> String {
+        match self {
+            Self::BuiltIn { id, .. } => id.to_string(),
+            Self::Kafka(topic) => topic.identity(),
+        }
+    }
+
+    /// Where each partition ends.
+    pub async fn ends(&self) -> Result<Vec<i64>> {
+        Ok(match self {
+            Self::BuiltIn { control, id } => {
+                control.store.partitions(*id).await?.iter().map(|it| it.next_offset).collect()
+            }
+            Self::Kafka(topic) => topic.spans().iter().map(|span| span.end).collect(),
+        })
+    }
+
+    pub async fn offset_of(&self, partition: u32, start: Start) -> Result<i64> {
+        match self.clone() {
+            Self::BuiltIn { control, id } => Ok(control.store.offset_at(id, partition, start).await?),
+            Self::Kafka(topic) => Ok(blocking(move || topic.offset_of(partition, start)).await??),
+        }
+    }
+
+    pub async fn cursor(&self, partition: u32, position: i64) -> Result<Cursor> {
+        let source = match self.clone() {
+            Self::BuiltIn { control, id } => {
+                Source::BuiltIn { appended: control.appended(id), control, id, partition, ahead: VecDeque::new() }
+            }
+            Self::Kafka(topic) => {
+                let woken = Arc::new(Woken(Notify::new()));
+                let waker = Waker::from(woken.clone());
+                let reader = blocking(move || topic.reader(partition, Start::Offset(position), waker)).await??;
+                Source::Kafka { reader, woken }
+            }
+        };
+        Ok(Cursor { position, source })
+    }
+
+    /// The first records of the first partition that has any.
+    pub async fn sample(&self, limit: usize) -> Result<Records> {
+        for (partition, end) in (0..).zip(self.ends().await?) {
+            let first = self.offset_of(partition, Start::Earliest).await?;
+            if first >= end {
+                continue;
+            }
+            let mut cursor = self.cursor(partition, first).await?;
+            while cursor.position < end {
+                let records = cursor.take(limit).await?;
+                if !records.offsets.is_empty() {
+                    return Ok(records);
+                }
+                if cursor.position < end && tokio::time::timeout(SAMPLE_PATIENCE, cursor.more()).await.is_err() {
+                    return Err(Error::Unavailable("the stream gives no records".to_owned()));
+                }
+            }
+        }
+        Ok(Records::default())
+    }
+}
+
+pub struct Cursor {
+    /// The offset after the last record taken.
+    pub position: i64,
+    source: Source,
+}
+
+enum Source {
+    BuiltIn { control: Control, id: i64, partition: u32, appended: watch::Receiver<()>, ahead: VecDeque<Batch> },
+    Kafka { reader: PartitionReader, woken: Arc<Woken> },
+}
+
+struct Woken(Notify);
+
+impl Wake for Woken {
+    fn wake(self: Arc<Self>) {
+        self.0.notify_one();
+    }
+}
+
+impl Cursor {
+    /// Up to `limit` of the records that are there now.
+    pub async fn take(&mut self, limit: usize) -> Result<Records> {
+        let mut records = Records::default();
+        match &mut self.source {
+            Source::Kafka { reader, .. } => {
+                let mut poll =
+                    |records: &mut Records| reader.poll(limit, |it| records.push(it.message, it.offset, it.arrival));
+                while tokio::task::block_in_place(|| poll(&mut records))? == Flow::More && records.offsets.is_empty() {}
+                self.position = weir_model::engine::Reader::position(reader);
+            }
+            Source::BuiltIn { control, id, partition, appended, ahead } => {
+                let mut read = false;
+                while records.offsets.len() < limit && records.messages.size() < READ_BYTES {
+                    if ahead.is_empty() && !std::mem::replace(&mut read, true) {
+                        appended.mark_unchanged();
+                        ahead.extend(control.store.read_stream(*id, *partition, self.position, READ_BYTES).await?);
+                    }
+                    let Some(batch) = ahead.front() else { break };
+                    let expired = |_| {
+                        Fault::permanent(format!(
+                            "offsets {} to {} have expired",
+                            self.position,
+                            batch.first_offset - 1
+                        ))
+                    };
+                    let taken = usize::try_from(self.position - batch.first_offset).map_err(expired)?;
+                    for message in batch.messages.iter().skip(taken).take(limit - records.offsets.len()) {
+                        records.push(message, self.position, batch.arrival);
+                        self.position += 1;
+                    }
+                    if self.position >= batch.first_offset + batch.messages.len() as i64 {
+                        ahead.pop_front();
+                    }
+                }
+            }
+        }
+        Ok(records)
+    }
+
+    /// After `take` has given nothing, waits until it may give more.
+    pub async fn more(&mut self) {
+        match &mut self.source {
+            Source::Kafka { woken, .. } => woken.0.notified().await,
+            Source::BuiltIn { appended, .. } => drop(appended.changed().await),
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! The records that a mapping has set aside, and their retry.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use weir_model::dead_letter::{DeadLetter, Reason};
+use weir_store::{
+    dead_letters::{MAX_BODY_BYTES, MAX_PAGE},
+    delivery::RefusedRecord,
+};
+
+use super::mappings::patiently;
+use crate::{Caller, Control, DeadLetters, LetterCount, LetterFilter, Result, Role, StoredLetter};
+
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+pub struct Retried {
+    /// The dead letters that were taken up.
+    pub retried: u64,
+    /// Those that are left: refused again, or still waiting for the mapping.
+    pub remaining: i64,
+}
+
+fn letter(mapping: &str, refused: RefusedRecord) -> StoredLetter {
+    let RefusedRecord { id, at, partition, offset, mut message, key, value, superseded, .. } = refused;
+    if value.is_none() {
+        message.push_str(" (the record deletes this key)");
+    }
+    if superseded {
+        message.push_str(" (a later record has the same key, so a retry drops this one)");
+    }
+    let record = String::from_utf8_lossy(&value.or(key).unwrap_or_default()).into_owned();
+    let (partition, offset) = (Some(partition.cast_unsigned()), Some(offset));
+    StoredLetter {
+        id,
+        at,
+        letter: DeadLetter { reason: Reason::Refused, node: mapping.to_owned(), message, partition, offset, record },
+    }
+}
+
+impl Control {
+    /// Newest first.
+    pub async fn mapping_dead_letters(&self, caller: &Caller, name: &str, filter: LetterFilter) -> Result<DeadLetters> {
+        self.mapping_for(caller, Role::Viewer, name).await?;
+        let count = self.store.positions(name).await?.iter().map(|position| position.refused).sum();
+        let counts =
+            Vec::from_iter((count > 0).then(|| LetterCount { node: name.to_owned(), reason: Reason::Refused, count }));
+        let wanted =
+            filter.reason.is_none_or(|it| it == Reason::Refused) && filter.node.as_deref().is_none_or(|it| it == name);
+        let limit = if wanted { filter.limit.unwrap_or(100).min(MAX_PAGE) } else { 0 };
+        let refused = self.store.refused_records(name, &filter, limit, MAX_BODY_BYTES).await?;
+        Ok(DeadLetters { counts, dead_letters: refused.into_iter().map(|refused| letter(name, refused)).collect() })
+    }
+
+    /// Has the mapping, as it is now, deliver them again. One that is refused again stays.
+    pub async fn retry_mapping_dead_letters(&self, caller: &Caller, name: &str) -> Result<Retried> {
+        let saved = self.mapping_for(caller, Role::Editor, name).await?;
+        let retried = self.store.request_retries(name).await?;
+        self.audit(caller, "mapping.retry", Some(&saved.mapping.project), name, &retried.to_string()).await;
+        patiently(|| async { Ok(saved.paused || self.store.count_refused(name).await?.1 == 0) }).await?;
+        Ok(Retried { retried, remaining: self.store.count_refused(name).await?.0 })
+    }
+}

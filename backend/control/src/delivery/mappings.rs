@@ -1,0 +1,169 @@
+//! Saving, reading and steering sink mappings.
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+use weir_model::{
+    engine::Start,
+    mapping::{Destination, Mapping, MappingState, MappingView},
+    problem::Problem,
+    time::now,
+    topology::Zone,
+};
+use weir_store::delivery::{Forget, Report, SavedMapping};
+
+use crate::{Caller, Control, Error, Result, Role, check_name};
+
+/// How long an action waits for the mapping's holder to follow it.
+const SETTLE_PATIENCE: Duration = Duration::from_secs(8);
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Rewind {
+    /// `earliest` (the default), `latest`, or a time at which records arrived.
+    #[serde(alias = "time", alias = "from", alias = "start")]
+    pub to: Option<String>,
+    /// Appends again the rows that a table has had already. One that is empty gets them anyway.
+    #[serde(default)]
+    pub append_again: bool,
+}
+
+fn view(saved: SavedMapping) -> MappingView {
+    let Report { state, progress: mut delivery } = saved.report.unwrap_or_default();
+    let status = match state {
+        _ if saved.paused => MappingState::Paused,
+        _ if !saved.held || saved.applied < saved.revision => MappingState::Starting,
+        reported => reported,
+    };
+    delivery.error.take_if(|_| status != state);
+    MappingView { name: saved.name, mapping: saved.mapping, status, delivery }
+}
+
+/// What a mapping can no longer go by once it is `new`.
+fn outdated(old: &Mapping, new: &Mapping) -> Forget {
+    let place = |mapping: &Mapping| Destination { ttl: None, ..mapping.to.clone() };
+    if old.from != new.from || place(old) != place(new) {
+        Forget::Everything
+    } else if old.key != new.key || old.latest_by != new.latest_by {
+        Forget::Versions
+    } else {
+        Forget::Nothing
+    }
+}
+
+/// Asks until the answer is yes, or for as long as an action waits.
+pub(super) async fn patiently<F: Future<Output = Result<bool>>>(done: impl Fn() -> F) -> Result<()> {
+    let (deadline, mut pause) = (tokio::time::Instant::now() + SETTLE_PATIENCE, Duration::from_millis(5));
+    while !done().await? && tokio::time::Instant::now() < deadline {
+        tokio::time::sleep(pause).await;
+        pause = (pause * 2).min(Duration::from_millis(100));
+    }
+    Ok(())
+}
+
+impl Control {
+    pub async fn mappings(&self, caller: &Caller) -> Result<Vec<MappingView>> {
+        let saved = self.store.mappings().await?.into_iter();
+        Ok(saved.filter(|saved| caller.may(Role::Viewer, &saved.mapping.project)).map(view).collect())
+    }
+
+    pub async fn mapping(&self, caller: &Caller, name: &str) -> Result<MappingView> {
+        self.mapping_for(caller, Role::Viewer, name).await.map(view)
+    }
+
+    /// Checks what can be checked now. A store that is out of reach is no reason to refuse, and is checked
+    /// when it is back. A mapping that is new, or has another `from` or `to`, starts from the earliest record.
+    pub async fn save_mapping(&self, caller: &Caller, name: &str, document: &Value) -> Result<MappingView> {
+        check_name("mapping", name)?;
+        let saved = self.store.mapping(name).await?.map(|saved| saved.mapping);
+        saved.iter().try_for_each(|saved| caller.require(Role::Editor, &saved.project))?;
+        let mapping = self.read_mapping(caller, document).await?;
+        let (schema, _) = self.survey_stream(caller, &mapping, false).await?;
+        let mut examination = self.examine(caller, &mapping, schema.as_ref()).await?.passed()?;
+        match examination.create_table().await {
+            Ok(_) | Err(Error::Unavailable(_)) => {}
+            Err(refusal) => return Err(Problem::new(refusal.to_string(), "check the connection").option("to").into()),
+        }
+        if saved.as_ref() != Some(&mapping) {
+            let stream = match mapping.from.connection {
+                None => Some(self.stream_for(caller, &mapping.project, &mapping.from.stream).await?.id),
+                Some(_) => None,
+            };
+            let forget = saved.map_or(Forget::Everything, |saved| outdated(&saved, &mapping));
+            self.store.save_mapping(name, &mapping, stream, forget).await?;
+            self.audit(caller, "mapping.save", Some(&mapping.project), name, "").await;
+        }
+        self.settled_mapping(caller, name).await
+    }
+
+    /// What it has written stays.
+    pub async fn delete_mapping(&self, caller: &Caller, name: &str) -> Result<()> {
+        let saved = self.mapping_for(caller, Role::Editor, name).await?;
+        self.store.delete_mapping(name).await?;
+        self.audit(caller, "mapping.delete", Some(&saved.mapping.project), name, "").await;
+        patiently(|| async { Ok(!self.delivery.gauges.lock().contains_key(name)) }).await
+    }
+
+    pub async fn pause_mapping(&self, caller: &Caller, name: &str) -> Result<MappingView> {
+        self.set_paused(caller, name, true).await
+    }
+
+    pub async fn resume_mapping(&self, caller: &Caller, name: &str) -> Result<MappingView> {
+        self.set_paused(caller, name, false).await
+    }
+
+    pub async fn rewind_mapping(&self, caller: &Caller, name: &str, rewind: Rewind) -> Result<MappingView> {
+        let mapping = self.mapping_for(caller, Role::Editor, name).await?.mapping;
+        let to = rewind.to.as_deref().unwrap_or("earliest");
+        let start = match Start::parse(to, mapping.zone()) {
+            Ok(Start::Latest) => Start::Time(now() + 1),
+            other => {
+                other.map_err(|cause| Problem::new(cause, "write a time such as 2025-03-01 08:00").option("to"))?
+            }
+        };
+        let anew = rewind.append_again
+            || !mapping.key.is_empty()
+            || self.mapping_target(&Caller::system(), &mapping).await?.is_empty().await?;
+        self.store.rewind_mapping(name, start, anew).await?;
+        self.audit(caller, "mapping.rewind", Some(&mapping.project), name, to).await;
+        self.settled_mapping(caller, name).await
+    }
+
+    async fn set_paused(&self, caller: &Caller, name: &str, paused: bool) -> Result<MappingView> {
+        let saved = self.mapping_for(caller, Role::Editor, name).await?;
+        if saved.paused != paused {
+            self.store.set_mapping_paused(name, paused).await?;
+            let action = if paused { "mapping.pause" } else { "mapping.resume" };
+            self.audit(caller, action, Some(&saved.mapping.project), name, "").await;
+        }
+        self.settled_mapping(caller, name).await
+    }
+
+    async fn settled_mapping(&self, caller: &Caller, name: &str) -> Result<MappingView> {
+        patiently(|| async { Ok(self.store.mapping(name).await?.is_none_or(|it| it.applied >= it.revision)) }).await?;
+        self.mapping(caller, name).await
+    }
+
+    pub(super) async fn mapping_for(&self, caller: &Caller, role: Role, name: &str) -> Result<SavedMapping> {
+        let saved = self.store.mapping(name).await?.ok_or_else(|| Error::not_found("mapping", name))?;
+        caller.require(role, &saved.mapping.project)?;
+        Ok(saved)
+    }
+
+    /// Reads a document that the caller may save. Left out, its zone is the server's, and its project that
+    /// of its built-in stream, or else of its target.
+    pub(super) async fn read_mapping(&self, caller: &Caller, document: &Value) -> Result<Mapping> {
+        let mut mapping = Mapping::read(document)?;
+        mapping.timezone.get_or_insert(Zone(self.config.timezone));
+        if document["project"].is_null() {
+            let stream = self.store.stream(&mapping.from.stream).await?.filter(|_| mapping.from.connection.is_none());
+            let target = self.store.connection(&mapping.to.connection).await?.map(|connection| connection.project);
+            let mut owners = stream.map(|stream| stream.project).into_iter().chain(target);
+            mapping.project = owners.find(|owner| *owner != mapping.project).unwrap_or(mapping.project);
+        }
+        caller.require(Role::Editor, &mapping.project)?;
+        Ok(mapping)
+    }
+}

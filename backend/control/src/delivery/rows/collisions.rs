@@ -1,0 +1,115 @@
+//! Whether two of a topology's results would share a row.
+//!
+//! The answer depends on what the key's expressions do: `cast(window_start as date)` is a fine key for
+//! daily windows and a wrong one for hourly ones. So they are tried, on keys that the topology could
+//! write and that differ in one thing at a time.
+
+use std::collections::{BTreeSet, HashMap};
+
+use serde_json::{Map, Value, json};
+use weir_model::{
+    mapping::{Mapping, Mode},
+    problem::Problem,
+    records::Message,
+    time::{DAY, Millis, Tz, from_local, rfc3339},
+    value::Type,
+};
+
+use super::{Converter, Schema, schema::Spacing};
+use crate::delivery::feed::Records;
+
+type Key = Map<String, Value>;
+
+const BOUNDS: [&str; 2] = ["window_start", "window_end"];
+/// 2024-01-08, when no zone changed its clocks.
+const SOME_DAY: Millis = 19_730 * DAY;
+const TRIALS: i64 = 40;
+
+pub fn collision(converter: &mut Converter, mapping: &Mapping, schema: &Schema) -> Option<Problem> {
+    let writer = schema.writer.as_ref().filter(|_| !schema.key.is_empty() && !converter.shape.key.is_empty())?;
+    let names = schema.key.iter().map(|column| column.name.as_str()).collect::<Vec<_>>().join(", ");
+    let results = format!("the results of `{}` have the key ({names})", writer.topology);
+    if mapping.mode == Mode::KeepFirst {
+        return None;
+    }
+    let midnight = from_local(mapping.zone(), SOME_DAY);
+    let base: Key =
+        schema.key.iter().map(|column| (column.name.clone(), trials(column.kind, midnight).swap_remove(0))).collect();
+    let with = |changes: Key| base.clone().into_iter().chain(changes).collect::<Key>();
+    let mut variations = Vec::new();
+    if !writer.windows.is_empty() && BOUNDS.iter().all(|bound| base.contains_key(*bound)) {
+        let windows: BTreeSet<_> = writer.windows.iter().flat_map(|spacing| windows(*spacing, midnight)).collect();
+        let key = |bounds: [Millis; 2]| with(BOUNDS.map(String::from).into_iter().zip(bounds.map(instant)).collect());
+        variations.push(("window", windows.into_iter().map(key).collect::<Vec<_>>()));
+    }
+    let windowed = !variations.is_empty();
+    for column in schema.key.iter().filter(|column| !(windowed && BOUNDS.contains(&column.name.as_str()))) {
+        let key = |value| with(Key::from_iter([(column.name.clone(), value)]));
+        variations.push((&column.name, trials(column.kind, midnight).into_iter().map(key).collect()));
+    }
+    if let Some((differing, _)) = variations.iter().find(|(_, keys)| share_a_row(converter, keys)) {
+        let remedy = match *differing {
+            "window" => {
+                "add `window_end` to `key`, or ask for a table of current values with `latest_by: window_end`".into()
+            }
+            column => format!("add `{column}` to `key`"),
+        };
+        return Some(
+            Problem::new(format!("{results}, and two that differ in {differing} would share a row"), remedy)
+                .option("key"),
+        );
+    }
+    (writer.changing && !converter.keyed_by_message()).then(|| {
+        let message = format!("{results} and can change, so their row has to follow from that key");
+        Problem::new(message, "compute the key's columns from those alone").option("key")
+    })
+}
+
+fn share_a_row(converter: &mut Converter, keys: &[Key]) -> bool {
+    let mut records = Records::default();
+    for key in keys.iter().map(|key| json!(key).to_string()) {
+        let value = (!converter.keyed_by_message()).then_some(key.as_bytes());
+        records.push(Message { key: Some(key.as_bytes()), value }, 0, 0);
+    }
+    let mut rows = HashMap::new();
+    converter
+        .convert(&records)
+        .into_iter()
+        .any(|it| it.row.is_ok_and(|row| rows.insert((row.key, it.version), ()).is_some()))
+}
+
+/// Multiples of `unit`: the first few, and those that come back to the same time of day, week, month and year.
+fn multiples(unit: Millis) -> BTreeSet<Millis> {
+    let far = [1, 7, 31, 366].map(|days| days * DAY / unit.max(1) * unit);
+    (0..TRIALS).map(|count| count * unit).chain(far).collect()
+}
+
+fn windows(Spacing { length, slide, step }: Spacing, midnight: Millis) -> Vec<[Millis; 2]> {
+    let step = step.unwrap_or(length).max(1);
+    let ends = move |start| (1..=(length / step).min(3)).map(move |count| [start, start + count * step]);
+    multiples(slide)
+        .into_iter()
+        .take_while(|offset| *offset < 3650 * DAY)
+        .flat_map(|offset| ends(midnight + offset))
+        .collect()
+}
+
+fn instant(instant: Millis) -> Value {
+    json!(rfc3339(Tz::UTC, instant))
+}
+
+/// Values of a type that all differ.
+fn trials(kind: Type, midnight: Millis) -> Vec<Value> {
+    let long = "w".repeat(100);
+    match kind {
+        Type::Bool => vec![json!(true), json!(false)],
+        Type::String => ["1", "2", "a", "A", "a ", "ab", &long, &format!("{long}w")].map(|text| json!(text)).into(),
+        Type::Timestamp => multiples(1000).into_iter().map(|offset| instant(midnight + offset)).collect(),
+        Type::Date => {
+            multiples(DAY).into_iter().map(|offset| json!(rfc3339(Tz::UTC, SOME_DAY + offset)[..10])).collect()
+        }
+        Type::Int | Type::Float | Type::Decimal { .. } | Type::Json => {
+            (1..TRIALS).chain([101, 1001]).map(Value::from).collect()
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! How a running mapping is doing. Its lanes write here, and the metrics and its report read.
+
+use std::collections::BTreeMap;
+
+use weir_model::{
+    fault::Fault,
+    mapping::{MappingState, PartitionProgress, Progress},
+    time::now,
+};
+use weir_store::delivery::Report;
+
+use crate::delivery::feed::Feed;
+
+#[derive(Default)]
+pub struct Gauge {
+    pub project: String,
+    pub paused: bool,
+    /// The stream, once it has been opened and the partitions are those of this round.
+    pub feed: Option<Feed>,
+    pub progress: Progress,
+    /// Where each partition ended when it was last asked.
+    pub ends: Vec<i64>,
+    /// What stops each partition, or under `None` all of them.
+    pub troubles: BTreeMap<Option<u32>, Fault>,
+}
+
+impl Gauge {
+    pub fn partition(&mut self, partition: u32) -> &mut PartitionProgress {
+        let partitions = &mut self.progress.partitions;
+        let new = (partitions.len() as u32..=partition)
+            .map(|partition| PartitionProgress { partition, ..Default::default() });
+        partitions.extend(new);
+        &mut partitions[partition as usize]
+    }
+
+    pub fn report(&mut self) -> Report {
+        for (partition, end) in self.progress.partitions.iter_mut().zip(&self.ends) {
+            partition.backlog = (end - partition.offset).max(0).unsigned_abs();
+            // Records that no lane has seen yet are at least as old as the first sight of them here.
+            partition.arrival = (partition.backlog > 0).then(|| partition.arrival.unwrap_or_else(now));
+        }
+        let unreachable = match &self.feed {
+            Some(Feed::Kafka(topic)) => topic.trouble(),
+            _ => None,
+        };
+        let trouble = self.troubles.values().chain(&unreachable).min_by_key(|fault| fault.is_transient());
+        let (state, error) = match trouble {
+            _ if self.paused => (MappingState::Paused, None),
+            Some(Fault::Transient(cause)) => (MappingState::Retrying, Some(cause.clone())),
+            Some(Fault::Permanent(cause)) => (MappingState::Failing, Some(cause.clone())),
+            None => (MappingState::Running, None),
+        };
+        let partitions = &self.progress.partitions;
+        let oldest = partitions.iter().filter_map(|partition| partition.arrival).min();
+        let progress = Progress {
+            error,
+            backlog: partitions.iter().map(|partition| partition.backlog).sum(),
+            backlog_seconds: oldest.map_or(0.0, |arrival| (now() - arrival).max(0) as f64 / 1000.0),
+            ..self.progress.clone()
+        };
+        Report { state, progress }
+    }
+}

@@ -1,0 +1,173 @@
+//! One attempt at delivering: a lane for each partition, all on one view of the stream's columns and the
+//! target. It ends when that view no longer holds or partitions are added, and the next one checks everything anew.
+
+use std::{num::NonZeroU32, sync::Arc};
+
+use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
+use parking_lot::Mutex;
+use tokio::{
+    sync::{OnceCell, Semaphore},
+    task::JoinSet,
+};
+use tokio_util::sync::CancellationToken;
+use weir_connectors::targets::{MAX_CONNECTIONS, Shape, Target};
+use weir_model::{engine::Start, records::Messages};
+
+use super::{Held, TICK, lane::Lane};
+use crate::{
+    Caller, Error, Result,
+    delivery::{
+        feed::Feed,
+        rows::{Inferred, Schema},
+    },
+};
+
+/// A batch is at most this share of a second's `rate`, so that the rate holds over short times too.
+const BATCHES_A_SECOND: u32 = 10;
+const MAX_RATE: u32 = 1_000_000_000;
+
+pub(super) struct Session {
+    pub held: Arc<Held>,
+    pub feed: Feed,
+    /// Lanes end at their next batch.
+    pub over: CancellationToken,
+    /// As many lanes write at once as there are connections.
+    pub turns: Semaphore,
+    /// Held from comparing versions until they are written.
+    pub comparing: tokio::sync::Mutex<()>,
+    pub limiter: Option<DefaultDirectRateLimiter>,
+    pub batch_rows: usize,
+    /// What the topologies were when `written` was last found to hold.
+    stamp: Mutex<i64>,
+    written: Option<Schema>,
+    inferred: Mutex<Inferred>,
+    outlet: OnceCell<Outlet>,
+}
+
+/// A target that has passed its checks for these columns.
+pub(super) struct Outlet {
+    pub schema: Schema,
+    pub shape: Shape,
+    pub target: Box<dyn Target>,
+}
+
+/// Says whether the next session may start at once. A lane that fails has noted why.
+pub(super) async fn run(held: &Arc<Held>, over: &CancellationToken) -> Result<bool> {
+    let Some(opened) = over.run_until_cancelled(Session::open(held, over)).await else { return Ok(true) };
+    let (session, mut lanes) = (Arc::new(opened?), JoinSet::new());
+    held.trouble(None, None);
+    let positions: Vec<i64> = held.gauge.lock().progress.partitions.iter().map(|it| it.offset).collect();
+    for (partition, position) in (0..).zip(&positions).filter(|_| !held.saved.paused) {
+        lanes.spawn(Lane::run(session.clone(), partition, *position));
+    }
+    let grown = async {
+        while held.gauge.lock().ends.len() <= positions.len() {
+            tokio::time::sleep(TICK / 2).await;
+        }
+    };
+    over.run_until_cancelled(grown).await;
+    over.cancel();
+    let mut well = true;
+    while let Some(ended) = lanes.join_next().await {
+        well &= ended.map_err(Error::internal)?;
+    }
+    Ok(well)
+}
+
+/// Finds where each partition goes on. One that is new since the round began starts at its beginning.
+async fn place(held: &Held, feed: &Feed) -> Result<()> {
+    let (store, saved, identity) = (&held.control.store, &held.saved, feed.identity());
+    if !identity.is_empty() && !saved.stream_identity.is_empty() && identity != saved.stream_identity {
+        store.restart_mapping(&held.round).await?;
+        return Err(Error::Unavailable("the stream was made again, and is delivered from its beginning".to_owned()));
+    }
+    let (ends, positions, mut offsets) = (feed.ends().await?, store.positions(&saved.name).await?, Vec::new());
+    for partition in 0..ends.len() as u32 {
+        let position = positions.get(partition as usize);
+        offsets.push(match position.and_then(|position| position.next_offset) {
+            Some(offset) => offset,
+            None => {
+                let start = if position.is_some() || positions.is_empty() { saved.start } else { Start::Earliest };
+                let offset = feed.offset_of(partition, start).await?;
+                store.place(&held.round, &identity, partition, offset, !saved.mapping.key.is_empty()).await?;
+                offset
+            }
+        });
+    }
+    let mut gauge = held.gauge.lock();
+    gauge.progress.delivered = positions.iter().map(|position| position.delivered.unsigned_abs()).sum();
+    gauge.progress.refused = positions.iter().map(|position| position.refused.unsigned_abs()).sum();
+    (0..).zip(offsets).for_each(|(partition, offset)| gauge.partition(partition).offset = offset);
+    (gauge.ends, gauge.feed) = (ends, Some(feed.clone()));
+    Ok(())
+}
+
+impl Session {
+    async fn open(held: &Arc<Held>, over: &CancellationToken) -> Result<Self> {
+        let (control, mapping, system) = (&held.control, &held.saved.mapping, Caller::system());
+        let feed = Feed::open(control, &system, mapping, Some(format!("weir-mapping-{}", held.saved.name))).await?;
+        let feed = feed.ok_or_else(|| Error::not_found("stream", &mapping.from.stream))?;
+        place(held, &feed).await?;
+        held.news.notify_one();
+        let rate = mapping.rate.and_then(|rate| NonZeroU32::new(rate.min(MAX_RATE)));
+        let burst = rate.map(|rate| NonZeroU32::new(rate.get() / BATCHES_A_SECOND).unwrap_or(NonZeroU32::MIN));
+        let inferred = control.store.mapping(&held.saved.name).await?.and_then(|saved| saved.inferred);
+        let batch_rows = control.mapping_target(&system, mapping).await?.batch_rows();
+        let session = Self {
+            held: held.clone(),
+            feed,
+            over: over.clone(),
+            turns: Semaphore::new(MAX_CONNECTIONS),
+            comparing: tokio::sync::Mutex::default(),
+            limiter: rate
+                .zip(burst)
+                .map(|(rate, burst)| RateLimiter::direct(Quota::per_second(rate).allow_burst(burst))),
+            batch_rows: burst.map_or(batch_rows, |burst| batch_rows.min(burst.get() as usize)),
+            stamp: Mutex::new(control.store.topologies_stamp().await?),
+            written: control.written_schema(mapping).await?,
+            inferred: Mutex::new(inferred.and_then(|it| serde_json::from_value(it).ok()).unwrap_or_default()),
+            outlet: OnceCell::new(),
+        };
+        if let Some(schema) = session.written.as_ref().filter(|_| !held.saved.paused) {
+            session.outlet(schema).await?;
+        }
+        Ok(session)
+    }
+
+    /// The outlet for these messages. `None` ends the session, since the stream's columns have changed.
+    pub async fn outlet_for(&self, messages: &Messages) -> Result<Option<&Outlet>> {
+        let (control, mapping) = (&self.held.control, &self.held.saved.mapping);
+        let stamp = control.store.topologies_stamp().await?;
+        if stamp != *self.stamp.lock() && control.written_schema(mapping).await? != self.written {
+            return Ok(None);
+        }
+        *self.stamp.lock() = stamp;
+        let schema = match &self.written {
+            Some(written) => written.clone(),
+            None => {
+                let (before, after) = tokio::task::block_in_place(|| {
+                    let mut inferred = self.inferred.lock();
+                    let before = inferred.clone();
+                    inferred.learn(messages);
+                    (before, inferred.clone())
+                });
+                if before != after {
+                    control.store.save_inferred(&self.held.round, &after).await?;
+                }
+                after.schema(mapping).unwrap_or_default()
+            }
+        };
+        let outlet = self.outlet(&schema).await?;
+        Ok((outlet.schema == schema).then_some(outlet))
+    }
+
+    async fn outlet(&self, schema: &Schema) -> Result<&Outlet> {
+        let (control, mapping) = (&self.held.control, &self.held.saved.mapping);
+        let open = || async {
+            let mut examination = control.examine(&Caller::system(), mapping, Some(schema)).await?.passed()?;
+            examination.create_table().await?;
+            Ok(Outlet { schema: schema.clone(), shape: examination.shape, target: examination.target })
+        };
+        self.outlet.get_or_try_init(open).await
+    }
+}

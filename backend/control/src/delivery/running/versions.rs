@@ -1,0 +1,28 @@
+//! `latest_by`, for every kind of store: Weir remembers the highest version that it has written for each key.
+//! It notes a version before writing it, so that after a crash a lower one still cannot get past.
+
+use indexmap::IndexMap;
+
+use super::Held;
+use crate::{Result, delivery::rows::Converted};
+
+/// Drops the rows that a row with a higher version came before.
+pub(super) async fn drop_outdated(held: &Held, rows: &mut Vec<Converted>) -> Result<()> {
+    let mut highest = IndexMap::<Vec<u8>, i64>::new();
+    for (row, version) in rows.iter().filter_map(|it| it.row.as_ref().ok().zip(it.version)) {
+        highest.entry(row.key.clone()).and_modify(|known| *known = version.max(*known)).or_insert(version);
+    }
+    let (keys, versions): (Vec<&[u8]>, Vec<i64>) =
+        highest.iter().map(|(key, version)| (key.as_slice(), version)).unzip();
+    let mut written = held.control.store.raise_versions(&held.round, &keys, &versions).await?;
+    rows.retain(|it| {
+        let Some(index) =
+            it.row.as_ref().ok().filter(|_| it.version.is_some()).and_then(|row| highest.get_index_of(&row.key))
+        else {
+            return true;
+        };
+        written[index] = written[index].max(it.version);
+        written[index] == it.version
+    });
+    Ok(())
+}

@@ -1,0 +1,185 @@
+//! Sink mappings and how far each has delivered.
+
+mod letters;
+mod positions;
+
+use serde_json::Value;
+use weir_model::{engine::Start, mapping::Mapping};
+
+pub use self::{letters::*, positions::*};
+use crate::{
+    Result, Store, Tx, json_text,
+    nodes::LEASE_MS,
+    streams, teams,
+    work::{self, Work},
+};
+
+/// The kind of work that a mapping is.
+pub const WORK: &str = "mapping";
+
+#[derive(Debug, Clone, sqlx::FromRow)]
+pub struct SavedMapping {
+    pub name: String,
+    pub uid: String,
+    #[sqlx(json, rename = "document")]
+    pub mapping: Mapping,
+    pub paused: bool,
+    pub revision: i64,
+    pub round: i64,
+    #[sqlx(json)]
+    pub start: Start,
+    pub generation: i64,
+    pub stream_identity: String,
+    pub inferred: Option<Value>,
+    pub applied: i64,
+    #[sqlx(json(nullable))]
+    pub report: Option<Report>,
+    /// Whether a living node holds it. If none does, its report is stale.
+    pub held: bool,
+}
+
+/// What a change makes the mapping forget.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Forget {
+    Nothing,
+    /// Which version of each key it has written.
+    Versions,
+    /// All that it knows of its stream and its store. It starts from the earliest record.
+    Everything,
+}
+
+macro_rules! select_mappings {
+    ($rest:literal) => {
+        concat!(
+            "select *, exists (select from work w join nodes n on n.id = w.node
+                               where w.kind = 'mapping' and w.name = m.name and n.seen_at > (select now_ms()) - $1) as held
+             from mappings m ",
+            $rest
+        )
+    };
+}
+
+/// The name under which a mapping holds a stream.
+fn owner(mapping: &str) -> String {
+    format!("{WORK}/{mapping}")
+}
+
+/// Tells the holder that the mapping has changed, and gives its new revision.
+async fn revise(tx: &mut Tx, name: &str) -> Result<i64> {
+    let sql = "update mappings set revision = nextval('delivery_clock') where name = $1 returning revision, project";
+    let (revision, project): (i64, String) = sqlx::query_as(sql).bind(name).fetch_one(&mut **tx).await?;
+    work::want(tx, &Work::new(WORK, name).project(&project)).await?;
+    Ok(revision)
+}
+
+async fn begin_round(tx: &mut Tx, name: &str, start: Start, anew: bool) -> Result<()> {
+    let sql = "update mappings set round = nextval('delivery_clock'), start = $2::text::json, generation = generation + $3::int
+               where name = $1";
+    sqlx::query(sql).bind(name).bind(json_text(&start)?).bind(anew).execute(&mut **tx).await?;
+    // A statement of its own, which sees all that the last round has committed.
+    let sql = "with held as (update stream_readers set offsets = '{}' where reader = $2)
+               update mapping_partitions set next_offset = null where mapping = $1";
+    sqlx::query(sql).bind(name).bind(owner(name)).execute(&mut **tx).await?;
+    Ok(())
+}
+
+async fn forget(tx: &mut Tx, name: &str, what: Forget) -> Result<()> {
+    if what == Forget::Everything {
+        begin_round(tx, name, Start::Earliest, true).await?;
+        let sql = "with letters as (delete from mapping_dead_letters where mapping = $1),
+                   positions as (delete from mapping_partitions where mapping = $1)
+                   update mappings set stream_identity = '', inferred = null, report = null where name = $1";
+        sqlx::query(sql).bind(name).execute(&mut **tx).await?;
+    }
+    if what >= Forget::Versions {
+        sqlx::query("delete from mapping_versions where mapping = $1").bind(name).execute(&mut **tx).await?;
+    }
+    Ok(())
+}
+
+impl Store {
+    pub async fn mappings(&self) -> Result<Vec<SavedMapping>> {
+        Ok(sqlx::query_as(select_mappings!("order by name")).bind(LEASE_MS).fetch_all(&self.pool).await?)
+    }
+
+    pub async fn mapping(&self, name: &str) -> Result<Option<SavedMapping>> {
+        Ok(sqlx::query_as(select_mappings!("where name = $2"))
+            .bind(LEASE_MS)
+            .bind(name)
+            .fetch_optional(&self.pool)
+            .await?)
+    }
+
+    /// From now on the built-in `stream`, if it reads one, keeps what the mapping has yet to deliver.
+    pub async fn save_mapping(&self, name: &str, mapping: &Mapping, stream: Option<i64>, what: Forget) -> Result<()> {
+        let mut tx = self.begin().await?;
+        teams::ensure_project(&mut tx, &mapping.project).await?;
+        let sql = "insert into mappings (name, project, document) values ($1, $2, $3::text::json)
+                   on conflict (name) do update set project = $2, document = excluded.document";
+        sqlx::query(sql).bind(name).bind(&mapping.project).bind(json_text(mapping)?).execute(&mut *tx).await?;
+        forget(&mut tx, name, what).await?;
+        if what == Forget::Everything {
+            streams::release(&mut tx, &owner(name)).await?;
+            if let Some(stream) = stream {
+                streams::hold(&mut tx, &owner(name), stream, &[]).await?;
+            }
+        }
+        revise(&mut tx, name).await?;
+        Ok(tx.commit().await?)
+    }
+
+    pub async fn delete_mapping(&self, name: &str) -> Result<()> {
+        let mut tx = self.begin().await?;
+        work::unwant(&mut tx, WORK, name).await?;
+        sqlx::query("delete from mappings where name = $1").bind(name).execute(&mut *tx).await?;
+        streams::release(&mut tx, &owner(name)).await?;
+        Ok(tx.commit().await?)
+    }
+
+    pub async fn set_mapping_paused(&self, name: &str, paused: bool) -> Result<()> {
+        let mut tx = self.begin().await?;
+        sqlx::query("update mappings set paused = $2 where name = $1")
+            .bind(name)
+            .bind(paused)
+            .execute(&mut *tx)
+            .await?;
+        revise(&mut tx, name).await?;
+        Ok(tx.commit().await?)
+    }
+
+    /// Goes on from `start`. Unless records are to be written `anew`, a store may pass over those that it has.
+    pub async fn rewind_mapping(&self, name: &str, start: Start, anew: bool) -> Result<()> {
+        let mut tx = self.begin().await?;
+        begin_round(&mut tx, name, start, anew).await?;
+        revise(&mut tx, name).await?;
+        Ok(tx.commit().await?)
+    }
+
+    /// For a mapping whose stream has become another.
+    pub async fn restart_mapping(&self, round: &Round) -> Result<()> {
+        let mut tx = self.in_round(round).await?;
+        forget(&mut tx, round.name(), Forget::Everything).await?;
+        revise(&mut tx, round.name()).await?;
+        Ok(tx.commit().await?)
+    }
+
+    /// The documents of the topologies with an output to this stream: the deployed version of one that
+    /// is not stopped, else the newest. Those that are not stopped come first.
+    pub async fn writers_of(&self, stream: &str, connection: Option<&str>) -> Result<Vec<Value>> {
+        let sql = "select document from topologies t join topology_versions v on v.topology = name and v.version =
+                     case when wanted = 'stopped' then t.version else (deployment->>'version')::int end
+                   where strpos(document::text, $1) > 0 order by wanted = 'stopped', name";
+        let mut documents: Vec<Value> = sqlx::query_scalar(sql).bind(stream).fetch_all(&self.pool).await?;
+        let writes = |node: &Value| {
+            node["type"] == "output" && node["stream"] == stream && node["connection"].as_str() == connection
+        };
+        documents.retain(|document| document["nodes"].as_array().is_some_and(|nodes| nodes.iter().any(writes)));
+        Ok(documents)
+    }
+
+    /// Changes whenever a topology is saved, deployed, stopped or deleted.
+    pub async fn topologies_stamp(&self) -> Result<i64> {
+        let sql = "select coalesce(sum(hashtext(uid || ' ' || version || ' ' || generation)), 0) from topologies";
+        Ok(sqlx::query_scalar(sql).fetch_one(&self.pool).await?)
+    }
+}
