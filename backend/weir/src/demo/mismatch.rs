@@ -1,12 +1,50 @@
-//! A mismatch for the demo, ready to repair.
+//! A mismatch for the demo, ready to repair: a till that was offline sends its orders an hour late.
 
-use std::ops::Range;
+use std::{ops::Range, time::Duration};
 
 use anyhow::Result;
-use weir_control::Control;
-use weir_model::time::Millis;
+use serde_json::json;
+use weir_control::{AppendOptions, Caller, Control};
+use weir_model::{
+    reconciliation::CheckRequest,
+    replay::Moment,
+    time::{HOUR, Millis},
+};
+
+use super::{CONNECTION, ORDERS, traffic};
+
+const NAME: &str = "demo-revenue";
+const WINDOW: Millis = HOUR / 12;
 
 /// Called once, when the demo is first set up: its topologies run, and `history` has been sent.
-pub async fn stage(_control: &Control, _history: Range<Millis>) -> Result<()> {
+pub async fn stage(control: &Control, history: Range<Millis>) -> Result<()> {
+    let caller = Caller::system();
+    let lost = history.end - HOUR - 2 * WINDOW..history.end - HOUR;
+    let till: String = traffic::orders(&lost).split_inclusive('\n').step_by(3).collect();
+    control.append(&caller, ORDERS, AppendOptions::default(), till.into()).await?;
+    let document = json!({
+        "realtime": {
+            "connection": CONNECTION,
+            "query": "select city, window_start, orders, revenue from demo_revenue\nwhere window_start >= :from and window_start < :to",
+        },
+        "offline": {"recompute": {"topology": NAME, "output": "totals"}},
+        "key": ["city", "window_start"],
+        "compare": {"orders": {}, "revenue": {"relative": 0.001}},
+        "schedule": "0 7 * * *",
+    });
+    control.save_reconciliation(&caller, NAME, document).await?;
+
+    let (control, to) = (control.clone(), (history.end / WINDOW - 1) * WINDOW);
+    let request = CheckRequest {
+        from: Some(Moment::Millis(history.start / WINDOW * WINDOW)),
+        to: Some(Moment::Millis(to)),
+        date: None,
+    };
+    tokio::spawn(async move {
+        while !control.checkpoints(&caller, NAME).await?.iter().any(|checkpoint| checkpoint.watermark >= Some(to)) {
+            tokio::time::sleep(Duration::from_millis(250)).await;
+        }
+        control.run_reconciliation(&caller, NAME, request).await
+    });
     Ok(())
 }

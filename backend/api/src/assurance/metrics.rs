@@ -1,0 +1,52 @@
+//! Metrics.
+
+use axum::{
+    http::header,
+    response::{IntoResponse, Response},
+};
+use weir_control::assurance::{HistoryQuery, Overview};
+use weir_model::sample::{MachineSample, MappingSample, Report, TopologySample};
+
+use crate::prelude::*;
+
+pub fn routes() -> Routes {
+    Routes::api()
+        .get("/overview", "Reads the last second of everything that runs", overview)
+        .get("/topologies/{name}/metrics", "Reads a topology's metrics and their history", of_topology)
+        .get("/sink-mappings/{name}/metrics", "Reads a mapping's metrics and their history", of_mapping)
+        .get("/machines/{name}/metrics", "Reads a machine's metrics and their history", of_machine)
+        .merge(Routes::root().get("/metrics", "Gives the metrics of all nodes in Prometheus's format", prometheus))
+}
+
+async fn overview(Call(control, caller): Call) -> Reply<Overview> {
+    Ok(Json(control.overview(&caller).await?))
+}
+
+async fn of_topology(
+    Call(control, caller): Call,
+    Path(name): Path<String>,
+    Query(query): Query<HistoryQuery>,
+) -> Reply<Report<TopologySample>> {
+    Ok(Json(control.topology_metrics(&caller, &name, query).await?))
+}
+
+async fn of_mapping(
+    Call(control, caller): Call,
+    Path(name): Path<String>,
+    Query(query): Query<HistoryQuery>,
+) -> Reply<Report<MappingSample>> {
+    Ok(Json(control.mapping_metrics(&caller, &name, query).await?))
+}
+
+async fn of_machine(
+    Call(control, caller): Call,
+    Path(name): Path<String>,
+    Query(query): Query<HistoryQuery>,
+) -> Reply<Report<MachineSample>> {
+    Ok(Json(control.machine_metrics(&caller, &name, query).await?))
+}
+
+async fn prometheus(Call(control, caller): Call) -> Result<Response, ApiError> {
+    let text = control.prometheus(&caller).await?;
+    Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text).into_response())
+}

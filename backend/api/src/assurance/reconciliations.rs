@@ -1,0 +1,76 @@
+//! Reconciliations and their runs.
+
+use serde_json::Value;
+use weir_model::{
+    reconciliation::{Check, CheckRequest, SavedReconciliation},
+    replay::Replay,
+};
+
+use crate::prelude::*;
+
+pub fn routes() -> Routes {
+    Routes::api()
+        .get("/reconciliations", "Lists reconciliations", list)
+        .get("/reconciliations/{name}", "Reads a reconciliation", read)
+        .put("/reconciliations/{name}", "Saves a reconciliation", save)
+        .delete("/reconciliations/{name}", "Deletes a reconciliation and its runs", delete)
+        .post("/reconciliations/{name}/run", "Runs it, and answers with the result", run)
+        .post(
+            "/reconciliations/{name}/repair",
+            "Replays what its newest run found to differ, and checks again",
+            repair_newest,
+        )
+        .get("/reconciliations/{name}/runs", "Lists its runs", runs)
+        .get("/reconciliations/{name}/runs/{id}", "Reads a run with its differences", read_run)
+        .get("/reconciliations/{name}/runs/{id}/differences.csv", "Downloads a run's differences", differences)
+        .post(
+            "/reconciliations/{name}/runs/{id}/repair",
+            "Replays what a run found to differ, and checks again",
+            repair,
+        )
+}
+
+async fn list(Call(control, caller): Call) -> Reply<Vec<SavedReconciliation>> {
+    Ok(Json(control.reconciliations(&caller).await?))
+}
+
+async fn read(Call(control, caller): Call, Path(name): Path<String>) -> Reply<SavedReconciliation> {
+    Ok(Json(control.reconciliation(&caller, &name).await?))
+}
+
+async fn save(
+    Call(control, caller): Call,
+    Path(name): Path<String>,
+    Body(document): Body<Value>,
+) -> Reply<SavedReconciliation> {
+    Ok(Json(control.save_reconciliation(&caller, &name, document).await?))
+}
+
+async fn delete(Call(control, caller): Call, Path(name): Path<String>) -> Result<NoContent, ApiError> {
+    control.delete_reconciliation(&caller, &name).await?;
+    Ok(NoContent)
+}
+
+async fn run(Call(control, caller): Call, Path(name): Path<String>, Body(request): Body<CheckRequest>) -> Reply<Check> {
+    Ok(Json(control.run_reconciliation(&caller, &name, request).await?))
+}
+
+async fn repair_newest(Call(control, caller): Call, Path(name): Path<String>) -> Reply<Replay> {
+    Ok(Json(control.repair(&caller, &name, None).await?))
+}
+
+async fn runs(Call(control, caller): Call, Path(name): Path<String>) -> Reply<Vec<Check>> {
+    Ok(Json(control.checks(&caller, &name).await?))
+}
+
+async fn read_run(Call(control, caller): Call, Path((name, id)): Path<(String, i64)>) -> Reply<Check> {
+    Ok(Json(control.read_check(&caller, &name, id).await?))
+}
+
+async fn repair(Call(control, caller): Call, Path((name, id)): Path<(String, i64)>) -> Reply<Replay> {
+    Ok(Json(control.repair(&caller, &name, Some(id)).await?))
+}
+
+async fn differences(Call(control, caller): Call, Path((name, id)): Path<(String, i64)>) -> Result<Download, ApiError> {
+    Ok(Download::csv(&format!("{name}-{id}.csv"), control.differences(&caller, &name, id).await?))
+}

@@ -1,0 +1,96 @@
+//! Alerts: one for each fault, from when it is seen until it is gone.
+
+mod channels;
+mod columns;
+mod dispatch;
+mod faults;
+mod rule_documents;
+mod rules;
+mod watcher;
+
+use weir_model::{
+    alert::{Alert, Silence, SilenceRequest},
+    problem::Problem,
+    time::DAY,
+    units::Interval,
+};
+use weir_store::assurance::alerts::AlertFilter;
+
+use crate::{Caller, Control, Error, Result, Role};
+
+const MAX_SILENCE: Interval = Interval(90 * DAY);
+
+pub(super) fn start(control: &Control) {
+    control.singleton("alerts", watcher::run);
+}
+
+/// What belongs to no project is for admins to change.
+fn require_editor(caller: &Caller, project: Option<&str>) -> Result<()> {
+    project.map_or_else(|| caller.require_admin(), |project| caller.require(Role::Editor, project))
+}
+
+impl Control {
+    /// Shows alerts that have just changed on the open pages, and has the channels told.
+    pub(super) fn announce_alerts(&self, alerts: &[Alert]) {
+        for alert in alerts {
+            self.publish("alert", alert.project.as_deref(), alert);
+            self.assurance.alerts_changed.notify_one();
+        }
+    }
+
+    /// Newest first.
+    pub async fn alerts(&self, caller: &Caller, filter: AlertFilter) -> Result<Vec<Alert>> {
+        let projects: Vec<String> = caller.roles.keys().cloned().collect();
+        Ok(self.store.alerts(&filter, (!caller.admin).then_some(&projects)).await?)
+    }
+
+    pub async fn acknowledge_alert(&self, caller: &Caller, id: i64) -> Result<Alert> {
+        self.take_on_alert(caller, id, false).await
+    }
+
+    /// Closes an alert by hand, as for a mismatch that will not be mended. A fault that is seen again opens a new one.
+    pub async fn resolve_alert(&self, caller: &Caller, id: i64) -> Result<Alert> {
+        self.take_on_alert(caller, id, true).await
+    }
+
+    async fn take_on_alert(&self, caller: &Caller, id: i64, resolve: bool) -> Result<Alert> {
+        let alert = self.store.alert(id).await?.ok_or_else(|| Error::not_found("alert", id))?;
+        require_editor(caller, alert.project.as_deref())?;
+        let Some(alert) = self.store.acknowledge_alert(id, &caller.user, resolve).await? else { return Ok(alert) };
+        self.announce_alerts(std::slice::from_ref(&alert));
+        let action = if resolve { "alert.resolve" } else { "alert.acknowledge" };
+        self.audit(caller, action, alert.project.as_deref(), &alert.subject, &format!("alert {id}")).await;
+        Ok(alert)
+    }
+
+    /// Those in force.
+    pub async fn silences(&self, caller: &Caller) -> Result<Vec<Silence>> {
+        let mut silences = self.store.silences().await?;
+        silences.retain(|silence| {
+            silence.project.as_ref().map_or(caller.admin, |project| caller.may(Role::Viewer, project))
+        });
+        Ok(silences)
+    }
+
+    pub async fn add_silence(&self, caller: &Caller, request: SilenceRequest) -> Result<Silence> {
+        require_editor(caller, request.project.as_deref())?;
+        if !(1..=MAX_SILENCE.0).contains(&request.length.0) {
+            return Err(Problem::new("a silence cannot last this long", format!("give 1ms to {MAX_SILENCE}"))
+                .option("for")
+                .into());
+        }
+        let silence = self.store.add_silence(&request, &caller.user).await?;
+        let silence = silence.ok_or_else(|| Error::not_found("project", request.project.unwrap_or_default()))?;
+        self.audit(caller, "silence.add", silence.project.as_deref(), &silence.id.to_string(), &silence.comment).await;
+        Ok(silence)
+    }
+
+    pub async fn delete_silence(&self, caller: &Caller, id: i64) -> Result<()> {
+        let silence = self.store.silences().await?.into_iter().find(|silence| silence.id == id);
+        let silence = silence.ok_or_else(|| Error::not_found("silence", id))?;
+        require_editor(caller, silence.project.as_deref())?;
+        self.store.delete_silence(id).await?;
+        self.audit(caller, "silence.delete", silence.project.as_deref(), &id.to_string(), "").await;
+        Ok(())
+    }
+}

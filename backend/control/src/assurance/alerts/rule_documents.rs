@@ -1,0 +1,166 @@
+//! Saving and reading alert rules.
+
+use serde_json::Value;
+use weir_model::{
+    alert::{AlertRule, Baseline, SubjectType},
+    problem::Problem,
+    sample::{MACHINE_METRICS, MAPPING_METRICS, Metric, NODE_METRICS, PARTITION_METRICS, TOPOLOGY_METRICS},
+    time::{DAY, HOUR},
+    topology::{Draft, Topology},
+    value::Type,
+};
+
+use super::rules::subject_of;
+use crate::{
+    Caller, Control, Error, Result, Role,
+    assurance::{read_named, results::output_of},
+    blocking, check_name,
+};
+
+fn problems(rule: &AlertRule) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    let mut refuse_if = |wrong: bool, option: &str, message: &str, remedy: &str| {
+        problems.extend(wrong.then(|| Problem::new(message, remedy).option(option)));
+    };
+    let subjects = [&rule.topology, &rule.mapping, &rule.machine].into_iter().flatten().count();
+    refuse_if(subjects != 1, "topology", "a rule watches one thing", "give one of `topology`, `mapping` and `machine`");
+    refuse_if(
+        rule.metric.is_some() == rule.column.is_some(),
+        "metric",
+        "a rule watches one figure",
+        "give either `metric` or `column`",
+    );
+    refuse_if(
+        rule.column.is_some() && rule.topology.is_none(),
+        "column",
+        "only a topology has results",
+        "give `topology`",
+    );
+    let for_column = rule.output.is_some() || !rule.only.is_empty();
+    refuse_if(
+        rule.column.is_none() && for_column,
+        "metric",
+        "`output` and `where` are for a `column`",
+        "leave them out",
+    );
+    let unconditional = rule.above.is_none() && rule.below.is_none() && rule.change.is_none();
+    refuse_if(unconditional, "above", "a rule needs a condition", "give `above`, `below` or `change`");
+    refuse_if(rule.hold.0 > DAY, "for", "this is longer than the limit", "give at most `1d`");
+    if let Some(change) = rule.change {
+        refuse_if(change.by <= 0.0, "change.by", "every value would be a change", "give a share such as 0.5");
+        let (least, most, remedy) = match change.against {
+            Baseline::Recent => (1000, DAY, "give `1s` to `1d`"),
+            Baseline::Yesterday => (60_000, 2 * HOUR, "give `1m` to `2h`"),
+        };
+        refuse_if(!(least..=most).contains(&change.over.0), "change.over", "no mean is known over this length", remedy);
+    }
+    problems
+}
+
+fn gauges<'a, T>(prefix: String, metrics: &'a [Metric<T>]) -> impl Iterator<Item = String> + use<'a, T> {
+    metrics.iter().filter(|metric| !metric.is_total).map(move |metric| format!("{prefix}{}", metric.name))
+}
+
+/// The series of a topology, with the partition that `metric` names standing for all.
+fn series_of(topology: &Topology, metric: &str) -> Vec<String> {
+    let partition: u32 = metric.split('.').nth(2).and_then(|number| number.parse().ok()).unwrap_or(0);
+    let nodes = topology.nodes.iter().flat_map(|node| gauges(format!("nodes.{}.", node.id()), NODE_METRICS));
+    let partitions =
+        topology.sources().flat_map(|(id, _)| gauges(format!("partitions.{id}.{partition}."), PARTITION_METRICS));
+    gauges(String::new(), TOPOLOGY_METRICS).chain(nodes).chain(partitions).collect()
+}
+
+impl Control {
+    pub async fn alert_rules(&self, caller: &Caller) -> Result<Vec<AlertRule>> {
+        let mut rules = self.store.alert_rules().await?;
+        rules.retain(|rule| caller.may(Role::Viewer, &rule.project));
+        Ok(rules)
+    }
+
+    pub async fn alert_rule(&self, caller: &Caller, name: &str) -> Result<AlertRule> {
+        self.rule_for(caller, Role::Viewer, name).await
+    }
+
+    async fn rule_for(&self, caller: &Caller, role: Role, name: &str) -> Result<AlertRule> {
+        let rule = self.store.alert_rules().await?.into_iter().find(|rule| rule.name == name);
+        let rule = rule.ok_or_else(|| Error::not_found("alert rule", name))?;
+        caller.require(role, &rule.project)?;
+        Ok(rule)
+    }
+
+    pub async fn save_alert_rule(&self, caller: &Caller, name: &str, document: Value) -> Result<AlertRule> {
+        match self.rule_for(caller, Role::Editor, name).await {
+            Ok(_) | Err(Error::NotFound(_)) => {}
+            Err(refusal) => return Err(refusal),
+        }
+        let (mut rule, mut found): (AlertRule, _) = read_named("alert rule", name, document, &[])?;
+        found.extend(problems(&rule));
+        if !found.is_empty() {
+            return Err(found.into());
+        }
+        let (subject_type, subject) = subject_of(&rule);
+        let metric = rule.metric.as_deref().unwrap_or_default();
+        let (project, series) = match subject_type {
+            SubjectType::Topology => {
+                let project = self.topology_for(caller, Role::Editor, subject).await?.project;
+                let topology = self.deployed_topology(subject).await?.1;
+                let series = series_of(&topology, metric);
+                found.extend(self.column_problems(&rule, topology).await?);
+                (project, series)
+            }
+            SubjectType::Mapping => {
+                (self.mapping(caller, subject).await?.mapping.project, gauges(String::new(), MAPPING_METRICS).collect())
+            }
+            _ => (rule.project.clone(), gauges(String::new(), MACHINE_METRICS).collect()),
+        };
+        check_name("project", &project)?;
+        caller.require(Role::Editor, &project)?;
+        if rule.metric.is_some() && !series.iter().any(|known| known == metric) {
+            found.push(Problem::unknown("metric", metric, series.iter().map(String::as_str)).option("metric"));
+        }
+        let channels = self.channels(&Caller::system()).await?.into_iter().map(|saved| saved.document);
+        let channels: Vec<String> =
+            channels.filter(|it| it.project.as_ref().is_none_or(|own| *own == project)).map(|it| it.name).collect();
+        let unknown = rule.channels.iter().filter(|name| !channels.contains(name));
+        found.extend(
+            unknown
+                .map(|name| Problem::unknown("channel", name, channels.iter().map(String::as_str)).option("channels")),
+        );
+        if !found.is_empty() {
+            return Err(found.into());
+        }
+        rule.project = project;
+        self.store.save_alert_rule(&rule).await?;
+        self.audit(caller, "alert_rule.save", Some(&rule.project), name, "").await;
+        Ok(rule)
+    }
+
+    async fn column_problems(&self, rule: &AlertRule, topology: Topology) -> Result<Vec<Problem>> {
+        let Some(column) = &rule.column else { return Ok(Vec::new()) };
+        let (engine, output) = (self.engine.clone(), output_of(&topology, rule.output.as_deref())?.0.to_owned());
+        let shape = blocking(move || engine.validate(&Draft::from(topology)))
+            .await?
+            .nodes
+            .shift_remove(&output)
+            .unwrap_or_default();
+        let all = || shape.columns.iter().chain(&shape.key);
+        let numbers = all()
+            .filter(|it| matches!(it.kind, Type::Int | Type::Float | Type::Decimal { .. }))
+            .map(|it| it.name.as_str());
+        let unknown = rule.only.keys().filter(|name| all().all(|it| it.name != **name));
+        let mut problems: Vec<_> = unknown
+            .map(|name| Problem::unknown("column", name, all().map(|it| it.name.as_str())).option("where"))
+            .collect();
+        if !numbers.clone().any(|name| name == column) {
+            problems.push(Problem::unknown("numeric column", column, numbers).option("column"));
+        }
+        Ok(problems)
+    }
+
+    pub async fn delete_alert_rule(&self, caller: &Caller, name: &str) -> Result<()> {
+        let rule = self.rule_for(caller, Role::Editor, name).await?;
+        self.store.delete_alert_rule(name).await?;
+        self.audit(caller, "alert_rule.delete", Some(&rule.project), name, "").await;
+        Ok(())
+    }
+}

@@ -1,0 +1,60 @@
+//! Knowing that the figures are right: metrics watch the work, reconciliations check its results, alerts
+//! tell people, and replays mend.
+
+mod alerts;
+mod metrics;
+mod reconciliation;
+mod replay;
+mod results;
+mod sorter;
+
+use chrono::{DateTime, Utc};
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tokio::sync::Notify;
+use weir_model::{problem::Problem, time::Millis, topology::read_options};
+pub use weir_store::assurance::alerts::{AlertFilter, StatusFilter};
+
+pub use self::metrics::{HistoryQuery, Overview};
+use crate::{Control, Result, check_name};
+
+#[derive(Default)]
+pub(crate) struct State {
+    metrics: metrics::State,
+    checks: reconciliation::Turns,
+    alerts_changed: Notify,
+}
+
+pub(crate) async fn run(control: Control) {
+    replay::start(&control);
+    reconciliation::start(&control);
+    alerts::start(&control);
+    metrics::run(control).await;
+}
+
+fn utc(instant: Millis) -> DateTime<Utc> {
+    DateTime::from_timestamp_millis(instant).unwrap_or_default()
+}
+
+/// Reads a document that is saved under `name`, with the problems that left it readable. What a read
+/// adds to it is passed over, so that it can be saved again.
+fn read_named<T: DeserializeOwned + JsonSchema>(
+    kind: &str,
+    name: &str,
+    document: Value,
+    added: &[&str],
+) -> Result<(T, Vec<Problem>)> {
+    check_name(kind, name)?;
+    let (mut options, mut problems) = (document.as_object().cloned().unwrap_or_default(), Vec::new());
+    options.retain(|option, _| !added.contains(&option.as_str()));
+    if options.insert("name".to_owned(), name.into()).is_some_and(|written| written != name) {
+        problems.push(
+            Problem::new(format!("the {kind} is saved as `{name}`"), "use that name, or leave it out").option("name"),
+        );
+    }
+    match read_options(options, &mut problems) {
+        Some(document) => Ok((document, problems)),
+        None => Err(problems.into()),
+    }
+}

@@ -1,0 +1,158 @@
+//! One spelling for each value, whichever type and zone it came in, and when two values agree.
+
+use std::{borrow::Cow, str::FromStr};
+
+use bigdecimal::BigDecimal;
+use chrono::NaiveDate;
+use weir_connectors::offline::Kind;
+use weir_model::{
+    reconciliation::Tolerance,
+    time::{Millis, Tz, from_local, parse_moment, rfc3339},
+};
+
+/// Longer numbers are compared as text, since arithmetic on them has no bound.
+const MAX_NUMBER_BYTES: usize = 400;
+
+/// Reads one column of one side.
+pub(super) struct Speller {
+    kind: Kind,
+    /// The zone of times without an offset.
+    side_zone: Tz,
+    /// The zone of days.
+    zone: Tz,
+    /// Neighbouring rows mostly share their time.
+    last_time: (String, String),
+}
+
+impl Speller {
+    pub fn new(kind: Kind, side_zone: Tz, zone: Tz) -> Self {
+        Self { kind, side_zone, zone, last_time: Default::default() }
+    }
+
+    /// A time is spelled as its milliseconds.
+    pub fn spell<'a>(&'a mut self, text: &'a str) -> Result<Cow<'a, str>, String> {
+        Ok(match self.kind {
+            Kind::Exact => exact(text),
+            Kind::Float => exact(text).parse::<f64>().map_or(text.into(), |number| (number + 0.0).to_string().into()),
+            Kind::Date | Kind::Timestamp => {
+                if self.last_time.0 != text || text.is_empty() {
+                    let unreadable =
+                        || format!("`{text}` is not a time such as 2026-03-01 08:00:00; convert it in the query");
+                    self.last_time = (text.to_owned(), self.instant(text).ok_or_else(unreadable)?.to_string());
+                }
+                self.last_time.1.as_str().into()
+            }
+            // Neither side has types, but a time with a time of day cannot be anything else.
+            Kind::Text
+                if matches!(text.as_bytes(), [_, _, _, _, b'-', _, _, b'-', _, _, b' ' | b'T', _, _, b':', ..]) =>
+            {
+                self.instant(text).map_or(text.into(), |instant| rfc3339(self.zone, instant).into())
+            }
+            Kind::Text => text.into(),
+        })
+    }
+
+    fn instant(&self, text: &str) -> Option<Millis> {
+        let mut text = text.trim().replace('/', "-");
+        if text.len() <= "2026-03-01".len() {
+            let format = if text.len() == "20260301".len() && !text.contains('-') { "%Y%m%d" } else { "%F" };
+            let midnight = NaiveDate::parse_from_str(&text, format).ok()?.and_hms_opt(0, 0, 0)?;
+            return Some(from_local(self.zone, midnight.and_utc().timestamp_millis()));
+        }
+        // Postgres writes an offset as `+08`, and others as `+0800`.
+        match text.as_bytes() {
+            [.., b'+' | b'-', _, _] => text.push_str(":00"),
+            [.., b'+' | b'-', b'0'..=b'9', b'0'..=b'9', b'0'..=b'9', b'0'..=b'9'] => text.insert(text.len() - 2, ':'),
+            _ => {}
+        }
+        parse_moment(self.side_zone, &text)
+    }
+}
+
+fn decimal(text: &str) -> Option<BigDecimal> {
+    let tame =
+        text.len() <= MAX_NUMBER_BYTES && text.split_once(['e', 'E']).is_none_or(|(_, exponent)| exponent.len() <= 4);
+    BigDecimal::from_str(text).ok().filter(|_| tame)
+}
+
+/// A number without needless digits. Text that is no number stays as it is.
+fn exact(text: &str) -> Cow<'_, str> {
+    let text = text.trim();
+    let digits = text.strip_prefix('-').unwrap_or(text);
+    let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
+    let plain = whole.starts_with(|c| matches!(c, '1'..='9'))
+        && whole.bytes().chain(fraction.bytes()).all(|c| c.is_ascii_digit());
+    match text {
+        _ if plain && digits.contains('.') => text.trim_end_matches('0').trim_end_matches('.').into(),
+        _ if plain => text.into(),
+        "t" | "true" | "True" | "TRUE" => "1".into(),
+        "f" | "false" | "False" | "FALSE" => "0".into(),
+        _ => decimal(text).map_or(text.into(), |number| number.normalized().to_plain_string().into()),
+    }
+}
+
+/// Whether a cell of a `ready_when` query says yes.
+pub(super) fn is_true(cell: Option<&str>) -> bool {
+    cell.is_some_and(|text| !matches!(&*exact(text), "0" | ""))
+}
+
+/// Both are spelled. A tolerance on a time is in milliseconds.
+pub(super) fn agree(realtime: Option<&str>, offline: Option<&str>, tolerance: Tolerance) -> bool {
+    let within = || {
+        let (realtime, offline) = (decimal(realtime?)?, decimal(offline?)?);
+        let bound = |bound: Option<f64>| decimal(&bound?.to_string());
+        let relative = bound(tolerance.relative).map(|share| share * offline.abs());
+        Some((realtime - offline).abs() <= bound(tolerance.absolute).max(relative)?)
+    };
+    realtime == offline || within().unwrap_or(false)
+}
+
+/// A spelled value as people read it.
+pub(super) fn shown(kind: Kind, spelled: &str, zone: Tz) -> String {
+    const MAX_SHOWN_BYTES: usize = 256;
+    match (kind, spelled.parse().map(|instant| rfc3339(zone, instant))) {
+        (Kind::Timestamp, Ok(time)) => time,
+        (Kind::Date, Ok(time)) => time.split_once("T00:00:00").map_or(time.clone(), |(date, _)| date.to_owned()),
+        _ => spelled[..spelled.floor_char_boundary(MAX_SHOWN_BYTES)].to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn spelled(kind: Kind, text: &str) -> String {
+        Speller::new(kind, Tz::Asia__Shanghai, Tz::Asia__Shanghai).spell(text).unwrap().into_owned()
+    }
+
+    #[test]
+    fn equal_values_are_spelled_alike() {
+        let midnight = ["2026-03-01", "20260301", "2026/3/1", "2026-03-01 00:00", "2026-03-01 00:00:00+08"];
+        let elsewhere = ["2026-02-28T16:00:00Z", "2026-02-28 11:00:00.000-0500", "2026-03-01 00:00:00.0004"];
+        for (kind, texts, expected) in [
+            (Kind::Exact, &["100", "100.00", "1e2", "+100", "0100", " 100 "][..], "100"),
+            (Kind::Exact, &["0", "-0.0", "0.000", "f", "false"], "0"),
+            (Kind::Exact, &["-0.50", "-.5", "-5e-1"], "-0.5"),
+            (Kind::Exact, &["9007199254740993", "9007199254740993.0"], "9007199254740993"),
+            (Kind::Exact, &["1e999999999"], "1e999999999"),
+            (Kind::Float, &["3.3333333333333333333", "3.3333333333333335"], "3.3333333333333335"),
+            (Kind::Timestamp, &midnight, "1772294400000"),
+            (Kind::Timestamp, &elsewhere, "1772294400000"),
+            (Kind::Text, &["2026-03-01 00:00:00", "2026-02-28T16:00:00Z"], "2026-03-01T00:00:00+08:00"),
+            (Kind::Text, &["1.10"], "1.10"),
+        ] {
+            texts.iter().for_each(|text| assert_eq!(spelled(kind, text), expected, "{text}"));
+        }
+        assert!(Speller::new(Kind::Timestamp, Tz::UTC, Tz::UTC).spell("1772294400").is_err());
+    }
+
+    #[test]
+    fn a_tolerance_includes_its_bound_and_never_forgives_a_null() {
+        let (relative, absolute) =
+            (Tolerance { relative: Some(0.001), absolute: None }, Tolerance { relative: None, absolute: Some(0.1) });
+        assert!(agree(Some("100.1"), Some("100"), relative) && !agree(Some("100.11"), Some("100"), relative));
+        assert!(agree(Some("1.1"), Some("1"), absolute) && !agree(Some("0.89"), Some("1"), absolute));
+        assert!(!agree(None, Some("0"), absolute) && agree(None, None, absolute));
+        assert!(!agree(Some("9007199254740993"), Some("9007199254740992"), Tolerance::default()));
+    }
+}

@@ -1,0 +1,206 @@
+//! One run: read both sides, give a verdict, and raise or resolve the alert.
+
+use std::time::{Duration, Instant};
+
+use chrono::Utc;
+use weir_model::{
+    alert::{AlertKind, Severity, SubjectType},
+    engine::Range,
+    fault::Fault,
+    reconciliation::{Check, Outcome, Reconciliation, Repair, Trigger, Verdict},
+    time::{Millis, now, rfc3339},
+};
+use weir_store::assurance::{
+    alerts::{self, Identity, Sighting},
+    reconciliations,
+};
+
+use super::{
+    compare::{Comparison, Layout, SIDES},
+    origin::Origin,
+    sides::is_ranged,
+    zone_of,
+};
+use crate::{Caller, Control, Error, Result, assurance::utc, blocking};
+
+/// How long a run waits for a mapping to deliver what was published before it began.
+const DELIVERY_PATIENCE: Duration = Duration::from_secs(10);
+
+pub(super) fn identity(kind: AlertKind, name: &str) -> Identity {
+    Identity { kind, subject_type: SubjectType::Reconciliation, subject: name.to_owned(), rule: None }
+}
+
+fn inconclusive(message: String) -> Outcome {
+    Outcome { status: Verdict::Inconclusive, message: Some(message), ..Outcome::default() }
+}
+
+impl Control {
+    pub(super) async fn check_now(&self, document: &Reconciliation, range: Range, trigger: Trigger) -> Result<Check> {
+        let _turn = self.assurance.checks.0.acquire().await;
+        let (started_at, began) = (Utc::now(), Instant::now());
+        let failed = |error: Error| (Outcome { status: Verdict::Error, ..inconclusive(error.to_string()) }, None);
+        let (outcome, differing) = self.judge(document, range).await.unwrap_or_else(failed);
+        let mut check = Check {
+            id: 0,
+            name: document.name.clone(),
+            project: document.project.clone(),
+            from: utc(range.from),
+            to: utc(range.to),
+            trigger,
+            started_at,
+            duration_ms: began.elapsed().as_millis() as u64,
+            outcome,
+            replay: None,
+        };
+        // Differences outside the range come from queries that take no notice of it.
+        let span = differing.map(|span| Range { to: span.to.min(range.to), ..span });
+        let span = span.filter(|span| range.from <= span.from && span.from < span.to).unwrap_or(range);
+        self.record_check(document, &mut check, span).await?;
+        Ok(check)
+    }
+
+    /// The outcome, and the event time that its differences cover.
+    async fn judge(&self, document: &Reconciliation, range: Range) -> Result<(Outcome, Option<Range>)> {
+        if !self.is_ready(document, range).await.map_err(|error| Fault::from(error).context("ready_when"))? {
+            return Ok((inconclusive("`ready_when` says that the figures are not ready".into()), None));
+        }
+        let origin = self.origin(document).await?;
+        if let Some(mapping) = self.undelivered(&origin.mappings, now(), DELIVERY_PATIENCE).await {
+            return Ok((
+                inconclusive(format!("the real-time side is behind: the mapping `{mapping}` has a backlog")),
+                None,
+            ));
+        }
+        let columns: Vec<String> = document.key.iter().chain(document.compare.keys()).cloned().collect();
+        let in_side = |side: usize| move |error: Error| Fault::from(error).context(SIDES[side]);
+        // The offline side first: it may take long, and the other's snapshot should be fresh.
+        let offline = self.open_side(document, &document.offline, &columns, range).await.map_err(in_side(1))?;
+        let realtime = self.open_side(document, &document.realtime, &columns, range).await.map_err(in_side(0))?;
+
+        let (document, folder) = (document.clone(), self.config.data_dir.clone());
+        let compare = move || {
+            let layout = Layout {
+                document: &document,
+                kinds: realtime.kinds().into_iter().zip(offline.kinds()).map(|(a, b)| a.max(b)).collect(),
+                columns,
+                zone: zone_of(&document),
+                range,
+                window: origin.window,
+                settled_until: origin.settled_until.unwrap_or(Millis::MAX),
+            };
+            let sides = [&document.realtime, &document.offline];
+            let sort = |side: usize, figures| {
+                let zone = sides[side].timezone.map_or(layout.zone, |zone| zone.0);
+                let cut = !is_ranged(sides[side]) && is_ranged(sides[1 - side]);
+                layout.sort(figures, zone, cut, &folder).map_err(|fault| fault.context(SIDES[side]))
+            };
+            let (realtime, offline) = std::thread::scope(|scope| {
+                let offline = scope.spawn(|| sort(1, offline));
+                (
+                    sort(0, realtime),
+                    offline.join().unwrap_or_else(|_| Err(Fault::permanent("offline: it cannot be read"))),
+                )
+            });
+            let comparison = layout.compare([realtime?, offline?])?;
+            let differing = comparison.differing;
+            Ok((verdict(&layout, &origin, comparison), differing))
+        };
+        blocking(compare).await?
+    }
+
+    /// Stores the run together with what follows from it, and then tells the pages.
+    async fn record_check(&self, document: &Reconciliation, check: &mut Check, span: Range) -> Result<()> {
+        let (name, status) = (&document.name, check.outcome.status);
+        let mut repair = None;
+        if status == Verdict::Mismatch && document.auto_repair && check.trigger != Trigger::Repair {
+            match self.accept_repair(&Caller::system(), check).await {
+                Ok(replay) => repair = Some(replay),
+                Err(refusal) => check.outcome.message = Some(format!("it cannot be repaired now: {refusal}")),
+            }
+        }
+        let mut tx = self.store.begin().await?;
+        let provisional =
+            check.trigger == Trigger::Schedule && matches!(status, Verdict::Inconclusive | Verdict::Error);
+        let id = reconciliations::add_check(&mut tx, check, provisional).await?;
+        check.id = id.ok_or_else(|| Error::not_found("reconciliation", name))?;
+
+        let sighting = |kind, severity, message| Sighting {
+            identity: identity(kind, name),
+            project: Some(document.project.clone()),
+            severity,
+            message,
+        };
+        let range = Range { from: check.from.timestamp_millis(), to: check.to.timestamp_millis() };
+        let mut changed = Vec::new();
+        match status {
+            // Whoever runs it by hand sees the error.
+            Verdict::Error if check.trigger == Trigger::Manual => {}
+            Verdict::Error => {
+                let message = check.outcome.message.clone().unwrap_or_default();
+                changed.push(
+                    alerts::raise(&mut tx, &sighting(AlertKind::CheckFailing, Severity::Warning, message), None)
+                        .await?,
+                );
+            }
+            _ => changed.extend(alerts::resolve(&mut tx, &identity(AlertKind::CheckFailing, name), None).await?),
+        }
+        if status == Verdict::Match {
+            changed.extend(alerts::resolve(&mut tx, &identity(AlertKind::Mismatch, name), Some(range)).await?);
+        }
+        let mut started = None;
+        if status == Verdict::Mismatch {
+            let Outcome { compared, missing, extra, different, .. } = check.outcome;
+            let [from, to] = [span.from, span.to].map(|instant| rfc3339(zone_of(document), instant));
+            let message = format!(
+                "Of {compared} keys, {different} differ, {missing} are missing and {extra} are extra, from {from} to {to}."
+            );
+            let alert =
+                alerts::raise(&mut tx, &sighting(AlertKind::Mismatch, Severity::Critical, message), Some(span)).await?;
+            if let Some(replay) = repair
+                && alerts::take_auto_repair(&mut tx, alert.id).await?
+            {
+                started = Some(super::queue_repair(&mut tx, check.id, &replay).await?);
+            }
+            changed.push(alert);
+        }
+        weir_store::commit(tx).await?;
+
+        check.replay = started.as_ref().map(|replay| replay.id);
+        self.publish("reconciliation", Some(&check.project), &check.summary());
+        self.announce_alerts(&changed);
+        if let Some(replay) = started {
+            self.announce_replay(&Caller::system(), "replay.start", &replay).await;
+        }
+        Ok(())
+    }
+}
+
+fn verdict(layout: &Layout, origin: &Origin, comparison: Comparison) -> Outcome {
+    let Comparison { mut outcome, rows, differing, stops_short } = comparison;
+    let differs = outcome.missing + outcome.extra + outcome.different > 0;
+    // Of a recompute, and of a table whose topology is known, Weir knows itself whether it is behind.
+    let may_lag = [origin.settled_until.is_none(), layout.document.offline.recompute.is_none()];
+    let side_name = |side: usize| ["real-time", "offline"][side];
+    (outcome.status, outcome.message) = match (rows.iter().position(|rows| *rows == 0), stops_short) {
+        (Some(side), _) => (Verdict::Inconclusive, Some(format!("the {} side has no rows", side_name(side)))),
+        (_, Some(side)) if may_lag[side] => (
+            Verdict::Inconclusive,
+            Some(format!("the {} side is behind: it agrees as far as it goes", side_name(side))),
+        ),
+        _ if differs => (Verdict::Mismatch, None),
+        _ if outcome.unsettled > 0 => {
+            (Verdict::Inconclusive, Some("the real-time side is behind: windows that are still open differ".into()))
+        }
+        _ => (Verdict::Match, None),
+    };
+    if let Some(topology) = origin.topology.clone().filter(|_| differs && rows[1] > 0) {
+        let settled = Range { to: layout.range.to.min(layout.settled_until), ..layout.range };
+        // A column of another name may stand for many windows, as an hour does in a query that groups by it.
+        let is_window = layout.time_column().is_some_and(|at| layout.columns[at].to_lowercase().starts_with("window_"));
+        let range = differing
+            .map_or(settled, |span| if is_window { span } else { Range { to: span.to.max(settled.to), ..span } });
+        let repair = Repair { topology, output: origin.output.clone(), from: utc(range.from), to: utc(range.to) };
+        outcome.repair = (range.from < range.to).then_some(repair);
+    }
+    outcome
+}

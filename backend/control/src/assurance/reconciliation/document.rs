@@ -1,0 +1,109 @@
+//! What a reconciliation must say before it is saved.
+
+use weir_model::{
+    connection::Kind,
+    problem::Problem,
+    reconciliation::{Reconciliation, Side},
+    units::Interval,
+};
+
+use super::sides::ready_queries;
+use crate::{Caller, Control, Error, Result, assurance::results::output_of};
+
+const MAX_COLUMNS: usize = 100;
+const MAX_TIMEOUT: Interval = Interval::seconds(6 * 3600);
+
+fn problems(document: &Reconciliation) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    let mut refuse_if = |wrong: bool, option: &str, message: &str, remedy: &str| {
+        problems.extend(wrong.then(|| Problem::new(message, remedy).option(option)));
+    };
+    for (option, Side { connection, query, file, recompute, .. }) in
+        [("realtime", &document.realtime), ("offline", &document.offline)]
+    {
+        let kinds = [query.is_some(), file.is_some(), recompute.is_some()].into_iter().filter(|given| *given).count();
+        let remedy = "write {connection, query}, {file} or {recompute: {topology, output}}";
+        refuse_if(
+            kinds != 1 || connection.is_some() != query.is_some(),
+            option,
+            "this is not one kind of side",
+            remedy,
+        );
+    }
+    refuse_if(document.realtime.recompute.is_some(), "realtime", "a recompute is an offline side", "give a query");
+    refuse_if(
+        document.key.is_empty(),
+        "key",
+        "rows cannot be paired without a key",
+        "name the columns that identify a row",
+    );
+    let limit = format!("there are more than the limit of {MAX_COLUMNS} columns");
+    refuse_if(document.key.len() + document.compare.len() > MAX_COLUMNS, "compare", &limit, "split it in several");
+    for (column, tolerance) in &document.compare {
+        let negative = tolerance.iter().flat_map(|it| [it.relative, it.absolute]).flatten().any(|bound| bound < 0.0);
+        refuse_if(negative, &format!("compare.{column}"), "a tolerance cannot be negative", "give 0 or more");
+    }
+    let remedy = format!("give 1ms to {MAX_TIMEOUT}");
+    refuse_if(!(1..=MAX_TIMEOUT.0).contains(&document.timeout.0), "timeout", "this is no possible time limit", &remedy);
+    let homeless = ready_queries(document).any(|(connection, _)| connection.is_none());
+    refuse_if(homeless, "ready_when", "the query has no connection to run on", "write {connection, query}");
+    problems
+}
+
+impl Control {
+    /// Refuses a document that is wrong in itself, or that names what its project may not use.
+    pub(super) async fn check_document(
+        &self,
+        caller: &Caller,
+        document: &Reconciliation,
+        mut found: Vec<Problem>,
+    ) -> Result<()> {
+        found.extend(problems(document));
+        let mut note = |option: &str, outcome: Result<()>| match outcome {
+            Err(Error::NotFound(message)) => {
+                found.push(Problem::new(message, "save it first, or check its spelling").option(option));
+                Ok(())
+            }
+            Err(Error::Invalid(problems)) => {
+                found.extend(problems.into_iter().map(|problem| problem.option(option)));
+                Ok(())
+            }
+            other => other,
+        };
+        let sides = [("realtime", &document.realtime), ("offline", &document.offline)];
+        let named = sides.iter().map(|(option, side)| (*option, side.connection.as_deref()));
+        let named: Vec<_> =
+            named.chain(ready_queries(document).map(|(connection, _)| ("ready_when", connection))).collect();
+        for (option, name) in named {
+            let Some(name) = name else { continue };
+            let usable = self.connection_for(caller, &document.project, name).await.and_then(|connection| {
+                match connection.kind() {
+                    Kind::Postgres | Kind::Mysql => Ok(()),
+                    other => {
+                        Err(Problem::new(format!("`{name}` is a {other} connection"), "name a Postgres or MySQL one")
+                            .into())
+                    }
+                }
+            });
+            note(option, usable)?;
+        }
+        for pattern in sides.iter().filter_map(|(_, side)| side.file.as_deref()) {
+            match self.files(pattern) {
+                // Files may come later.
+                Ok(_) | Err(Error::Conflict(_)) => {}
+                Err(refusal) => return Err(refusal),
+            }
+        }
+        if let Some(name) = &document.topology {
+            note("topology", self.topology_of(document, name).await.map(drop))?;
+        }
+        if let Some(recompute) = &document.offline.recompute {
+            let topology = self.topology_of(document, &recompute.topology).await;
+            note(
+                "offline.recompute",
+                topology.and_then(|it| Ok(output_of(&it, recompute.output.as_deref()).map(drop)?)),
+            )?;
+        }
+        if found.is_empty() { Ok(()) } else { Err(found.into()) }
+    }
+}

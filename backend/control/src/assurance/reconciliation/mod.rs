@@ -1,0 +1,236 @@
+//! Reconciliations: whether the real-time figures equal the offline ones, and mending them where not.
+
+mod cells;
+mod chart;
+mod check;
+mod compare;
+mod document;
+mod origin;
+mod schedule;
+mod sides;
+
+use chrono::{NaiveDate, NaiveTime, Utc};
+use serde_json::Value;
+use tokio::sync::Semaphore;
+use weir_model::{
+    alert::AlertKind,
+    engine::Range,
+    problem::Problem,
+    reconciliation::{Check, CheckRequest, Reconciliation, SavedReconciliation, Trigger},
+    replay::{Moment, Replay, ReplayRequest, range_between},
+    time::{DAY, Millis, Tz, from_local, now},
+    topology::Zone,
+};
+use weir_store::{
+    Tx,
+    assurance::{alerts, reconciliations, replays},
+};
+
+use super::{read_named, utc};
+use crate::{Caller, Control, Error, Result, Role, check_name};
+
+/// How many of a run's differences a read gives. The export has all that are kept.
+const SHOWN_DIFFERENCES: usize = 1000;
+const MAX_CHECKS_AT_ONCE: usize = 4;
+
+/// A node's places for runs, which bound the memory that they take together.
+pub(super) struct Turns(Semaphore);
+
+impl Default for Turns {
+    fn default() -> Self {
+        Self(Semaphore::new(MAX_CHECKS_AT_ONCE))
+    }
+}
+
+pub(super) fn start(control: &Control) {
+    control.singleton("schedules", schedule::run);
+}
+
+fn zone_of(document: &Reconciliation) -> Tz {
+    document.timezone.map_or(Tz::UTC, |zone| zone.0)
+}
+
+fn day_of(zone: Tz, instant: Millis) -> NaiveDate {
+    utc(instant).with_timezone(&zone).date_naive()
+}
+
+fn day_range(zone: Tz, day: NaiveDate) -> Range {
+    let midnight = day.and_time(NaiveTime::MIN).and_utc().timestamp_millis();
+    Range { from: from_local(zone, midnight), to: from_local(zone, midnight + DAY) }
+}
+
+fn range_of(request: &CheckRequest, zone: Tz) -> Result<Range, Problem> {
+    match (&request.from, &request.to, request.date) {
+        (Some(from), Some(to), None) => range_between(from, to, zone),
+        (None, None, Some(date)) => {
+            let Range { from, to } = day_range(zone, date);
+            range_between(&Moment::Millis(from), &Moment::Millis(to), zone)
+        }
+        (None, None, None) => Ok(day_range(zone, day_of(zone, day_range(zone, day_of(zone, now())).from - 1))),
+        _ => Err(Problem::new("this is not a range", "give both `from` and `to`, or `date`, or nothing for yesterday")),
+    }
+}
+
+fn shortened(mut check: Check) -> Check {
+    check.outcome.rows.truncate(SHOWN_DIFFERENCES);
+    check
+}
+
+/// Queues the replay, and has a new run follow it.
+async fn queue_repair(tx: &mut Tx, check: i64, replay: &Replay) -> Result<Replay> {
+    let replay = replays::add(tx, replay).await?;
+    reconciliations::await_replay(tx, check, replay.id).await?;
+    Ok(replay)
+}
+
+impl Control {
+    pub async fn reconciliations(&self, caller: &Caller) -> Result<Vec<SavedReconciliation>> {
+        let mut saved = self.store.reconciliations(None).await?;
+        saved.retain(|saved| caller.may(Role::Viewer, &saved.document.project));
+        Ok(saved)
+    }
+
+    pub async fn reconciliation(&self, caller: &Caller, name: &str) -> Result<SavedReconciliation> {
+        self.reconciliation_for(caller, Role::Viewer, name).await
+    }
+
+    async fn reconciliation_for(&self, caller: &Caller, role: Role, name: &str) -> Result<SavedReconciliation> {
+        let saved = self
+            .store
+            .reconciliations(Some(name))
+            .await?
+            .pop()
+            .ok_or_else(|| Error::not_found("reconciliation", name))?;
+        caller.require(role, &saved.document.project)?;
+        Ok(saved)
+    }
+
+    pub async fn save_reconciliation(
+        &self,
+        caller: &Caller,
+        name: &str,
+        document: Value,
+    ) -> Result<SavedReconciliation> {
+        let before = self.store.reconciliations(Some(name)).await?.pop();
+        if let Some(before) = &before {
+            caller.require(Role::Editor, &before.document.project)?;
+        }
+        let names_project = document.get("project").is_some();
+        let (mut document, mut problems): (Reconciliation, _) =
+            read_named("reconciliation", name, document, &["next_run_at", "last_run"])?;
+        let topology = document.topology.as_ref().or(document.offline.recompute.as_ref().map(|it| &it.topology));
+        if let Some(topology) = topology.filter(|_| !names_project)
+            && let Some(info) = self.store.topology(topology).await?
+        {
+            document.project = info.project;
+        }
+        check_name("project", &document.project)?;
+        caller.require(Role::Editor, &document.project)?;
+        document.timezone.get_or_insert(Zone(self.config.timezone));
+        let next_run_at =
+            schedule::next_run(&document, Utc::now()).map_err(|problem| problems.push(problem)).unwrap_or_default();
+        self.check_document(caller, &document, problems).await?;
+        if before.is_none_or(|before| before.document != document) {
+            let mut tx = self.store.begin().await?;
+            reconciliations::save(&mut tx, &document, next_run_at).await?;
+            weir_store::commit(tx).await?;
+            self.audit(caller, "reconciliation.save", Some(&document.project), name, "").await;
+        }
+        self.reconciliation(caller, name).await
+    }
+
+    /// Its runs go with it, and its alerts resolve.
+    pub async fn delete_reconciliation(&self, caller: &Caller, name: &str) -> Result<()> {
+        let project = self.reconciliation_for(caller, Role::Editor, name).await?.document.project;
+        self.store.delete_reconciliation(name).await?;
+        let (mut tx, mut resolved) = (self.store.begin().await?, Vec::new());
+        for kind in [AlertKind::Mismatch, AlertKind::CheckFailing] {
+            resolved.extend(alerts::resolve(&mut tx, &check::identity(kind, name), None).await?);
+        }
+        weir_store::commit(tx).await?;
+        self.announce_alerts(&resolved);
+        self.audit(caller, "reconciliation.delete", Some(&project), name, "").await;
+        Ok(())
+    }
+
+    pub async fn run_reconciliation(&self, caller: &Caller, name: &str, request: CheckRequest) -> Result<Check> {
+        let document = self.reconciliation_for(caller, Role::Editor, name).await?.document;
+        let range = range_of(&request, zone_of(&document))?;
+        self.audit(caller, "reconciliation.run", Some(&document.project), name, "").await;
+        // A long run is finished and recorded even if its caller stops waiting.
+        let control = self.clone();
+        let run = tokio::spawn(async move { control.check_now(&document, range, Trigger::Manual).await });
+        run.await.map_err(Error::internal)?.map(shortened)
+    }
+
+    /// Newest first, without their rows and series.
+    pub async fn checks(&self, caller: &Caller, name: &str) -> Result<Vec<Check>> {
+        self.reconciliation(caller, name).await?;
+        Ok(self.store.checks(name).await?)
+    }
+
+    pub async fn read_check(&self, caller: &Caller, name: &str, id: i64) -> Result<Check> {
+        self.whole_check(caller, Role::Viewer, name, Some(id)).await.map(shortened)
+    }
+
+    async fn whole_check(&self, caller: &Caller, role: Role, name: &str, id: Option<i64>) -> Result<Check> {
+        self.reconciliation_for(caller, role, name).await?;
+        self.store.check(name, id).await?.ok_or_else(|| Error::NotFound(format!("`{name}` has no such run")))
+    }
+
+    /// A run's differences as a table with a header.
+    pub async fn differences(&self, caller: &Caller, name: &str, id: i64) -> Result<Vec<Vec<String>>> {
+        let rows = self.whole_check(caller, Role::Viewer, name, Some(id)).await?.outcome.rows;
+        let first = rows.first();
+        let keys = first.into_iter().flat_map(|row| row.key.keys().cloned());
+        let columns: Vec<&String> = first
+            .and_then(|row| row.realtime.as_ref().or(row.offline.as_ref()))
+            .into_iter()
+            .flat_map(|it| it.keys())
+            .collect();
+        let sides = columns.iter().flat_map(|column| compare::SIDES.map(|side| format!("{column} ({side})")));
+        let header = ["difference".to_owned()].into_iter().chain(keys).chain(sides).collect();
+        let lines = rows.iter().map(|row| {
+            let kind = serde_json::json!(row.kind).as_str().map(str::to_owned);
+            let values = columns
+                .iter()
+                .flat_map(|column| [&row.realtime, &row.offline].map(|side| side.as_ref()?.get(*column)?.clone()));
+            [kind].into_iter().chain(row.key.values().cloned()).chain(values).map(Option::unwrap_or_default).collect()
+        });
+        Ok([header].into_iter().chain(lines).collect())
+    }
+
+    /// Replays the range in which a run, by default the newest, found differences. A new run follows.
+    pub async fn repair(&self, caller: &Caller, name: &str, id: Option<i64>) -> Result<Replay> {
+        let check = self.whole_check(caller, Role::Editor, name, id).await?;
+        if let Some((repair, id)) = check.outcome.repair.as_ref().zip(check.replay)
+            && let Some(unfinished) = self.store.replay(&repair.topology, id).await?.filter(|it| !it.status.is_over())
+        {
+            return Ok(unfinished);
+        }
+        let replay = self.accept_repair(caller, &check).await?;
+        let mut tx = self.store.begin().await?;
+        let replay = queue_repair(&mut tx, check.id, &replay).await?;
+        weir_store::commit(tx).await?;
+        self.announce_replay(caller, "replay.start", &replay).await;
+        Ok(replay)
+    }
+
+    async fn accept_repair(&self, caller: &Caller, check: &Check) -> Result<Replay> {
+        let Some(repair) = &check.outcome.repair else {
+            return Err(Error::Conflict(match check.outcome.rows.is_empty() {
+                true => "this run found nothing to repair".into(),
+                false => "no topology is known to make these figures; set `topology`, and run it again".into(),
+            }));
+        };
+        let [from, to] = [repair.from, repair.to].map(|time| Moment::Millis(time.timestamp_millis()));
+        let request = ReplayRequest {
+            from,
+            to,
+            delete_missing: check.outcome.extra > 0,
+            rate: None,
+            output: repair.output.clone(),
+        };
+        self.accept_replay(caller, &repair.topology, request).await
+    }
+}

@@ -1,0 +1,114 @@
+//! Where the real-time figures come from: the mappings that fill the queried tables, and the topology
+//! that feeds them. It says whether that side is behind, and what a repair must replay.
+
+use std::time::Duration;
+
+use weir_model::{
+    mapping::MappingView,
+    reconciliation::Reconciliation,
+    time::{Millis, now},
+    topology::Topology,
+};
+
+use crate::{
+    Caller, Control, Result, Role,
+    assurance::results::{longest_window, narrowed},
+};
+
+#[derive(Default)]
+pub(super) struct Origin {
+    pub mappings: Vec<String>,
+    pub topology: Option<String>,
+    pub output: Option<String>,
+    /// The length of its windows, or 0.
+    pub window: Millis,
+    pub settled_until: Option<Millis>,
+}
+
+fn mentions(query: &str, table: &str) -> bool {
+    let table = table.rsplit('.').next().unwrap_or(table).to_lowercase();
+    let query = query.to_lowercase();
+    let mut words = query.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty());
+    // Only what follows `from` can be a table; before it, a column may have the same name.
+    words.by_ref().find(|word| *word == "from");
+    words.any(|word| word == table)
+}
+
+impl Control {
+    /// The topology as deployed, if it is in the reconciliation's project.
+    pub(super) async fn topology_of(&self, document: &Reconciliation, name: &str) -> Result<Topology> {
+        let member =
+            Caller { admin: false, roles: [(document.project.clone(), Role::Viewer)].into(), ..Caller::system() };
+        self.topology_for(&member, Role::Viewer, name).await?;
+        Ok(self.deployed_topology(name).await?.1)
+    }
+
+    pub(super) async fn origin(&self, document: &Reconciliation) -> Result<Origin> {
+        let query = document.realtime.query.as_deref().unwrap_or_default();
+        let mut mappings: Vec<MappingView> = self.mappings(&Caller::system()).await?;
+        mappings.retain(|it| {
+            Some(&it.mapping.to.connection) == document.realtime.connection.as_ref()
+                && it.mapping.to.table.as_deref().is_some_and(|table| mentions(query, table))
+        });
+        let mapped_output = |topology: &Topology| {
+            let is_mapped = |connection, stream| {
+                mappings.iter().any(|it| (&it.mapping.from.connection, &it.mapping.from.stream) == (connection, stream))
+            };
+            topology
+                .outputs()
+                .find(|(_, output)| is_mapped(&output.connection, &output.stream))
+                .map(|(id, _)| id.to_owned())
+        };
+        let recompute = document.offline.recompute.as_ref();
+        let topology = match document.topology.as_ref().or(recompute.map(|it| &it.topology)) {
+            Some(name) => Some(self.topology_of(document, name).await?),
+            None if mappings.is_empty() => None,
+            None => {
+                let documents = self.store.deployed_documents().await?;
+                let mut deployed = documents.iter().filter_map(|document| Topology::read(document).ok());
+                deployed.find(|it| it.settings.project == document.project && mapped_output(it).is_some())
+            }
+        };
+        let mut origin = Origin { mappings: mappings.iter().map(|it| it.name.clone()).collect(), ..Origin::default() };
+        if let Some(topology) = topology {
+            let name = &topology.settings.name;
+            origin.output = mapped_output(&topology)
+                .or(recompute.filter(|it| it.topology == *name).and_then(|it| it.output.clone()));
+            origin.window = longest_window(narrowed(&topology, origin.output.as_deref()).as_ref().unwrap_or(&topology));
+            origin.settled_until = self.settled_until(name).await?;
+            origin.topology = Some(name.clone());
+        }
+        Ok(origin)
+    }
+
+    /// Waits until the mappings have delivered what had been published by `time`. Gives one that has not
+    /// when patience runs out.
+    pub(super) async fn undelivered(&self, mappings: &[String], time: Millis, patience: Duration) -> Option<String> {
+        // A mapping learns of new records, and tells of its progress, each a moment later.
+        const NOTICE: Millis = 1000;
+        let deadline = now() + patience.as_millis() as Millis;
+        loop {
+            let has_delivered = |name: &&String| {
+                self.mapping_sample(name).is_some_and(|it| {
+                    it.at > time + NOTICE && (it.backlog == 0 || it.at - (it.backlog_seconds * 1000.0) as Millis > time)
+                })
+            };
+            let behind = mappings.iter().find(|name| !has_delivered(name));
+            if behind.is_none() || now() >= deadline {
+                return behind.cloned();
+            }
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_table_is_a_whole_word_after_from() {
+        assert!(mentions("select * FROM shop.\"GMV_5m\" where true", "shop.gmv_5m"));
+        assert!(!mentions("select gmv from gmv_5m", "gmv"));
+    }
+}

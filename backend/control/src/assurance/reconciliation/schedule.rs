@@ -1,0 +1,88 @@
+//! The runs that nobody asks for: those on a schedule, and those that follow a repair.
+
+use std::{collections::HashSet, time::Duration};
+
+use chrono::{DateTime, TimeDelta, Utc};
+use croner::Cron;
+use futures::{StreamExt, future::BoxFuture, stream::FuturesUnordered};
+use weir_model::{
+    engine::Range,
+    problem::Problem,
+    reconciliation::{Reconciliation, Trigger, Verdict},
+};
+use weir_store::assurance::reconciliations::Repaired;
+
+use super::{day_of, day_range, zone_of};
+use crate::{Control, Lease, Result};
+
+const TICK: Duration = Duration::from_secs(1);
+/// A scheduled run without a verdict is tried again this often, until the day ends.
+const RETRY_AFTER: TimeDelta = TimeDelta::minutes(5);
+/// How long the check after a repair waits for the mappings to deliver it.
+const DELIVERY_PATIENCE: Duration = Duration::from_secs(3600);
+
+pub(super) fn next_run(document: &Reconciliation, after: DateTime<Utc>) -> Result<Option<DateTime<Utc>>, Problem> {
+    let next = |schedule: &String| {
+        schedule
+            .parse::<Cron>()?
+            .find_next_occurrence(&after.with_timezone(&zone_of(document)), false)
+            .map(|next| next.to_utc())
+    };
+    document.schedule.as_ref().map(next).transpose().map_err(|cause: croner::errors::CronError| {
+        Problem::new(cause.to_string(), "write a cron expression such as \"0 7 * * *\"").option("schedule")
+    })
+}
+
+/// A piece of work stays due in the database until it is done, so another node takes it up after a crash.
+pub(super) async fn run(control: Control, lease: Lease) {
+    let mut busy = HashSet::new();
+    let mut running: FuturesUnordered<BoxFuture<(String, Result<()>)>> = FuturesUnordered::new();
+    let mut tick = tokio::time::interval(TICK);
+    tick.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+    loop {
+        tokio::select! {
+            () = lease.over.cancelled() => return,
+            Some((name, outcome)) = running.next() => {
+                outcome.unwrap_or_else(|error| tracing::warn!("reconciling `{name}`: {error}"));
+                busy.remove(&name);
+            }
+            _ = tick.tick() => {
+                let control = &control;
+                for repaired in control.store.repaired_checks().await.unwrap_or_default() {
+                    let name = repaired.check.name.clone();
+                    if busy.insert(name.clone()) {
+                        running.push(Box::pin(async move { (name, check_again(control, repaired).await) }));
+                    }
+                }
+                for (document, due) in control.store.due_reconciliations().await.unwrap_or_default() {
+                    if busy.insert(document.name.clone()) {
+                        running.push(Box::pin(async move { (document.name.clone(), on_schedule(control, &document, due).await) }));
+                    }
+                }
+            }
+        }
+    }
+}
+
+async fn on_schedule(control: &Control, document: &Reconciliation, due: DateTime<Utc>) -> Result<()> {
+    let zone = zone_of(document);
+    let day = day_of(zone, due.timestamp_millis());
+    let check = control.check_now(document, day_range(zone, day.pred_opt().unwrap_or(day)), Trigger::Schedule).await?;
+    let undecided = matches!(check.outcome.status, Verdict::Inconclusive | Verdict::Error);
+    let retry =
+        Some(Utc::now() + RETRY_AFTER).filter(|retry| undecided && day_of(zone, retry.timestamp_millis()) == day);
+    // After an outage every day that was missed gets one run, but no more.
+    let next =
+        next_run(document, Utc::now().min(crate::assurance::utc(day_range(zone, day).to - 1))).unwrap_or_default();
+    Ok(control.store.reschedule(&document.name, due, next.into_iter().chain(retry).min()).await?)
+}
+
+async fn check_again(control: &Control, Repaired { check, done_at }: Repaired) -> Result<()> {
+    if let Some((done_at, saved)) = done_at.zip(control.store.reconciliations(Some(&check.name)).await?.pop()) {
+        let mappings = control.origin(&saved.document).await.map(|origin| origin.mappings).unwrap_or_default();
+        control.undelivered(&mappings, done_at.timestamp_millis(), DELIVERY_PATIENCE).await;
+        let range = Range { from: check.from.timestamp_millis(), to: check.to.timestamp_millis() };
+        control.check_now(&saved.document, range, Trigger::Repair).await?;
+    }
+    Ok(control.store.end_repair(&check).await?)
+}

@@ -1,0 +1,205 @@
+//! Opening each kind of side, and asking whether it is ready.
+
+use chrono::NaiveDate;
+use weir_connectors::offline::{EachRow, Figures, Files, Kind, Members, Query, parameters, positions};
+use weir_model::{
+    engine::Range,
+    fault::Fault,
+    reconciliation::{ReadyWhen, Recompute, Reconciliation, Side},
+    time::{Millis, Tz, parse_moment},
+    topology::Draft,
+    value::Type,
+};
+
+use super::{cells::is_true, compare::later, day_of, zone_of};
+use crate::{
+    Caller, Control, Error, Result,
+    assurance::{
+        replay::DESTINATION_BYTES,
+        results::{longest_window, narrowed, output_of},
+        sorter::Sorter,
+    },
+    blocking,
+};
+
+/// The most days for which `:date` is filled in.
+const MAX_DAYS: usize = 366;
+
+/// Whether the side gives only rows of the run's range.
+pub(super) fn is_ranged(side: &Side) -> bool {
+    side.recompute.is_some()
+        || side.file.as_ref().is_some_and(|pattern| pattern.contains(":date"))
+        || side.query.as_deref().is_some_and(|query| parameters::used(query).contains(&true))
+}
+
+/// Each `ready_when` query with its connection, if it has one.
+pub(super) fn ready_queries(document: &Reconciliation) -> impl Iterator<Item = (Option<&str>, &str)> {
+    let (realtime, offline) = (document.realtime.connection.as_deref(), document.offline.connection.as_deref());
+    let all = [
+        (&document.ready_when, offline.or(realtime)),
+        (&document.offline.ready_when, offline.or(realtime)),
+        (&document.realtime.ready_when, realtime),
+    ];
+    all.into_iter().filter_map(|(ready_when, usual)| match ready_when.as_ref()? {
+        ReadyWhen::Query(query) => Some((usual, query.as_str())),
+        ReadyWhen::On { connection, query } => Some((connection.as_deref().or(usual), query.as_str())),
+    })
+}
+
+fn days_of(range: Range, zone: Tz) -> Result<Vec<NaiveDate>> {
+    let last = day_of(zone, range.to - 1);
+    let days: Vec<_> = day_of(zone, range.from).iter_days().take_while(|day| *day <= last).take(MAX_DAYS + 1).collect();
+    if days.len() > MAX_DAYS {
+        return Err(Error::BadRequest(format!("with `:date`, a run covers at most {MAX_DAYS} days")));
+    }
+    Ok(days)
+}
+
+impl Control {
+    async fn query(
+        &self,
+        document: &Reconciliation,
+        connection: Option<&str>,
+        sql: &str,
+        range: Range,
+        zone: Tz,
+    ) -> Result<Query> {
+        // A query that knows only `:date` runs for each day.
+        let dates = match parameters::used(sql) {
+            [false, false, true] => days_of(range, zone_of(document))?,
+            _ => vec![day_of(zone_of(document), range.from)],
+        };
+        let connection =
+            self.connection_for(&Caller::system(), &document.project, connection.unwrap_or_default()).await?;
+        Ok(Query { connection, sql: sql.to_owned(), range, dates, zone, timeout: document.timeout.duration() })
+    }
+
+    pub(super) async fn is_ready(&self, document: &Reconciliation, range: Range) -> Result<bool> {
+        for (connection, sql) in ready_queries(document) {
+            let mut query = self.query(document, connection, sql, range, zone_of(document)).await?;
+            // The last day is the one that may not be loaded yet.
+            query.dates.drain(..query.dates.len() - 1);
+            let answer = query.open(None).await?;
+            let first_row = move || {
+                let mut ready = None;
+                let mut each = |cells: &[weir_connectors::offline::Cell]| {
+                    ready.get_or_insert(is_true(cells[0].as_deref()));
+                    Ok(())
+                };
+                answer.read(&mut each).map(|()| ready)
+            };
+            if blocking(first_row).await?? != Some(true) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    pub(super) async fn open_side(
+        &self,
+        document: &Reconciliation,
+        side: &Side,
+        columns: &[String],
+        range: Range,
+    ) -> Result<Box<dyn Figures>> {
+        let zone = zone_of(document);
+        if let Some(recompute) = &side.recompute {
+            return self.recomputed(document, recompute, columns, range).await;
+        }
+        let Some(pattern) = &side.file else {
+            let (sql, zone) = (side.query.as_deref().unwrap_or_default(), side.timezone.map_or(zone, |zone| zone.0));
+            return Ok(self
+                .query(document, side.connection.as_deref(), sql, range, zone)
+                .await?
+                .open(Some(columns))
+                .await?);
+        };
+        let patterns = match pattern.contains(":date") {
+            true => days_of(range, zone)?.iter().map(|day| pattern.replace(":date", &day.to_string())).collect(),
+            false => vec![pattern.clone()],
+        };
+        let (control, side, columns) = (self.clone(), side.clone(), columns.to_vec());
+        blocking(move || {
+            let paths = match patterns.iter().map(|pattern| control.files(pattern)).collect::<Result<Vec<_>>>() {
+                // A file has not come yet, which makes the side empty.
+                Err(Error::Conflict(_)) => Vec::new(),
+                found => found?.concat(),
+            };
+            Ok(Box::new(Files::open(paths, &columns, side.encoding.as_deref(), side.delimiter)?) as Box<dyn Figures>)
+        })
+        .await?
+    }
+
+    async fn recomputed(
+        &self,
+        document: &Reconciliation,
+        recompute: &Recompute,
+        wanted: &[String],
+        range: Range,
+    ) -> Result<Box<dyn Figures>> {
+        let whole = self.topology_of(document, &recompute.topology).await?;
+        let topology = narrowed(&whole, recompute.output.as_deref())?;
+        let (engine, draft) = (self.engine.clone(), Draft::from(topology.clone()));
+        let shape = blocking(move || engine.validate(&draft))
+            .await?
+            .nodes
+            .shift_remove(output_of(&topology, None)?.0)
+            .unwrap_or_default();
+        let present: Vec<_> = shape.columns.iter().chain(&shape.key).collect();
+        let names: Vec<&str> = present.iter().map(|column| column.name.as_str()).collect();
+        let columns = positions(wanted, &names)?
+            .into_iter()
+            .map(|at| (present[at].name.clone(), kind_of(present[at].kind)))
+            .collect();
+        // Like `window_start < :to` in a query, this takes every window that begins in the range.
+        let to = (later(topology.zone(), range.to, longest_window(&topology)) - 1).max(range.to);
+        let mut recomputation = self.recompute(&topology, Range { to, ..range }, None).await?;
+        let late = |_| Error::Conflict(format!("recomputing took longer than the time limit of {}", document.timeout));
+        let results =
+            tokio::time::timeout(document.timeout.duration(), recomputation.results()).await.map_err(late)??;
+        Ok(Box::new(Recomputed { results, columns, to: range.to }))
+    }
+}
+
+fn kind_of(column: Type) -> Kind {
+    match column {
+        Type::String | Type::Json => Kind::Text,
+        Type::Int | Type::Decimal { .. } | Type::Bool => Kind::Exact,
+        Type::Float => Kind::Float,
+        Type::Date => Kind::Date,
+        Type::Timestamp => Kind::Timestamp,
+    }
+}
+
+struct Recomputed {
+    results: Sorter,
+    columns: Vec<(String, Kind)>,
+    to: Millis,
+}
+
+impl Figures for Recomputed {
+    fn kinds(&self) -> Vec<Kind> {
+        self.columns.iter().map(|(_, kind)| *kind).collect()
+    }
+
+    fn read(self: Box<Self>, each: &mut EachRow<'_>) -> Result<(), Fault> {
+        let mut results = self.results.finish()?;
+        while let Some(entry) = results.take()? {
+            let (key, value) = (&entry.key[DESTINATION_BYTES..], &entry.value[1..]);
+            if value.is_empty() || results.next_key() == Some(&entry.key) {
+                continue;
+            }
+            let mut members = Members::default();
+            members.add(key)?;
+            if members
+                .cell("window_start")
+                .and_then(|start| parse_moment(Tz::UTC, &start))
+                .is_none_or(|start| start < self.to)
+            {
+                members.add(value)?;
+                each(&self.columns.iter().map(|(name, _)| members.cell(name)).collect::<Vec<_>>())?;
+            }
+        }
+        Ok(())
+    }
+}

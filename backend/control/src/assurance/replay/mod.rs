@@ -1,0 +1,170 @@
+//! Replays: recomputing whole windows beside the live run, and writing them to the same keys.
+
+mod pace;
+mod recompute;
+mod worker;
+
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use weir_model::{
+    engine::{Range, ReplayPlan},
+    problem::Problem,
+    replay::{Progress, Replay, ReplayRequest, ReplayStatus, range_between},
+    time::{Millis, rfc3339},
+    topology::Topology,
+};
+use weir_store::assurance::replays;
+
+pub(super) use self::recompute::DESTINATION_BYTES;
+use super::{results::narrowed, utc};
+use crate::{Caller, Control, Error, Result, Role};
+
+/// How many of a topology's replays may be unfinished.
+const MAX_QUEUED: usize = 20;
+/// A window's results may be seen a moment before its checkpoint is.
+const SETTLE_ATTEMPTS: u32 = 8;
+const SETTLE_PAUSE: Duration = Duration::from_millis(200);
+
+pub(super) fn start(control: &Control) {
+    control.supervise(replays::WORK, worker::work);
+}
+
+fn range_of(replay: &Replay) -> Range {
+    Range { from: replay.from.timestamp_millis(), to: replay.to.timestamp_millis() }
+}
+
+impl Control {
+    /// The newest, of one topology or of all that the caller may see.
+    pub async fn replays(&self, caller: &Caller, topology: Option<&str>) -> Result<Vec<Replay>> {
+        if let Some(name) = topology {
+            self.topology_for(caller, Role::Viewer, name).await?;
+        }
+        let mut replays = self.store.replays(topology).await?;
+        replays.retain(|replay| caller.may(Role::Viewer, &replay.project));
+        Ok(replays)
+    }
+
+    pub async fn replay(&self, caller: &Caller, topology: &str, id: i64) -> Result<Replay> {
+        self.topology_for(caller, Role::Viewer, topology).await?;
+        self.store.replay(topology, id).await?.ok_or_else(|| Error::not_found("replay", id))
+    }
+
+    pub async fn start_replay(&self, caller: &Caller, topology: &str, request: ReplayRequest) -> Result<Replay> {
+        let replay = self.accept_replay(caller, topology, request).await?;
+        let mut tx = self.store.begin().await?;
+        let replay = replays::add(&mut tx, &replay).await?;
+        weir_store::commit(tx).await?;
+        self.announce_replay(caller, "replay.start", &replay).await;
+        Ok(replay)
+    }
+
+    pub async fn cancel_replay(&self, caller: &Caller, topology: &str, id: i64) -> Result<Replay> {
+        self.topology_for(caller, Role::Editor, topology).await?;
+        let replay = self.replay(caller, topology, id).await?;
+        match self.store.cancel_replay(id).await? {
+            Some(cancelled) => {
+                self.announce_replay(caller, "replay.cancel", &cancelled).await;
+                Ok(cancelled)
+            }
+            None if replay.status == ReplayStatus::Cancelled => Ok(replay),
+            None => {
+                Err(Error::Conflict("the replay has ended or is publishing, so it is too late to cancel it".into()))
+            }
+        }
+    }
+
+    pub(super) async fn announce_replay(&self, caller: &Caller, action: &str, replay: &Replay) {
+        self.publish("replay", Some(&replay.project), replay);
+        let detail = format!("replay {} from {} to {}", replay.id, replay.from.to_rfc3339(), replay.to.to_rfc3339());
+        self.audit(caller, action, Some(&replay.project), &replay.topology, &detail).await;
+    }
+
+    /// The replay to queue, unless it could not be right.
+    pub(super) async fn accept_replay(&self, caller: &Caller, name: &str, request: ReplayRequest) -> Result<Replay> {
+        let project = self.topology_for(caller, Role::Editor, name).await?.project;
+        let (version, whole) = self.deployed_topology(name).await?;
+        let range = range_between(&request.from, &request.to, whole.zone())?;
+        if request.rate == Some(0) {
+            return Err(Problem::new("nothing would be read", "give at least 1, or leave it out")
+                .option("rate")
+                .into());
+        }
+        if self.store.unfinished_replays(name).await?.len() >= MAX_QUEUED {
+            return Err(Error::TooMany(format!("`{name}` has its limit of {MAX_QUEUED} unfinished replays")));
+        }
+        let topology =
+            if request.output.is_some() { narrowed(&whole, request.output.as_deref())? } else { whole.clone() };
+        self.require_settled(&topology, self.replay_plan(&topology, range).await?).await?;
+        if request.delete_missing {
+            self.require_sole_writer(&topology, whole).await?;
+        }
+        Ok(Replay {
+            id: 0,
+            topology: name.to_owned(),
+            project,
+            version,
+            from: utc(range.from),
+            to: utc(range.to),
+            delete_missing: request.delete_missing,
+            rate: request.rate,
+            output: request.output,
+            status: ReplayStatus::Queued,
+            progress: Progress::default(),
+            error: None,
+            created_by: caller.user.clone(),
+            created_at: DateTime::<Utc>::default(),
+            finished_at: None,
+        })
+    }
+
+    /// The event time up to which the live run's results are published. It is unknown before its first checkpoint.
+    pub(super) async fn settled_until(&self, topology: &str) -> Result<Option<Millis>> {
+        let checkpoint =
+            self.store.checkpoints(topology).await?.into_iter().find(|it| it.published || it.body.outboxes.is_empty());
+        Ok(checkpoint
+            .map(|it| it.body.checkpoint)
+            .map(|it| if it.drained { Millis::MAX } else { it.watermark.unwrap_or(Millis::MIN) }))
+    }
+
+    /// A window that the live run still holds would later be overwritten with the live run's own figure.
+    async fn require_settled(&self, topology: &Topology, plan: ReplayPlan) -> Result<()> {
+        let mut watermark = None;
+        for _ in 0..SETTLE_ATTEMPTS {
+            watermark = self.settled_until(&topology.settings.name).await?.filter(|until| *until > Millis::MIN);
+            if watermark.is_some_and(|until| until >= plan.settled_at) {
+                return Ok(());
+            }
+            tokio::time::sleep(SETTLE_PAUSE).await;
+        }
+        let written = |instant| rfc3339(topology.zone(), instant);
+        Err(Error::Conflict(format!(
+            "the live run still holds open windows of this range until its watermark is {}, and {}; wait, or end the range earlier",
+            written(plan.settled_at),
+            watermark.map_or("it has none yet".to_owned(), |watermark| format!("it is {}", written(watermark))),
+        )))
+    }
+
+    /// A replay cannot tell another writer's keys from keys that it failed to produce.
+    async fn require_sole_writer(&self, replayed: &Topology, whole: Topology) -> Result<()> {
+        let documents = self.store.deployed_documents().await?;
+        let others = documents.iter().filter_map(|document| Topology::read(document).ok());
+        for writer in others.filter(|other| other.settings.name != replayed.settings.name).chain([whole]) {
+            let is_replayed =
+                |id| writer.settings.name == replayed.settings.name && replayed.outputs().any(|it| it.0 == id);
+            let shared = writer.outputs().filter(|(id, _)| !is_replayed(*id)).find(|(_, theirs)| {
+                replayed
+                    .outputs()
+                    .any(|(_, ours)| (&ours.connection, &ours.stream) == (&theirs.connection, &theirs.stream))
+            });
+            if let Some((id, output)) = shared {
+                let message =
+                    format!("the output `{id}` of `{}` also writes to `{}`", writer.settings.name, output.stream);
+                return Err(Problem::new(message, "leave this out, or its keys would be deleted")
+                    .option("delete_missing")
+                    .into());
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,83 @@
+//! A rate limit on reading. Readers draw on one allowance, and are woken when it is topped up.
+
+use std::{
+    sync::Arc,
+    task::Waker,
+    time::{Duration, Instant},
+};
+
+use parking_lot::Mutex;
+use weir_model::{
+    engine::{Read, Reader, Start, Stream},
+    fault::Fault,
+};
+
+const TOP_UP_EVERY: Duration = Duration::from_millis(20);
+
+#[derive(Default)]
+pub(super) struct Pace {
+    /// In records.
+    allowance: Mutex<f64>,
+    wakers: Mutex<Vec<Waker>>,
+}
+
+impl Pace {
+    /// Lets `rate` records a second through, for as long as it is polled.
+    pub async fn keep(self: Arc<Self>, rate: u32) {
+        let (rate, mut last) = (f64::from(rate), Instant::now());
+        loop {
+            tokio::time::sleep(TOP_UP_EVERY).await;
+            let earned = rate * std::mem::replace(&mut last, Instant::now()).elapsed().as_secs_f64();
+            let mut allowance = self.allowance.lock();
+            *allowance = (*allowance + earned).min(rate + 1.0);
+            drop(allowance);
+            self.wakers.lock().iter().for_each(Waker::wake_by_ref);
+        }
+    }
+
+    pub fn of(self: &Arc<Self>, stream: Arc<dyn Stream>) -> Arc<dyn Stream> {
+        Arc::new(Paced { inner: stream, pace: self.clone() })
+    }
+}
+
+struct Paced<T> {
+    inner: T,
+    pace: Arc<Pace>,
+}
+
+impl Stream for Paced<Arc<dyn Stream>> {
+    fn partitions(&self) -> u32 {
+        self.inner.partitions()
+    }
+
+    fn identity(&self) -> String {
+        self.inner.identity()
+    }
+
+    fn open(&self, partition: u32, start: Start, waker: Waker) -> Result<Box<dyn Reader>, Fault> {
+        self.pace.wakers.lock().push(waker.clone());
+        Ok(Box::new(Paced { inner: self.inner.open(partition, start, waker)?, pace: self.pace.clone() }))
+    }
+}
+
+impl Reader for Paced<Box<dyn Reader>> {
+    fn read(&mut self, limit: usize) -> Result<Read, Fault> {
+        let allowed = *self.pace.allowance.lock() as usize;
+        if allowed == 0 {
+            return Ok(Read::Pending);
+        }
+        let read = self.inner.read(limit.min(allowed))?;
+        if let Read::Records(chunk) = &read {
+            *self.pace.allowance.lock() -= chunk.records.len() as f64;
+        }
+        Ok(read)
+    }
+
+    fn position(&self) -> i64 {
+        self.inner.position()
+    }
+
+    fn backlog(&self) -> Option<u64> {
+        self.inner.backlog()
+    }
+}
