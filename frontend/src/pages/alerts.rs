@@ -1,0 +1,85 @@
+//! Alerts, with their rules, silences and channels.
+
+use askama::Template;
+use axum::extract::Query;
+use serde::Deserialize;
+use weir_control::assurance::{AlertFilter, StatusFilter};
+use weir_model::alert::{Alert, AlertRule, SavedChannel, Silence, SubjectType};
+
+use super::{PAGE_ROWS, older};
+use crate::{
+    page::{Page, Shown, show},
+    session::Visit,
+};
+
+/// The pages of what an alert is about.
+pub fn section(alert: &Alert) -> &'static str {
+    match alert.subject_type {
+        SubjectType::Topology => "topologies",
+        SubjectType::Mapping => "mappings",
+        SubjectType::Reconciliation => "reconciliations",
+        SubjectType::Stream => "streams",
+        SubjectType::Machine => "machines",
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Paging {
+    before: Option<i64>,
+}
+
+#[derive(Template)]
+#[template(path = "alerts/list.html")]
+struct AlertsPage {
+    p: Page,
+    open: Vec<Alert>,
+    resolved: Vec<Alert>,
+    older: Option<i64>,
+}
+
+pub async fn list(Visit { control, caller, p }: Visit, Query(Paging { before }): Query<Paging>) -> Shown {
+    let past = AlertFilter {
+        status: Some(StatusFilter::Resolved),
+        before,
+        limit: Some(PAGE_ROWS.into()),
+        ..AlertFilter::default()
+    };
+    let (open, resolved) = tokio::try_join!(
+        control.alerts(&caller, AlertFilter { status: Some(StatusFilter::Open), ..AlertFilter::default() }),
+        control.alerts(&caller, past),
+    )?;
+    show(AlertsPage { p, open, older: older(&resolved, |alert| alert.id), resolved })
+}
+
+#[derive(Template)]
+#[template(path = "alerts/rules.html")]
+struct RulesPage {
+    p: Page,
+    rules: Vec<AlertRule>,
+}
+
+pub async fn rules(Visit { control, caller, p }: Visit) -> Shown {
+    show(RulesPage { p, rules: control.alert_rules(&caller).await? })
+}
+
+#[derive(Template)]
+#[template(path = "alerts/silences.html")]
+struct SilencesPage {
+    p: Page,
+    silences: Vec<Silence>,
+}
+
+pub async fn silences(Visit { control, caller, p }: Visit) -> Shown {
+    show(SilencesPage { p, silences: control.silences(&caller).await? })
+}
+
+#[derive(Template)]
+#[template(path = "alerts/channels.html")]
+struct ChannelsPage {
+    p: Page,
+    channels: Vec<SavedChannel>,
+}
+
+pub async fn channels(Visit { control, caller, p }: Visit) -> Shown {
+    show(ChannelsPage { p, channels: control.channels(&caller).await? })
+}

@@ -1,0 +1,90 @@
+//! Sink mappings: how each is doing, and their editor.
+
+use askama::Template;
+use axum::extract::{Path, Query};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use weir_control::{DEFAULT_PROJECT, DeadLetters, LetterFilter};
+use weir_model::{
+    mapping::{Mapping, MappingView},
+    topology::schema_of,
+};
+
+use super::PAGE_ROWS;
+use crate::{
+    forms,
+    page::{Page, Shown, show},
+    session::Visit,
+};
+
+/// Where in its store a mapping writes.
+pub fn place(mapping: &Mapping) -> &str {
+    let to = &mapping.to;
+    [&to.table, &to.key, &to.topic, &to.path].into_iter().find_map(Option::as_deref).unwrap_or_default()
+}
+
+#[derive(Template)]
+#[template(path = "mappings.html")]
+struct MappingsPage {
+    p: Page,
+    mappings: Vec<MappingView>,
+}
+
+pub async fn list(Visit { control, caller, p }: Visit) -> Shown {
+    show(MappingsPage { p, mappings: control.mappings(&caller).await? })
+}
+
+#[derive(Template)]
+#[template(path = "mapping.html")]
+struct MappingPage {
+    p: Page,
+    view: MappingView,
+    found: DeadLetters,
+    subjects: Value,
+}
+
+pub async fn read(Visit { control, caller, p }: Visit, Path(name): Path<String>) -> Shown {
+    let newest = LetterFilter { limit: Some(PAGE_ROWS), ..LetterFilter::default() };
+    let (view, found) =
+        tokio::try_join!(control.mapping(&caller, &name), control.mapping_dead_letters(&caller, &name, newest))?;
+    show(MappingPage { p, view, found, subjects: json!([{"kind": "mapping", "name": name}]) })
+}
+
+#[derive(Template)]
+#[template(path = "mapping_editor.html")]
+struct EditorPage {
+    p: Page,
+    title: String,
+    setup: Value,
+}
+
+async fn editor(Visit { control, caller, p }: Visit, name: Option<String>, document: Value) -> Shown {
+    let title = name.as_ref().map_or_else(|| p.t("new-mapping"), |name| p.with("edit-name", "name", name));
+    let setup = json!({
+        "name": name,
+        "document": document,
+        "is_admin": caller.admin,
+        "schema": schema_of::<Mapping>(),
+        "functions": control.functions(),
+        "known": forms::known(&control, &caller).await?,
+    });
+    show(EditorPage { p, title, setup })
+}
+
+#[derive(Deserialize)]
+pub struct Start {
+    project: Option<String>,
+    stream: Option<String>,
+    connection: Option<String>,
+}
+
+pub async fn start(visit: Visit, Query(Start { project, stream, connection }): Query<Start>) -> Shown {
+    let own = visit.caller.roles.keys().find(|project| visit.p.edits(project) && !visit.p.edits(DEFAULT_PROJECT));
+    let project = project.or(own.cloned()).filter(|project| project != DEFAULT_PROJECT);
+    editor(visit, None, json!({"project": project, "from": {"stream": stream, "connection": connection}})).await
+}
+
+pub async fn edit(visit: Visit, Path(name): Path<String>) -> Shown {
+    let view = visit.control.mapping(&visit.caller, &name).await?;
+    editor(visit, Some(name), json!(view.mapping)).await
+}

@@ -1,0 +1,131 @@
+//! Logging in and out. The session is the API's token in a cookie that scripts cannot read.
+
+use std::net::SocketAddr;
+
+use askama::Template;
+use axum::{
+    Extension, Form,
+    extract::{ConnectInfo, FromRequestParts, Query, Request, State},
+    http::{StatusCode, Uri},
+    middleware::Next,
+    response::{IntoResponse, Redirect, Response},
+};
+use axum_extra::extract::{
+    CookieJar,
+    cookie::{Cookie, SameSite},
+};
+use serde::Deserialize;
+use weir_control::{Caller, Control, Error, SESSION_COOKIE};
+
+use crate::page::{Page, Refused, Shown, show, show_refusal, status_of};
+
+/// What the handler of a closed page starts from.
+#[derive(FromRequestParts)]
+#[from_request(state(Control))]
+pub struct Visit {
+    #[from_request(via(State))]
+    pub control: Control,
+    #[from_request(via(Extension))]
+    pub caller: Caller,
+    #[from_request(via(Extension))]
+    pub p: Page,
+}
+
+/// Lets only a logged-in user through, and shows a handler's refusal as a page.
+pub async fn require(
+    State(control): State<Control>,
+    Extension(mut page): Extension<Page>,
+    cookies: CookieJar,
+    mut request: Request,
+    next: Next,
+) -> Response {
+    let token = cookies.get(SESSION_COOKIE).map_or("", Cookie::value);
+    let caller = match control.authenticate(token).await {
+        Ok(caller) => caller,
+        Err(Error::Unauthenticated(_)) => return to_login(&request),
+        Err(error) => return show_refusal(page, error),
+    };
+    page.caller = Some(caller.clone());
+    request.extensions_mut().insert(caller);
+    request.extensions_mut().insert(page.clone());
+    let mut response = next.run(request).await;
+    response.extensions_mut().remove::<Error>().map_or(response, |error| show_refusal(page, error))
+}
+
+fn to_login(request: &Request) -> Response {
+    let wanted = request.uri().path_and_query().map_or("/", |path| path.as_str());
+    let login = match wanted {
+        "/" | "/logout" => "/login".to_owned(),
+        _ => format!("/login?next={}", url::form_urlencoded::byte_serialize(wanted.as_bytes()).collect::<String>()),
+    };
+    // A refresh by htmx must take the whole window there.
+    if request.headers().contains_key("hx-request") {
+        return (StatusCode::NO_CONTENT, [("hx-redirect", login)]).into_response();
+    }
+    Redirect::to(&login).into_response()
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Login {
+    username: String,
+    password: String,
+    next: String,
+}
+
+#[derive(Template)]
+#[template(path = "login.html")]
+struct LoginPage {
+    p: Page,
+    login: Login,
+    refusal: Option<String>,
+}
+
+pub async fn form(Extension(p): Extension<Page>, Query(login): Query<Login>) -> Shown {
+    show(LoginPage { p, login, refusal: None })
+}
+
+pub async fn log_in(
+    State(control): State<Control>,
+    Extension(p): Extension<Page>,
+    ConnectInfo(peer): ConnectInfo<SocketAddr>,
+    cookies: CookieJar,
+    Form(login): Form<Login>,
+) -> Response {
+    match control.login(&login.username, &login.password, Some(peer.ip())).await {
+        Ok(session) => {
+            let cookie = Cookie::build((SESSION_COOKIE, session.token)).path("/").secure(control.config.tls);
+            (cookies.add(cookie.http_only(true).same_site(SameSite::Lax)), Redirect::to(on_this_site(&login.next)))
+                .into_response()
+        }
+        Err(error) => {
+            let refusal =
+                if matches!(error, Error::Unauthenticated(_)) { p.t("login-wrong") } else { error.to_string() };
+            (status_of(&error), show(LoginPage { p, login, refusal: Some(refusal) })).into_response()
+        }
+    }
+}
+
+pub async fn log_out(Visit { control, caller, .. }: Visit, cookies: CookieJar) -> Result<impl IntoResponse, Refused> {
+    control.logout(&caller).await?;
+    Ok((cookies.remove(Cookie::build(SESSION_COOKIE).path("/")), Redirect::to("/login")))
+}
+
+/// `next` if it is a path here, and else the overview. Browsers read `//` and `/\` as the start of a host.
+fn on_this_site(next: &str) -> &str {
+    let is_path = next.starts_with('/') && !next[1..].starts_with(['/', '\\']);
+    if is_path && next.is_ascii() && next.parse::<Uri>().is_ok() { next } else { "/" }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::on_this_site;
+
+    #[test]
+    fn a_login_leads_only_to_this_site() {
+        assert_eq!(on_this_site("/topologies/a?tab=1"), "/topologies/a?tab=1");
+        for elsewhere in ["", "//example.com", "/\\example.com", "/\t/example.com", "https://example.com", "/a\nb"] {
+            assert_eq!(on_this_site(elsewhere), "/");
+        }
+    }
+}

@@ -1,0 +1,67 @@
+// A topology at a glance, redrawn with each second's sample.
+
+import { Panel } from "../charts/metrics";
+import type { TopologyNode } from "../graph/topology";
+import { fill, given, h } from "../lib/dom";
+import { type Format, show } from "../lib/format";
+import { t } from "../lib/i18n";
+import { scroller } from "../lib/rows";
+import { onLive } from "../shell/live";
+import { diagnosis } from "./diagnosis";
+import { Flow } from "./flow";
+import type { TopologySample } from "./sample";
+import { nodeTable, partitionTable } from "./tables";
+
+const GLANCE_SECONDS = 120;
+
+const STATS: [key: string, Format, (sample: TopologySample) => number | null][] = [
+  ["series-rows_in_rate", "rate", (sample) => sample.rows_in_rate],
+  ["series-rows_out_rate", "rate", (sample) => sample.rows_out_rate],
+  ["latency-p99", "milliseconds", (sample) => sample.latency_p99_ms],
+  ["backlog", "short", (sample) => sample.backlog],
+  ["chart-event-delay", "seconds", (sample) => sample.event_delay_seconds],
+  ["chart-set-aside", "short", (sample) => sample.set_aside],
+];
+
+export function mount(root: HTMLElement, gone: AbortSignal): void {
+  const { name, nodes, current } = given<{ name: string; nodes: TopologyNode[]; current: TopologySample | null }>(root);
+  const stats = STATS.map(([key, format, read]) => ({ key, format, read, figure: h("dd") }));
+  const [verdict, frame, partitions, counts] = [h("div", { class: "stack" }), h("div", { class: "graph" }), scroller(), scroller()];
+  const card = (key: string, content: HTMLElement): HTMLElement => h("section", { class: "card" }, h("header", {}, h("h2", {}, t(key))), content);
+  const tables = h("div", { class: "stack" }, card("partitions", partitions), card("nodes", counts));
+  fill(
+    root,
+    verdict,
+    h("dl", { class: "stats" }, stats.map(({ key, figure }) => h("div", { class: "card stat" }, h("dt", {}, t(key)), figure))),
+    h("section", { class: "card", "aria-label": t("graph") }, frame),
+    new Panel({ kind: "topology", name }, "glance", GLANCE_SECONDS, gone).element,
+    tables,
+  );
+  const flow = new Flow(frame, nodes);
+
+  const draw = (sample: TopologySample | undefined): void => {
+    verdict.hidden = tables.hidden = !sample;
+    flow.draw(sample);
+    for (const { format, read, figure } of stats) {
+      const value = sample && read(sample);
+      // Latency exists only in a second with results; between those the last one stands.
+      if (value !== null || !figure.textContent) figure.textContent = show(format, value);
+    }
+    if (!sample) return;
+    fill(verdict, diagnosis(sample));
+    fill(partitions, partitionTable(sample.partitions));
+    fill(counts, nodeTable(sample.nodes));
+  };
+  draw(current ?? undefined);
+
+  let isRunning = true;
+  onLive<{ topology: string; status: string }>("status", ({ topology, status }) => {
+    if (topology === name) isRunning = ["running", "inactive"].includes(status);
+    if (!isRunning) draw(undefined);
+  }, gone);
+  onLive("reconnected", () => (isRunning = true), gone);
+  onLive<{ topologies: TopologySample[] }>("metrics", ({ topologies }) => {
+    const sample = topologies.find((topology) => topology.name === name);
+    if (sample && isRunning && !document.hidden) draw(sample);
+  }, gone);
+}

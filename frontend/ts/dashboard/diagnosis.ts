@@ -1,0 +1,28 @@
+// Says in a sentence how a topology is doing, and what to do about it.
+
+import { type Tone, h } from "../lib/dom";
+import { show } from "../lib/format";
+import { t } from "../lib/i18n";
+import { notice, prose } from "../lib/widgets";
+import type { TopologySample } from "./sample";
+
+function sentence(tone: Tone, key: string, variables: Record<string, string | number> = {}): HTMLElement {
+  return notice(tone, h("strong", {}, prose(t(key, variables))), " ", prose(t(`${key}.hint`, variables)));
+}
+
+function pace({ bottleneck, paused, rows_in, nodes, partitions, watermark }: TopologySample): HTMLElement {
+  if (paused) return sentence("info", "pace-paused");
+  if (bottleneck) {
+    const { cause, node, tasks, partition, capacity } = bottleneck;
+    return sentence("warn", `bottleneck-${cause}`, { node, tasks, partition: String(partition), share: show("share", capacity) });
+  }
+  if (!rows_in) return sentence("info", "pace-waiting");
+  if (watermark !== null && partitions.every(({ idle }) => idle)) return sentence("info", "pace-idle", { watermark: show("time", watermark) });
+  const [busiest] = nodes.toSorted((a, b) => b.capacity - a.capacity);
+  return sentence("good", "pace-keeping-up", { node: busiest?.id ?? "", share: show("share", busiest?.capacity) });
+}
+
+export function diagnosis(sample: TopologySample): HTMLElement[] {
+  const warnings = sample.nodes.flatMap(({ id, warnings }) => warnings.map((text) => notice("warn", h("strong", {}, `${id}: `), prose(text))));
+  return [pace(sample), ...warnings];
+}

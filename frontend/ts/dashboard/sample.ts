@@ -1,0 +1,45 @@
+// What the dashboard reads of a topology's live sample.
+
+export interface NodeSample {
+  id: string;
+  tasks: number;
+  rows_in: number;
+  rows_out: number;
+  set_aside: Record<string, number>;
+  port_rates: Record<string, number>;
+  rows_out_rate: number;
+  capacity: number;
+  blocked: number;
+  queue_depth: number;
+  state_bytes: number;
+  warnings: string[];
+}
+
+export interface PartitionSample {
+  node: string;
+  partition: number;
+  offset: number;
+  backlog: number | null;
+  backlog_seconds: number;
+  watermark: number | null;
+  idle: boolean;
+  holds_windows: boolean;
+  held_back: boolean;
+}
+
+export interface TopologySample {
+  name: string;
+  paused: boolean;
+  rows_in: number;
+  rows_in_rate: number;
+  rows_out_rate: number;
+  set_aside: number;
+  capacity: number;
+  backlog: number;
+  latency_p99_ms: number | null;
+  event_delay_seconds: number | null;
+  watermark: number | null;
+  bottleneck: { cause: string; node: string; capacity: number; tasks: number; partition: number | null } | null;
+  nodes: NodeSample[];
+  partitions: PartitionSample[];
+}

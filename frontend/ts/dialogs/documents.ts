@@ -1,0 +1,137 @@
+// How each kind of document is laid out in the common dialog.
+
+import { namesIn } from "../form/known";
+import { type Options, type Schema, byType, pick } from "../form/schema";
+import { api, at } from "../lib/api";
+import { show } from "../lib/format";
+import { edit } from "./edit";
+
+const ADDRESSES: Record<string, string> = {
+  postgres: "postgres://user:password@host:5432/database",
+  mysql: "mysql://user:password@host:3306/database",
+  redis: "redis://:password@host:6379/0",
+  hbase: "http://host:8080",
+  flink: "http://host:8083",
+  email: "smtps://user:password@host",
+};
+
+function address(document: Options, option: string): string | undefined {
+  return { url: ADDRESSES[String(document.type)] ?? "https://host/path", brokers: "host:9092" }[option];
+}
+
+export function connection({ name }: DOMStringMap): Promise<boolean> {
+  const options: Record<string, string[]> = { kafka: ["brokers", "properties"], http: ["url", "headers"], hbase: ["url", "headers"] };
+  return edit({
+    owner: "connection",
+    collection: "/connections",
+    name,
+    initial: { type: "postgres" },
+    layout: ({ schema, current }) => ({
+      parts: [byType(schema, (type) => options[type] ?? ["url"]), pick(schema, ["project"])],
+      placeholder: (option) => address(current(), option),
+    }),
+    test: async (name, document) => (await api<{ message: string }>("POST", at`/connections/${name || "new"}/test`, document)).message,
+  });
+}
+
+export function stream({ name }: DOMStringMap): Promise<boolean> {
+  return edit({ owner: "stream", collection: "/streams", name, layout: ({ schema }) => ({ parts: [schema] }) });
+}
+
+export function reconciliation({ name }: DOMStringMap): Promise<boolean> {
+  const queries = ["realtime.query", "offline.query", "ready_when"];
+  const sides = (side: Schema): Schema["properties"] => {
+    const query = pick(side, ["connection", "query", "timezone"], ["query", "connection"]);
+    const files = pick(side, ["file", "encoding", "delimiter", "timezone"], ["file"]);
+    return { realtime: query, offline: { anyOf: [query, files, pick(side, ["recompute"], ["recompute"])] } };
+  };
+  return edit({
+    owner: "reconciliation",
+    collection: "/reconciliations",
+    name,
+    wide: true,
+    initial: { offline: { query: "" } },
+    layout: ({ schema, known, current }) => ({
+      parts: [{ ...schema, properties: { ...schema.properties, ...sides(schema.properties?.offline ?? {}) } }],
+      omit: ["name"],
+      advanced: ["project", "realtime.timezone", "offline.timezone", "offline.encoding", "offline.delimiter", "timezone", "ready_when", "topology", "timeout"],
+      formats: Object.fromEntries(queries.map((option) => [option, "sql"])),
+      suggest: (option) => {
+        if (option.endsWith("connection")) return namesIn(known.connections, current().project ?? "default", ["postgres", "mysql"]);
+        return option.endsWith("topology") ? namesIn(known.topologies) : option === "schedule" ? ["0 7 * * *", "0 * * * *"] : [];
+      },
+    }),
+  });
+}
+
+/** Yesterday, as a range's usual bounds. */
+function yesterday(): Options {
+  const day = (ago: number): string => `${show("time", Date.now() - ago * 86_400_000).slice(0, 10)} 00:00`;
+  return { from: day(1), to: day(0) };
+}
+
+const MOMENTS = { from: "moment", to: "moment" };
+
+export function run({ name = "" }: DOMStringMap): Promise<boolean> {
+  return edit({
+    owner: "run",
+    initial: yesterday(),
+    layout: ({ schema }) => ({ parts: [pick(schema, ["from", "to"])], formats: MOMENTS }),
+    submit: (range) => api("POST", at`/reconciliations/${name}/run`, range),
+  });
+}
+
+export function replay({ name = "" }: DOMStringMap): Promise<boolean> {
+  return edit({
+    owner: "replay",
+    initial: yesterday(),
+    layout: ({ schema }) => ({ parts: [schema], formats: MOMENTS }),
+    submit: (request) => api("POST", at`/topologies/${name}/replays`, request),
+  });
+}
+
+export function rule({ name }: DOMStringMap): Promise<boolean> {
+  const series = async ({ topology, mapping, machine }: Options): Promise<string[]> => {
+    const subject = topology ? at`/topologies/${String(topology)}` : mapping ? at`/sink-mappings/${String(mapping)}` : machine && at`/machines/${String(machine)}`;
+    if (!subject) return [];
+    const report = await api<{ history: { series: Options } }>("GET", `${String(subject)}/metrics?range=1m`).catch(() => undefined);
+    return Object.keys(report?.history.series ?? {});
+  };
+  return edit({
+    owner: "rule",
+    collection: "/alert-rules",
+    name,
+    // A rule belongs to the project of what it watches.
+    initial: { project: undefined },
+    layout: ({ schema, known, current }) => ({
+      parts: [schema],
+      omit: ["name", "project"],
+      advanced: ["mapping", "machine", "column", "output", "where", "change", "channels"],
+      suggest: (option) => (option === "metric" ? series(current()) : namesIn({ topology: known.topologies, mapping: known.mappings }[option] ?? [])),
+    }),
+  });
+}
+
+export function channel({ name }: DOMStringMap): Promise<boolean> {
+  const options: Record<string, string[]> = { email: ["url", "from", "to"], slack: ["url"], wecom: ["url"] };
+  return edit({
+    owner: "channel",
+    collection: "/channels",
+    name,
+    initial: { type: "webhook" },
+    layout: ({ schema, current }) => ({
+      parts: [byType(schema, (type) => options[type] ?? ["url", "secret"]), pick(schema, ["project", "severity"])],
+      formats: { secret: "password" },
+      placeholder: (option) => address(current(), option),
+    }),
+  });
+}
+
+export function silence({ project, kind, subject }: DOMStringMap): Promise<boolean> {
+  return edit({
+    owner: "silence",
+    initial: { project: project || undefined, kind, subject, for: "1h" },
+    layout: ({ schema }) => ({ parts: [schema] }),
+    submit: (request) => api("POST", "/silences", request),
+  });
+}

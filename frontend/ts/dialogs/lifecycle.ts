@@ -1,0 +1,81 @@
+// Deploy, kill and rebalance, each saying first what it will cost.
+
+import { api, at } from "../lib/api";
+import { ask } from "../lib/dialog";
+import { type Child, type Tone, h } from "../lib/dom";
+import { t } from "../lib/i18n";
+import { badge, checkbox, labelled, notice } from "../lib/widgets";
+
+interface NodeState {
+  node: string;
+  fate: "kept" | "new" | "dropped" | "changed";
+}
+
+const FATES: Record<NodeState["fate"], Tone> = { kept: "good", new: "info", dropped: "warn", changed: "bad" };
+
+function stateTable(plan: NodeState[]): HTMLElement {
+  const row = ({ node, fate }: NodeState): HTMLElement =>
+    h("li", {}, h("div", { class: "row" }, h("strong", {}, node), badge(t(`fate-${fate}`), FATES[fate])), h("small", {}, t(`fate-${fate}.hint`)));
+  return h("ul", { class: "card list" }, plan.map(row));
+}
+
+export async function deploy({ name = "", version = "", title = "deploy-title" }: DOMStringMap, extra?: Child): Promise<boolean> {
+  const [plan, checkpoints] = await Promise.all([
+    api<NodeState[]>("GET", at`/topologies/${name}/state-plan?version=${version}`),
+    api<unknown[]>("GET", at`/topologies/${name}/checkpoints`),
+  ]);
+  const hasState = checkpoints.length > 0;
+  const mustReset = plan.some(({ fate }) => fate === "changed");
+  const [reset, resetField] = checkbox("deploy-reset");
+  const start = h("input", { placeholder: "earliest" });
+  const startField = Object.assign(labelled(t("deploy-start"), start, t("deploy-start.hint")), { hidden: true });
+  reset.required = mustReset;
+  reset.onchange = () => (startField.hidden = !reset.checked);
+  return ask({
+    title: t(title, { name, version }),
+    confirm: t("deploy"),
+    body: [
+      mustReset ? notice("warn", t("deploy-needs-reset")) : h("p", {}, t(hasState ? "deploy-resumes" : "deploy-fresh")),
+      hasState && [plan.length > 0 && stateTable(plan), resetField, startField],
+      extra,
+    ],
+    action: async () => {
+      const state = reset.checked ? { state: "reset", start: start.value || undefined } : {};
+      await api("POST", at`/topologies/${name}/deploy`, { version: Number(version), ...state });
+    },
+  });
+}
+
+export function kill({ name = "" }: DOMStringMap): Promise<boolean> {
+  const [drain, drainField] = checkbox("kill-drain");
+  return ask({
+    title: t("kill-title", { name }),
+    body: [h("p", {}, t("kill-title.hint")), drainField],
+    confirm: t("kill"),
+    danger: true,
+    action: () => api("POST", at`/topologies/${name}/kill`, { drain: drain.checked }),
+  });
+}
+
+interface Saved {
+  document: { nodes: { id: string }[] };
+  rebalance: { parallelism?: number | null; nodes?: Record<string, number> };
+}
+
+export async function rebalance({ name = "" }: DOMStringMap): Promise<boolean> {
+  const { document, rebalance } = await api<Saved>("GET", at`/topologies/${name}`);
+  const tasks = (value?: number | null): HTMLInputElement => h("input", { type: "number", min: 1, value: value ?? "", placeholder: t("automatic") });
+  const whole = tasks(rebalance.parallelism);
+  const nodes = document.nodes.map(({ id }) => ({ id, input: tasks(rebalance.nodes?.[id]) }));
+  const byNode = h("div", { class: "fields" }, nodes.map(({ id, input }) => labelled(id, input)));
+  return ask({
+    title: t("rebalance-title", { name }),
+    body: [labelled(t("parallelism"), whole, t("rebalance-title.hint")), h("details", { class: "more" }, h("summary", {}, t("rebalance-nodes")), byNode)],
+    confirm: t("rebalance"),
+    action: () =>
+      api("POST", at`/topologies/${name}/rebalance`, {
+        parallelism: whole.valueAsNumber || undefined,
+        nodes: Object.fromEntries(nodes.filter(({ input }) => input.value).map(({ id, input }) => [id, input.valueAsNumber])),
+      }),
+  });
+}

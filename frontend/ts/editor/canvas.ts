@@ -1,0 +1,138 @@
+// The canvas: it draws the document, and turns each gesture and key into an edit of it.
+
+import type { Edge } from "@antv/x6";
+import type { Point } from "../graph/layout";
+import { type Link, type TopologyNode, linksOf, nodeHead, summary, upstream } from "../graph/topology";
+import { GraphView, WIRE } from "../graph/view";
+import { fill, h } from "../lib/dom";
+import { t } from "../lib/i18n";
+import { badge, describe } from "../lib/widgets";
+import { DRAGGED_KIND, addNode } from "./palette";
+import type { Session } from "./session";
+
+const SPACING = { width: 172, height: 76, gap: 56 };
+const ARROWS: Record<string, [number, number]> = { ArrowLeft: [-12, 0], ArrowRight: [12, 0], ArrowUp: [0, -12], ArrowDown: [0, 12] };
+
+export class Canvas {
+  private readonly view: GraphView;
+  /** Nodes that the user has placed. The rest follow the automatic layout. */
+  private readonly pinned = new Map<string, Point>();
+  private structure = "";
+
+  constructor(
+    frame: HTMLElement,
+    private readonly session: Session,
+  ) {
+    this.view = new GraphView(frame, SPACING, {
+      highlighting: { magnetAvailable: { name: "className", args: { className: "available" } } },
+      connecting: {
+        snap: { radius: 48 },
+        highlight: true,
+        allowBlank: false,
+        allowNode: false,
+        connectionPoint: "anchor",
+        createEdge: (): Edge => this.view.graph.createEdge(WIRE),
+        validateConnection: ({ sourceCell, targetCell, targetPort }) =>
+          targetPort === "in" && !upstream(sourceCell?.getData<string>() ?? "", this.links).has(targetCell?.getData<string>() ?? ""),
+      },
+    });
+    this.listen(frame);
+    session.document.onChange(() => this.draw());
+    session.on("validation", () => this.draw());
+    session.on("selection", () => this.paint());
+    session.on("preview", () => this.paint());
+    this.draw();
+  }
+
+  private get links(): Link[] {
+    return linksOf(this.session.document.nodes);
+  }
+
+  private listen(frame: HTMLElement): void {
+    const { graph } = this.view;
+    const { session } = this;
+    graph.on("node:click", ({ node }) => this.view.face(node.getData<string>()).focus({ preventScroll: true }));
+    graph.on("node:mousedown", ({ node }) => session.select(node.getData<string>()));
+    graph.on("node:moved", ({ node }) => this.pinned.set(node.getData<string>(), node.getPosition()));
+    graph.on("blank:click", () => session.select(undefined));
+    graph.on("edge:connected", ({ edge }) => {
+      const [from, to] = [edge.getSourceCell()?.getData<string>() ?? "", edge.getTargetCell()?.getData<string>() ?? ""];
+      const port = edge.getSourcePortId()?.slice("out ".length) ?? "";
+      edge.remove();
+      session.document.edit((edit) => edit.connect({ from, port, to }));
+    });
+    graph.on("edge:mouseenter", ({ edge }) => {
+      const link = edge.getData<Link | undefined>();
+      if (!link) return;
+      const onClick = (): void => session.document.edit((edit) => edit.disconnect(link));
+      edge.addTools({ name: "button-remove", args: { distance: "50%", onClick } });
+    });
+    graph.on("edge:mouseleave", ({ edge }) => edge.removeTools());
+    frame.ondragover = (event) => event.preventDefault();
+    frame.ondrop = (event) => {
+      const type = event.dataTransfer?.getData(DRAGGED_KIND);
+      if (!type) return;
+      const { x, y } = graph.clientToLocal(event.clientX, event.clientY);
+      for (const node of graph.getNodes()) this.pinned.set(node.getData<string>(), node.getPosition());
+      this.pinned.set(session.document.freeId(type), { x: x - SPACING.width / 2, y: y - SPACING.height / 2 });
+      addNode(session, type, undefined);
+    };
+  }
+
+  private makeFace(id: string): HTMLElement {
+    const onkeydown = (event: KeyboardEvent): void => {
+      const [node, cell, arrow] = [this.session.document.node(id), this.view.node(id), ARROWS[event.key]];
+      if (!node || !cell) return;
+      if (arrow) this.pinned.set(id, cell.translate(...arrow).getPosition());
+      else if (["Delete", "Backspace"].includes(event.key)) this.session.document.edit((edit) => edit.remove(node));
+      else if (["Enter", " "].includes(event.key)) this.open(id);
+      else return;
+      event.preventDefault();
+    };
+    return h("div", { class: "node", role: "button", tabindex: 0, "data-node": id, onkeydown });
+  }
+
+  private open(id: string): void {
+    this.session.select(id);
+    document.querySelector<HTMLElement>(".inspector input")?.focus();
+  }
+
+  private draw(): void {
+    const { nodes, options } = this.session.document;
+    if (!options) return;
+    const links = this.links;
+    const drawn = nodes.map((node) => ({ id: node.id, hasInput: node.type !== "source", ports: this.session.ports(node) }));
+    this.view.draw(drawn, links, (id) => this.makeFace(id));
+    this.paint();
+    const structure = JSON.stringify([nodes.map(({ id }) => id), links]);
+    if (structure === this.structure) return;
+    this.structure = structure;
+    this.view.arrange(links, this.pinned);
+    if (!this.pinned.size) this.view.fit();
+  }
+
+  private paint(): void {
+    for (const node of this.session.document.nodes) this.paintNode(node);
+  }
+
+  private paintNode(node: TopologyNode): void {
+    const face = this.view.face(node.id);
+    const problems = this.session.problems.filter((problem) => problem.node === node.id);
+    const rows = this.session.preview?.nodes[node.id]?.total;
+    const mark = problems.length ? badge(String(problems.length), "bad") : rows !== undefined && badge(String(rows));
+    face.title = problems.length ? problems.map(describe).join("\n") : rows === undefined ? "" : t("row-count", { count: rows });
+    face.ariaPressed = String(node.id === this.session.selected);
+    if (problems.length) face.dataset.tone = "bad";
+    else delete face.dataset.tone;
+    // A face that is redrawn under the pointer loses the click that is under way.
+    const content = [nodeHead(node, mark), h("span", { class: "node-summary" }, summary(node))];
+    if (!content.every((part, index) => part.isEqualNode(face.children.item(index)))) fill(face, content);
+  }
+
+  /** Gives every node back to the automatic layout. */
+  tidy(): void {
+    this.pinned.clear();
+    this.view.arrange(this.links);
+    this.view.fit();
+  }
+}

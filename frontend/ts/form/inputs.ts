@@ -1,0 +1,134 @@
+// The controls for single values, lists of names, and names with values. Each reports `undefined` when emptied.
+
+import { fill, h, uniqueId } from "../lib/dom";
+import { t } from "../lib/i18n";
+import { button, icon, iconButton } from "../lib/widgets";
+import { type Options, isOptions } from "./schema";
+
+export type Changed = (value: unknown) => void;
+export type Suggest = () => string[] | Promise<string[]>;
+
+interface Text {
+  label: string;
+  value: unknown;
+  placeholder?: string;
+  suggest?: Suggest;
+}
+
+export function textInput({ label, value, placeholder, suggest }: Text, changed: (text: string | undefined) => void): HTMLInputElement {
+  const input = h("input", { "aria-label": label, value: String(value ?? ""), placeholder, spellcheck: "false", autocomplete: "off" });
+  input.oninput = () => changed(input.value || undefined);
+  if (suggest) {
+    const list = h("datalist", { id: uniqueId() });
+    input.setAttribute("list", list.id);
+    input.onfocus = async () => {
+      input.after(list);
+      fill(list, (await suggest()).map((value) => h("option", { value })));
+    };
+  }
+  return input;
+}
+
+export function namesInput(label: string, value: unknown, suggest: Suggest, changed: Changed): HTMLElement {
+  let names = [value ?? []].flat().map(String);
+  const chips = h("div", { class: "code-input chips" });
+  const input = textInput({ label, value: "", placeholder: t("add-name"), suggest }, () => undefined);
+  const draw = (): void => {
+    chips.querySelectorAll(".chip").forEach((chip) => chip.remove());
+    for (const name of names) {
+      const onclick = (): void => {
+        update(names.filter((other) => other !== name));
+        input.focus();
+      };
+      input.before(h("button", { type: "button", class: "chip", "aria-label": t("remove-name", { name }), onclick }, name, icon("x")));
+    }
+  };
+  const update = (next: string[]): void => {
+    names = [...new Set(next)];
+    draw();
+    changed(names.length ? names : undefined);
+  };
+  const take = (): void => {
+    const typed = input.value.split(/[,，]/).map((name) => name.trim()).filter(Boolean);
+    input.value = "";
+    if (typed.length) update([...names, ...typed]);
+  };
+  input.onchange = take;
+  input.onkeydown = (event) => {
+    if (event.isComposing) return;
+    if (event.key === "Enter") event.preventDefault();
+    if (event.key === "Enter") take();
+    if (event.key === "Backspace" && !input.value) update(names.slice(0, -1));
+  };
+  chips.append(input);
+  draw();
+  return chips;
+}
+
+interface Pairs {
+  label: string;
+  option: string;
+  value: unknown;
+  suggest: Suggest;
+  /** A new entry's value. */
+  blank: unknown;
+  control: (label: string, value: unknown, changed: Changed) => HTMLElement;
+}
+
+export function pairsInput({ label, option, value, suggest, blank, control }: Pairs, changed: Changed): HTMLElement {
+  const given: [string, unknown][] = isOptions(value) ? Object.entries(value) : [value ?? []].flat().map((name) => [String(name), name]);
+  const entries = new Set<{ name: string; value: unknown }>();
+  const report = (): void => {
+    const named = [...entries].filter((entry) => entry.name);
+    changed(named.length ? Object.fromEntries(named.map((entry) => [entry.name, entry.value ?? blank])) : undefined);
+  };
+  const append = (name: string, value: unknown): HTMLElement => {
+    const entry = { name, value };
+    const nameInput = textInput({ label: t("entry-name", { label }), value: name, placeholder: t("name"), suggest }, (name = "") => {
+      nameInput.setCustomValidity([...entries].some((other) => other !== entry && other.name === name) ? t("name-taken") : "");
+      if (!nameInput.reportValidity()) return;
+      entry.name = name;
+      row.dataset.option = `${option}.${name}`;
+      report();
+    });
+    const valueInput = control(t("entry-value", { label }), value, (value) => {
+      entry.value = value;
+      report();
+    });
+    const remove = iconButton("x", t("remove"), () => {
+      entries.delete(entry);
+      row.remove();
+      add.focus();
+      report();
+    });
+    const pair = h("div", { class: "pair" }, nameInput, valueInput, remove);
+    const row = h("div", { "data-option": `${option}.${name}` }, pair, h("div", { class: "field-problem" }));
+    entries.add(entry);
+    add.before(row);
+    return nameInput;
+  };
+  const add = button(t("add"), () => append("", blank).focus(), "small", "plus");
+  const element = h("div", { class: "pairs", role: "group", "aria-label": label }, add);
+  for (const [name, value] of given) append(name, value);
+  return element;
+}
+
+export const TYPES = ["string", "int", "float", "decimal(18,2)", "bool", "date", "timestamp", "json"];
+const TIME_FORMATS = ["epoch_ms", "epoch_s", "epoch_us", "epoch_ns", "%Y-%m-%d %H:%M:%S", "%d/%b/%Y:%H:%M:%S %z"];
+
+/** A record's field: its type alone, or `{type, path, format}` once either of the others is set. */
+export function fieldInput(label: string, value: unknown, changed: Changed): HTMLElement {
+  const field: Options = isOptions(value) ? { ...value } : { type: value };
+  const part = (name: string, label: string, choices: string[]): HTMLElement =>
+    textInput({ label, value: field[name], placeholder: label, suggest: () => choices }, (text) => {
+      field[name] = text;
+      changed(field.path || field.format ? { ...field } : field.type);
+    });
+  const extras = [part("path", t("field-path"), []), part("format", t("field-format"), TIME_FORMATS)];
+  extras.forEach((extra, index) => {
+    extra.className = "extra";
+    extra.hidden = !field[index ? "format" : "path"];
+  });
+  const more = iconButton("ellipsis", t("field-more"), () => extras.forEach((extra) => (extra.hidden = false)));
+  return h("div", { class: "field-spec" }, part("type", label, TYPES), more, extras);
+}

@@ -1,0 +1,33 @@
+// The names that forms offer, and the schemas that the server keeps for them.
+
+import { Refusal } from "../lib/api";
+import { t } from "../lib/i18n";
+import type { Schema } from "./schema";
+
+export interface Thing {
+  name: string;
+  project: string;
+  type?: string;
+}
+
+export interface Known {
+  /** Those that the user may edit. */
+  projects: string[];
+  streams: Thing[];
+  connections: Thing[];
+  topologies: Thing[];
+  mappings: Thing[];
+}
+
+export const STORES = ["postgres", "mysql", "redis", "hbase", "http"];
+
+export function namesIn(things: Thing[], project?: unknown, types?: string[]): string[] {
+  const fits = (thing: Thing): boolean => (!project || thing.project === project) && (!types || types.includes(thing.type ?? ""));
+  return things.filter(fits).map(({ name }) => name);
+}
+
+export async function loadForm(name: string): Promise<{ schema: Schema; known: Known }> {
+  const response = await fetch(`/forms/${name}`).catch(() => undefined);
+  if (!response?.ok || response.redirected) throw new Refusal(t(response?.redirected ? "session-ended" : "unreachable"));
+  return (await response.json()) as { schema: Schema; known: Known };
+}

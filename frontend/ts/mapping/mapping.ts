@@ -1,0 +1,181 @@
+// The mapping editor: a form on one side, and on the other what the server says it would write.
+
+import { type Form, schemaForm, showProblems } from "../form/form";
+import { type Known, STORES, loadForm, namesIn } from "../form/known";
+import { type Options, type Schema, isOptions, pick } from "../form/schema";
+import { Refusal, api, at, newestOnly } from "../lib/api";
+import { attempt } from "../lib/dialog";
+import { debounce, fill, given, h } from "../lib/dom";
+import { t } from "../lib/i18n";
+import { button, empty, failure, labelled, nameInput, notice, problemList } from "../lib/widgets";
+import { type Plan, showPlan } from "./plan";
+
+interface Setup {
+  /** Absent for a new mapping. */
+  name: string | null;
+  document: Options;
+  is_admin: boolean;
+  schema: Schema;
+  functions: string[];
+  known: Known;
+}
+
+/** The options of `to` that each type of store takes. */
+const DESTINATIONS: Record<string, string[]> = {
+  redis: ["key", "type", "ttl"],
+  hbase: ["table", "key", "family"],
+  http: ["path"],
+  kafka: ["topic"],
+};
+
+class MappingEditor {
+  private readonly document: Options;
+  private plan: Plan | undefined;
+  /** Until the user touches `key` or `columns`, they follow the server's proposal. */
+  private isProposed: boolean;
+  private readonly name: HTMLInputElement;
+  private readonly ends = h("div", { class: "stack" });
+  private readonly target = h("div");
+  private readonly columns = h("div");
+  private readonly forms = h("div", { class: "stack" });
+  private readonly preview = h("div", { class: "stack", "aria-live": "polite" });
+  private readonly newest = newestOnly();
+  private readonly replan = debounce(300, () => this.askPlan());
+
+  constructor(
+    root: HTMLElement,
+    private readonly setup: Setup,
+  ) {
+    this.document = setup.document;
+    this.isProposed = !setup.name;
+    this.name = nameInput(setup.name ?? String(this.side("from").stream ?? "").toLowerCase().replaceAll(".", "-"), Boolean(setup.name));
+    const report = h("div", { role: "alert", hidden: true });
+    const save = h("button", { class: "button primary" }, t(setup.name ? "save" : "mapping-start"));
+    const onsubmit = (event: Event): void => {
+      event.preventDefault();
+      void attempt(save, () => this.save(), report);
+    };
+    const card = (key: string, ...content: HTMLElement[]): HTMLElement =>
+      h("section", { class: "card" }, h("header", {}, h("h2", {}, t(key))), h("div", { class: "padded stack" }, content));
+    fill(this.ends, labelled(t("name"), this.name), this.form(["project", "from"]), this.connectionForm());
+    fill(this.forms, card("mapping-ends", this.ends), card("columns", this.columns));
+    const cancel = h("a", { class: "button", href: setup.name ? at`/mappings/${setup.name}` : "/mappings" }, t("cancel"));
+    fill(root, h("form", { class: "columns", onsubmit }, this.forms, h("div", { class: "stack sticky" }, this.preview, report, h("div", { class: "row" }, save, cancel))));
+    this.drawTarget();
+    this.drawColumns();
+    void this.askPlan();
+  }
+
+  private side(name: "from" | "to"): Options {
+    return isOptions(this.document[name]) ? this.document[name] : {};
+  }
+
+  private get storeType(): string {
+    return this.setup.known.connections.find(({ name }) => name === this.side("to").connection)?.type ?? "";
+  }
+
+  private suggestions(option: string): string[] {
+    const { known } = this.setup;
+    const project = this.document.project ?? "default";
+    const targets = this.plan?.table?.columns.map(({ name }) => name) ?? Object.keys(this.document.columns ?? {});
+    const lists: Record<string, string[]> = {
+      project: known.projects,
+      "from.stream": namesIn(known.streams, project),
+      "from.connection": namesIn(known.connections, project, ["kafka"]),
+      "to.connection": namesIn(known.connections, project, [...STORES, "kafka"]),
+    };
+    return lists[option] ?? (["key", "columns", "latest_by"].includes(option) ? targets : []);
+  }
+
+  private get behaviour(): Form {
+    return {
+      owner: "mapping",
+      suggest: (option) => this.suggestions(option),
+      vocabulary: () => ({ columns: [...(this.plan?.stream_key ?? []), ...(this.plan?.stream_columns ?? [])], functions: this.setup.functions }),
+      advanced: ["project", "from.connection", "rate", "timezone", "latest_by", "mode"],
+    };
+  }
+
+  private form(options: string[]): HTMLElement {
+    return schemaForm(this.behaviour, pick(this.setup.schema, options), this.document, (values, option = "") => {
+      this.document[option] = values[option];
+      if (["key", "columns"].includes(option)) this.isProposed = false;
+      this.replan();
+    });
+  }
+
+  /** A form for some options of `to`. */
+  private targetForm(options: string[], changed?: () => void): HTMLElement {
+    const schema = pick(this.setup.schema.properties?.to ?? {}, options);
+    return schemaForm({ ...this.behaviour, within: ["to"] }, schema, this.side("to"), (values, option = "") => {
+      this.document.to = { ...this.side("to"), [option]: values[option] };
+      changed?.();
+      this.replan();
+    });
+  }
+
+  private connectionForm(): HTMLElement {
+    const add = button(t("new-connection"), () => attempt(add, () => this.addConnection()), "small", "plus");
+    const picker = this.targetForm(["connection"], () => this.drawTarget());
+    return h("div", { class: "stack target" }, picker, this.setup.is_admin && h("div", {}, add), this.target);
+  }
+
+  private async addConnection(): Promise<void> {
+    const { known } = this.setup;
+    if (!(await (await import("../dialogs/documents")).connection({}))) return;
+    const before = namesIn(known.connections);
+    known.connections = (await loadForm("connection")).known.connections;
+    this.document.to = { ...this.side("to"), connection: namesIn(known.connections).find((name) => !before.includes(name)) };
+    this.ends.lastElementChild?.replaceWith(this.connectionForm());
+    this.drawTarget();
+    this.replan();
+  }
+
+  private drawTarget(): void {
+    const options = DESTINATIONS[this.storeType] ?? ["table"];
+    const kept = Object.entries(this.side("to")).filter(([name]) => name === "connection" || options.includes(name));
+    this.document.to = Object.fromEntries(kept);
+    fill(this.target, this.targetForm(options));
+  }
+
+  private drawColumns(): void {
+    fill(this.columns, this.form(["key", "columns", "rate", "timezone", "latest_by", "mode"]));
+  }
+
+  private async askPlan(): Promise<void> {
+    const to = Object.values(this.side("to")).filter(Boolean);
+    if (!this.side("from").stream || !this.storeType || (to.length < 2 && this.storeType !== "http")) {
+      return void fill(this.preview, h("div", { class: "card" }, empty("table-2", "mapping-unplanned")));
+    }
+    // A missing table is offered rather than refused, so the plan is made as if it will be created.
+    const asked = { ...this.document, ...(this.isProposed && { key: undefined, columns: undefined }), create_table: !(this.storeType in DESTINATIONS) };
+    try {
+      const plan = await this.newest(api<Plan>("POST", "/sink-mapping-plan", asked));
+      if (plan) this.takePlan(plan);
+    } catch (error) {
+      fill(this.preview, failure(error));
+    }
+  }
+
+  private takePlan(plan: Plan): void {
+    this.plan = plan;
+    if (this.isProposed && plan.proposed) {
+      Object.assign(this.document, { key: plan.proposed.key, columns: plan.proposed.columns });
+      if (!this.columns.contains(document.activeElement)) this.drawColumns();
+    }
+    if (plan.create_statement) this.document.create_table = true;
+    const unplaced = showProblems(this.forms, plan.problems);
+    fill(this.preview, unplaced.length > 0 && notice("bad", problemList(unplaced)), showPlan(plan));
+  }
+
+  private async save(): Promise<void> {
+    const name = this.name.value;
+    if (!this.setup.name && namesIn(this.setup.known.mappings).includes(name)) throw new Refusal(t("name-taken"));
+    await api("PUT", at`/sink-mappings/${name}`, this.document);
+    location.assign(at`/mappings/${name}`);
+  }
+}
+
+export function mount(root: HTMLElement): void {
+  new MappingEditor(root, given<Setup>(root));
+}

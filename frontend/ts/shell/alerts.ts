@@ -1,0 +1,35 @@
+// An alert shows on every open page at once: as a toast, and in the sidebar's count.
+
+import { api } from "../lib/api";
+import { toast } from "../lib/dialog";
+import { debounce, find, h } from "../lib/dom";
+import { t } from "../lib/i18n";
+import { prose } from "../lib/widgets";
+import { onLive } from "./live";
+
+interface Alert {
+  id: number;
+  kind: string;
+  status: string;
+  severity: string;
+  subject: string;
+  message: string;
+  silenced: boolean;
+}
+
+export function watchAlerts(): void {
+  const shown = new Set<number>();
+  const count = debounce(100, async () => {
+    const firing = await api<Alert[]>("GET", "/alerts?status=firing").catch(() => undefined);
+    if (firing) find(".nav-count").textContent = firing.length ? String(firing.length) : "";
+  });
+  onLive<Alert>("alert", (alert) => {
+    count();
+    if (alert.status !== "firing" || alert.silenced || shown.has(alert.id)) return;
+    shown.add(alert.id);
+    const title = h("a", { class: "title", href: "/alerts" }, `${t(`alert-${alert.kind}`)}: ${alert.subject}`);
+    toast(alert.severity === "critical" ? "bad" : "warn", title, h("p", {}, prose(alert.message)));
+  });
+  onLive("reconnected", count);
+  count();
+}
