@@ -79,11 +79,17 @@ impl Control {
         filter: LetterFilter,
     ) -> Result<impl Stream<Item = Result<StoredLetter>> + Send + use<>> {
         self.topology_for(caller, Role::Viewer, name).await?;
-        let first = (self.clone(), owner(name), LetterFilter { limit: Some(MAX_PAGE), ..filter });
-        let pages = stream::try_unfold(first, |(control, owner, filter)| async move {
-            let page = control.store.dead_letters(&owner, &filter).await?;
-            let next = page.last().map(|last| (control, owner, LetterFilter { before: Some(last.id), ..filter }));
-            Ok::<_, Error>(next.map(|next| (stream::iter(page.into_iter().map(Ok)), next)))
+        let (store, owner, filter) =
+            (self.store.clone(), owner(name), LetterFilter { limit: Some(MAX_PAGE), ..filter });
+        // Once a download has begun, it is too late to refuse it.
+        let first = store.dead_letters(&owner, &filter).await?;
+        let pages = stream::try_unfold(first, move |page| {
+            let (store, owner, filter) = (store.clone(), owner.clone(), filter.clone());
+            async move {
+                let Some(last) = page.last() else { return Ok::<_, Error>(None) };
+                let next = store.dead_letters(&owner, &LetterFilter { before: Some(last.id), ..filter }).await?;
+                Ok(Some((stream::iter(page.into_iter().map(Ok)), next)))
+            }
         });
         Ok(pages.try_flatten())
     }

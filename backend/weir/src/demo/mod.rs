@@ -65,7 +65,7 @@ async fn set_up(control: &Control, caller: &Caller, began: Millis) -> Result<()>
         "key": ["city", "window_start"],
         "create_table": true,
     });
-    let _ = mapping; // MAPPING-SLOT
+    control.save_mapping(caller, "demo-revenue", &mapping).await?;
     mismatch::stage(control, began - ORDER_HISTORY..began).await
 }
 

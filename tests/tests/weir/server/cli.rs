@@ -103,6 +103,8 @@ async fn an_export_has_no_secrets_and_rebuilds_the_installation() {
     let first = finish(here.weir(&import)).await;
     assert!(String::from_utf8_lossy(&first.stderr).contains("enter the secret"));
     new.admin().put("/connections/vault", json!({"type": "postgres", "project": "risk", "url": database})).await.ok();
+    let hook = old.admin().get("/channels/vault").await.ok()["url"].as_str().unwrap().replace("***", "");
+    new.admin().put("/channels/vault", json!({"type": "webhook", "project": "risk", "url": hook})).await.ok();
     succeeds(here.weir(&import)).await;
     succeeds(here.weir("export")).await;
     assert_eq!(here.exported(), files);

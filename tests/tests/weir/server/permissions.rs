@@ -10,24 +10,11 @@ const PUBLIC: [&str; 2] = ["/healthz", "/api/v1/login"];
 const FOR_EVERY_USER: [&str; 6] = ["/logout", "/me/password", "/tokens", "/tokens/{id}", "/validate", "/propose"];
 /// It is in every document and record of the project, and in no request.
 const CONFIDENTIAL: &str = "confidential";
-const PAGES: [&str; 16] = [
-    "/",
-    "/topologies",
-    "/topologies/vault",
-    "/topologies/vault/edit",
-    "/topologies/vault/versions",
-    "/streams",
-    "/streams/vault",
-    "/connections",
-    "/connections/vault",
-    "/mappings",
-    "/mappings/vault",
-    "/reconciliations",
-    "/reconciliations/vault",
-    "/replays",
-    "/alerts",
-    "/audit",
-];
+const PAGES: &str = "/ /topologies /new /new/editor /topologies/vault /topologies/vault/edit /topologies/vault/metrics
+    /topologies/vault/results /topologies/vault/dead-letters /topologies/vault/checkpoints /topologies/vault/replays
+    /topologies/vault/versions /streams /streams/vault /connections /mappings /new/mapping /mappings/vault
+    /mappings/vault/edit /reconciliations /reconciliations/vault /replays /alerts /alerts/rules /alerts/silences
+    /alerts/channels /team /audit /account";
 
 /// Gives the project `risk` one of everything, each named `vault`, and returns its database's URL.
 pub async fn furnish(weir: &Weir) -> String {
@@ -115,7 +102,7 @@ async fn every_route_page_and_feed_checks_its_caller() {
             expect("an outsider", reply, &refused);
         }
     }
-    for path in PAGES {
+    for path in PAGES.split_whitespace() {
         let (nobody, other) = (page(&weir, None, path).await, page(&weir, Some(&outsider), path).await);
         assert_eq!(page(&weir, Some(&weir.admin()), path).await.status, 200, "{path}");
         assert!(
