@@ -3,6 +3,9 @@
 mod assurance;
 mod delivery;
 mod engine;
+mod faults;
+mod lifecycle;
 mod lookup;
+mod main_job;
 mod server;
 mod support;

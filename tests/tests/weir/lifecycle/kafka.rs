@@ -1,0 +1,110 @@
+//! A deployed topology, and a broker or topic that does not stay as it was.
+
+use std::time::Duration;
+
+use rdkafka::{
+    Offset, TopicPartitionList,
+    consumer::{BaseConsumer, Consumer},
+};
+use weir_tests::{Value::Null, *};
+
+use super::{SUMS, Sums, lines, totals};
+
+/// [`SUMS`] from one topic to another. Its `echo` is still a built-in stream.
+async fn on_kafka(kafka: &Kafka) -> (Sums, Topic, Topic) {
+    let (events, results) = (kafka.topic("events", 1).await, kafka.topic("totals", 2).await);
+    let weir = Weir::start().await;
+    weir.admin().connect_kafka("main", &kafka.brokers()).await;
+    let document = SUMS
+        .replace("stream: events", &format!("connection: main, stream: {}", events.name))
+        .replace("stream: totals", &format!("connection: main, stream: {}", results.name));
+    let sums = Sums::on(weir, &document).await;
+    events.send(0, lines(&[("a", 1, 1), ("a", 2, 11)])).await;
+    await_totals(&results, &["a@0=1"]).await;
+    sums.admin.await_committed("sums", 2).await;
+    (sums, events, results)
+}
+
+async fn await_totals(results: &Topic, expected: &[&str]) {
+    eventually_eq("the totals", expected, async || totals(results.records().await)).await;
+}
+
+#[tokio::test]
+async fn with_the_broker_down_kill_and_deploy_work_and_results_resume() {
+    let kafka = Kafka::private().await;
+    let (sums, events, results) = on_kafka(&kafka).await;
+
+    kafka.kill().await;
+    sums.act("kill", Null, "stopped").await;
+    sums.admin.act("sums", "deploy", Null).await.ok();
+    sums.weir.restart().await;
+    kafka.start().await;
+    events.send(0, lines(&[("a", 4, 12), ("a", 8, 21)])).await;
+    await_totals(&results, &["a@0=1", "a@10=6"]).await;
+
+    kafka.freeze();
+    sums.act("kill", Null, "stopped").await;
+    kafka.thaw();
+    sums.act("deploy", Null, "running").await;
+    events.send(0, lines(&[("z", 0, 30)])).await;
+    await_totals(&results, &["a@0=1", "a@10=6", "a@20=8"]).await;
+    assert_eq!(sums.echoed().await, 5);
+}
+
+#[tokio::test]
+async fn a_new_partition_is_read_from_its_first_record() {
+    let (sums, events, results) = on_kafka(Kafka::shared().await).await;
+    events.grow_to(2).await;
+    Kafka::shared().await.topic_named(&events.name).send(1, lines(&[("a", 4, 12), ("z", 0, 20)])).await;
+    sums.admin.await_committed("sums", 4).await;
+    events.send(0, lines(&[("z", 0, 20)])).await;
+    await_totals(&results, &["a@0=1", "a@10=6"]).await;
+}
+
+#[tokio::test]
+async fn an_expired_offset_stops_the_topology_and_names_the_gap() {
+    let (sums, events, _) = on_kafka(Kafka::shared().await).await;
+    sums.act("kill", Null, "stopped").await;
+    events.send(0, lines(&[("a", 1, 12); 76])).await;
+    events.expire(0, 77).await;
+
+    sums.admin.act("sums", "deploy", Null).await;
+    let error = sums.admin.await_error("sums").await.replace(&events.name, "TOPIC");
+    assert!(
+        error.contains("TOPIC") && error.contains(" 2") && (error.contains("76") || error.contains("77")),
+        "{error}"
+    );
+    assert_eq!(sums.echoed().await, 2);
+
+    sums.act("deploy", json!({"state": "reset", "start": "earliest"}), "running").await;
+    eventually_eq("what is left to be read", 3, async || sums.echoed().await).await;
+}
+
+#[tokio::test]
+async fn a_recreated_topic_is_not_read_from_the_old_ones_offset() {
+    let kafka = Kafka::shared().await;
+    let (sums, events, _) = on_kafka(kafka).await;
+    sums.act("kill", Null, "stopped").await;
+    events.delete().await;
+    let events = kafka.topic_named(&events.name);
+    events.create(1).await;
+    events.send(0, lines(&[("a", 1, 12); 5])).await;
+
+    sums.admin.act("sums", "deploy", Null).await;
+    let error = sums.admin.await_error("sums").await;
+    assert!(error.contains("reset"), "{error}");
+    assert_eq!(sums.echoed().await, 2);
+}
+
+#[tokio::test]
+async fn the_usual_lag_tools_see_the_checkpoints_offsets() {
+    let kafka = Kafka::shared().await;
+    let (_sums, events, _) = on_kafka(kafka).await;
+    let tool: BaseConsumer = kafka.config().set("group.id", "weir-sums").create().unwrap();
+    eventually_eq("the group's offset", Some(Offset::Offset(2)), async || {
+        let mut partitions = TopicPartitionList::new();
+        partitions.add_partition(&events.name, 0);
+        Some(tool.committed_offsets(partitions, Duration::from_secs(5)).ok()?.elements()[0].offset())
+    })
+    .await;
+}
