@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from .jobs import ANSWERS
 from .measure import BenchError
-from .parts import delivery, files, kafka, pages, server, shapes, state
+from .parts import delivery, files, kafka, pages, reconcile, server, shapes, state
 from .settings import Settings
 
 PARTS: dict[str, Callable[[Settings], None]] = {
@@ -25,6 +25,7 @@ PARTS: dict[str, Callable[[Settings], None]] = {
     "memory": state.memory,
     "lookup": state.lookup,
     "delivery": delivery.upserts,
+    "reconcile": reconcile.reconcile,
     "pages": pages.pages,
 }
 PEERS = ["flink", "duckdb", "streams"]

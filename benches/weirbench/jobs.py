@@ -91,17 +91,20 @@ class Job:
         if found != expected:
             raise BenchError(f"{who} gave a wrong answer: (rows, hash) is {found}, not {expected}, for\n{self.query}")
 
-    def run_once(self, *options: str, checkpoints: bool = True, prefix: tuple[str, ...] = ()) -> Cost:
-        """`weir run` as a whole process, files to files."""
+    def execute(self, *options: str, checkpoints: bool = True, prefix: tuple[str, ...] = ()) -> tuple[Cost, Document]:
+        """`weir run` as a whole process, files to files, and its summary."""
         self.events.warm()
         with scratch() as folder:
             (folder / "topology.json").write_text(json.dumps(self.topology))
             command: list[str | Path] = [*prefix, WEIR, "run", folder / "topology.json", "--out", folder / "out"]
             command += [f"--input=in={file}" for file in self.events.files()]
             command += ["--checkpoint-dir", folder / "checkpoints"] if checkpoints else []
-            cost, _ = whole_process([*command, *options])
+            cost, printed = whole_process([*command, "--json", *options])
             self.check("Weir", [folder / "out" / "out.jsonl"])
-        return cost
+        return cost, json.loads(printed.stderr.splitlines()[-1])
+
+    def run_once(self, *options: str, checkpoints: bool = True, prefix: tuple[str, ...] = ()) -> Cost:
+        return self.execute(*options, checkpoints=checkpoints, prefix=prefix)[0]
 
     def run(self, runs: int) -> Cost:
         return median_of(runs, self.run_once)

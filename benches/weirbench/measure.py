@@ -42,19 +42,19 @@ def scratch() -> Iterator[Path]:
         yield Path(folder)
 
 
-def output_of(command: Command, stdin: str | None = None) -> str:
+def finish(command: Command, stdin: str | None = None) -> subprocess.CompletedProcess[str]:
     done = subprocess.run(command, input=stdin, capture_output=True, text=True)
     if done.returncode != 0:
         raise BenchError(f"{' '.join(map(str, command))[:300]} ended with {done.returncode}:\n{done.stderr[-3000:]}")
-    return done.stdout
+    return done
 
 
-def whole_process(command: Command) -> tuple[Cost, str]:
+def whole_process(command: Command) -> tuple[Cost, subprocess.CompletedProcess[str]]:
     """The cost of a process from start to exit, and what it printed."""
     with scratch() as folder:
         start = time.perf_counter()
         # A child of this process would inherit its peak memory; a child of `time` does not.
-        printed = output_of(["/usr/bin/time", "-f", "%U %S %M", "-o", folder / "usage", *command])
+        printed = finish(["/usr/bin/time", "-f", "%U %S %M", "-o", folder / "usage", *command])
         seconds = time.perf_counter() - start
         user, system, kibibytes = map(float, (folder / "usage").read_text().split())
     return Cost(seconds, user + system, kibibytes * 1024), printed
@@ -63,7 +63,7 @@ def whole_process(command: Command) -> tuple[Cost, str]:
 def by_own_clock(command: Command) -> Cost:
     """The cost of a peer whose last line gives its seconds and CPU seconds, start-up left out."""
     cost, printed = whole_process(command)
-    seconds, cpu_seconds = map(float, printed.splitlines()[-1].split())
+    seconds, cpu_seconds = map(float, printed.stdout.splitlines()[-1].split())
     return replace(cost, seconds=seconds, cpu_seconds=cpu_seconds)
 
 

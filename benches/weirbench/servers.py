@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .jobs import Job
-from .measure import BenchError, Command, output_of, scratch, wait_for
+from .measure import BenchError, Command, finish, scratch, wait_for
 from .places import BENCHES, CACHE, SERVERS
 
 PASSWORD = "test-secret"
@@ -63,7 +63,7 @@ class Database:
     client: Command
 
     def query(self, sql: str) -> str:
-        return output_of(self.client, sql).strip()
+        return finish(self.client, sql).stdout.strip()
 
 
 @contextmanager
@@ -79,7 +79,7 @@ def mariadb() -> Iterator[Database]:
     tuning = ["--innodb-flush-log-at-trx-commit=1", "--innodb-buffer-pool-size=1G", "--innodb-log-file-size=1G"]
     with serve("mariadb", *tuning) as (port, pid):
         client = ["mariadb", "--no-defaults", "-BN", "-h127.0.0.1", f"-P{port}", "-uweir", f"-p{PASSWORD}"]
-        output_of(client, "create database bench")
+        finish(client, "create database bench")
         yield Database("mysql", f"mysql://weir:{PASSWORD}@127.0.0.1:{port}/bench", pid, [*client, "bench"])
 
 
@@ -89,7 +89,7 @@ class Kafka:
 
     def tool(self, *arguments: object) -> str:
         java = ["java", "-Xms1g", "-XX:+UseSerialGC", "-cp", f"{CACHE}/kafka/*", str(BENCHES / "peers/KafkaTool.java")]
-        return output_of([*java, self.brokers, *map(str, arguments)])
+        return finish([*java, self.brokers, *map(str, arguments)]).stdout
 
     def topic(self) -> str:
         """A new topic of two partitions."""

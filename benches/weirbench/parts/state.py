@@ -8,7 +8,7 @@ from functools import partial
 
 from ..events import Events, json_object
 from ..jobs import ONCE, Job, tumbling
-from ..measure import MB, BenchError, median, median_of, output_of, wait_for
+from ..measure import MB, BenchError, finish, median, median_of, wait_for
 from ..report import megabytes, millions, row, table, times
 from ..servers import serve
 from ..settings import Settings
@@ -82,10 +82,14 @@ def restart(settings: Settings) -> None:
         row(millions(keys), megabytes(held), megabytes(stored), f"{seconds:.1f} s")
 
 
-def extra_memory(runs: int, job: Job, stateless: Job) -> float:
-    """How much more the process holds at its peak than that of a like job with next to no state."""
-    large, small = (median_of(runs, partial(one.run_once, checkpoints=False)) for one in (job, stateless))
-    return large.peak_bytes - small.peak_bytes
+def memory_of(runs: int, job: Job, stateless: Job) -> list[float]:
+    """Bytes of state as the job's second node counts them, and by how much the process's peak exceeds that of a like job."""
+    results = [job.execute(checkpoints=False) for _ in range(runs)]
+    node = next(node for node in results[0][1]["nodes"] if node["id"] == "n1")
+    # The end of the input sweeps what can expire, and nothing expires before.
+    counted = node["state_bytes"] + node["sweeps"]["bytes_freed"] + node["full_sweeps"]["bytes_freed"]
+    base = median_of(runs, partial(stateless.run_once, checkpoints=False))
+    return [counted, median([cost for cost, _ in results]).peak_bytes - base.peak_bytes]
 
 
 def memory(settings: Settings) -> None:
@@ -107,11 +111,16 @@ def memory(settings: Settings) -> None:
         verdict = f"{{type: map, set: {{n: kept between {keys - keys // 1000 - 1} and {keys}}}}}"
         return on_ids(settings.events, "true", dedup, kept, verdict)
 
-    table("Memory, as the process's peak", "state", "figure")
-    extra = extra_memory(settings.runs, first_seen("id", settings.events * 10), first_seen("few", 1000))
-    row(f"`first_seen` on {settings.events * 10:,} dense ids", f"{extra / MB:.1f} MB")
-    extra = extra_memory(settings.runs, bloom("id", settings.events), bloom("few", 1000))
-    row(f"Bloom `dedup` at 0.1% on {settings.events:,} keys", f"{extra / settings.events:.1f} bytes a key")
+    table("Memory", "state", "as the node counts it", "added to the process's peak")
+    sizes = memory_of(settings.runs, first_seen("id", settings.events * 10), first_seen("few", 1000))
+    row(f"`first_seen` on {settings.events * 10:,} dense ids", *(f"{size / MB:.1f} MB" for size in sizes))
+    sizes = memory_of(settings.runs, bloom("id", settings.events), bloom("few", 1000))
+    row(
+        f"Bloom `dedup` at 0.1% on {settings.events:,} keys",
+        *(f"{size / settings.events:.1f} bytes a key" for size in sizes),
+    )
+
+    table("Memory over time", "job", "peak", "peak of a run ten times as long")
 
     dedup = "{type: dedup, key: [event_id], within: 10s}"
     lengths = Events(settings.events // 10), Events(settings.events)
@@ -119,9 +128,7 @@ def memory(settings: Settings) -> None:
         "`crawler`": [Job.workload("crawler", events) for events in lengths],
         "`dedup` within 10 s": [Job.chain(events, DEDUPED_BY_CITY, dedup, BY_CITY) for events in lengths],
     }.items():
-        row(
-            f"{name}, and ten times as long", " and ".join(megabytes(job.run(settings.runs).peak_bytes) for job in jobs)
-        )
+        row(name, *(megabytes(job.run(settings.runs).peak_bytes) for job in jobs))
 
 
 def lookup(settings: Settings) -> None:
@@ -137,9 +144,9 @@ def lookup(settings: Settings) -> None:
 
     with serve("redis") as (port, _):
         redis = ["redis-cli", "-p", str(port)]
-        output_of([*redis, "--pipe"], "".join(f"hset customer:{i} tier {i % 7}\r\n" for i in range(customers)))
+        finish([*redis, "--pipe"], "".join(f"hset customer:{i} tier {i % 7}\r\n" for i in range(customers)))
         cost = median_of(settings.runs, partial(job.run_once, f"--connection=redis=redis://127.0.0.1:{port}"))
-        asked = int(re.findall(r"keyspace_hits:(\d+)", output_of([*redis, "info", "stats"]))[0]) / settings.runs
+        asked = int(re.findall(r"keyspace_hits:(\d+)", finish([*redis, "info", "stats"]).stdout)[0]) / settings.runs
 
     table("Lookup", "rows that did not ask Redis", "events/s without", "with the lookup", "speed kept")
     speeds = (millions(events.count / one.seconds) for one in (without, cost))
