@@ -5,7 +5,7 @@ import { ask, toast } from "../lib/dialog";
 import { h } from "../lib/dom";
 import { t } from "../lib/i18n";
 import { send } from "../lib/streams";
-import { labelled } from "../lib/widgets";
+import { checkbox, labelled } from "../lib/widgets";
 
 export function records({ name = "", project = "" }: DOMStringMap): Promise<boolean> {
   const lines = h("textarea", { rows: 8, required: true, spellcheck: "false" });
@@ -20,11 +20,12 @@ export function records({ name = "", project = "" }: DOMStringMap): Promise<bool
 
 export function rewind({ name = "" }: DOMStringMap): Promise<boolean> {
   const to = h("input", { value: "earliest", required: true });
+  const [again, againField] = checkbox("rewind-append");
   return ask({
     title: t("rewind-title", { name }),
-    body: [h("p", {}, t("rewind-title.hint")), labelled(t("rewind-to"), to, t("deploy-start.hint"))],
+    body: [h("p", {}, t("rewind-title.hint")), labelled(t("rewind-to"), to, t("deploy-start.hint")), againField],
     confirm: t("rewind"),
     danger: true,
-    action: () => api("POST", at`/sink-mappings/${name}/rewind`, { to: to.value }),
+    action: () => api("POST", at`/sink-mappings/${name}/rewind`, { to: to.value, append_again: again.checked }),
   });
 }

@@ -74,7 +74,10 @@ class MappingEditor {
     return this.setup.known.connections.find(({ name }) => name === this.side("to").connection)?.type ?? "";
   }
 
-  private suggestions(option: string): string[] {
+  private suggestions(option: string): string[] | Promise<string[]> {
+    // A store that is out of reach offers nothing here; the plan says why.
+    const tables = at`/connections/${String(this.side("to").connection)}/tables`;
+    if (option === "to.table") return this.storeType ? api<string[]>("GET", tables).catch(() => []) : [];
     const { known } = this.setup;
     const project = this.document.project ?? "default";
     const targets = this.plan?.table?.columns.map(({ name }) => name) ?? Object.keys(this.document.columns ?? {});
