@@ -5,6 +5,7 @@ use serde::Serialize;
 use serde_json::Value;
 use weir_model::{
     connection::{Connection, ConnectionDocument},
+    mapping::Mapping,
     topology::Topology,
 };
 use weir_store::connections::SealedConnection;
@@ -60,6 +61,15 @@ impl Control {
             return Err(Error::Conflict(format!(
                 "the topology `{}` uses this connection; kill it first",
                 user.settings.name
+            )));
+        }
+        let mut mappings = self.store.mappings().await?.into_iter();
+        let uses =
+            |Mapping { from, to, .. }: &Mapping| to.connection == name || from.connection.as_deref() == Some(name);
+        if let Some(user) = mappings.find(|saved| uses(&saved.mapping)) {
+            return Err(Error::Conflict(format!(
+                "the sink mapping `{}` uses this connection; delete it first",
+                user.name
             )));
         }
         self.store.delete_connection(name).await?;

@@ -1,7 +1,7 @@
 //! The installation's key, and what is derived from it. The key is never in the database, so a dump
 //! gives away neither a secret nor the means to sign a token.
 
-use std::{fs, io, io::Write, path::Path};
+use std::{fs, io, io::Write, os::unix::fs::DirBuilderExt, path::Path};
 
 use chacha20poly1305::{
     XChaCha20Poly1305, XNonce,
@@ -61,7 +61,7 @@ impl Secrets {
 fn read_or_make_key(folder: &Path) -> io::Result<String> {
     let path = folder.join(KEY_FILE);
     if !path.exists() {
-        fs::create_dir_all(folder)?;
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
         let mut file = tempfile::NamedTempFile::new_in(folder)?;
         writeln!(file, "{}", hex::encode(rand::random::<[u8; 32]>()))?;
         file.as_file().sync_all()?;

@@ -30,7 +30,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("Weir's database: {0}")]
+    #[error("Weir's database: {}", .0.as_database_error().map_or_else(|| _0.to_string(), |refusal| refusal.message().to_owned()))]
     Database(#[from] sqlx::Error),
     #[error("this node no longer holds the lease")]
     Fenced,
@@ -70,7 +70,8 @@ impl Store {
         let options =
             options.options([("search_path", SCHEMA), ("client_min_messages", "warning")]).disable_statement_logging();
         // A pool would retry until its timeout, and then hide the cause.
-        let mut connection = options.connect().await?;
+        let silent = |_| sqlx::Error::Io(std::io::ErrorKind::TimedOut.into());
+        let mut connection = tokio::time::timeout(CONNECT_TIMEOUT * 4, options.connect()).await.map_err(silent)??;
         let mut migrator = sqlx::migrate!("../../migrations");
         migrator.create_schema(SCHEMA);
         migrator.run_direct(None, &mut connection, false).await.map_err(sqlx::Error::from)?;

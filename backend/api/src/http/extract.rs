@@ -9,12 +9,8 @@ use axum::{
 };
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use weir_control::{Caller, Control, Error};
-use weir_model::{
-    problem::Problem,
-    topology::{MAX_DOCUMENT_BYTES, parse_document},
-    units,
-};
+use weir_control::{Caller, Control, Error, read_document};
+use weir_model::{problem::Problem, topology::MAX_DOCUMENT_BYTES, units};
 
 use super::ApiError;
 
@@ -48,6 +44,19 @@ async fn read(request: Request, limit: usize) -> Result<Bytes, Error> {
         Ok(Err(_)) if announced.is_none() => Err(too_large()),
         _ => Err(Error::BadRequest("the body did not arrive whole".to_owned())),
     }
+}
+
+/// Takes a parameter without a value, as in `?offset=&limit=`, for one that is left out.
+pub async fn drop_empty_parameters(mut request: Request) -> Request {
+    let given: Vec<&str> = request.uri().query().unwrap_or_default().split('&').collect();
+    let is_empty = |pair: &&str| pair.split_once('=').is_some_and(|(_, value)| value.is_empty());
+    if given.iter().any(is_empty) {
+        let kept: Vec<&str> = given.into_iter().filter(|pair| !is_empty(pair)).collect();
+        if let Ok(uri) = format!("{}?{}", request.uri().path(), kept.join("&")).parse() {
+            *request.uri_mut() = uri;
+        }
+    }
+    request
 }
 
 /// A body of records.
@@ -84,7 +93,7 @@ impl<T: DeserializeOwned> FromRequest<Control> for Body<T> {
     async fn from_request(request: Request, control: &Control) -> Result<Self, ApiError> {
         let Text(text) = Text::from_request(request, control).await?;
         let document = match text.len() {
-            0..=MAX_DOCUMENT_BYTES => parse_document(&text).map_err(|problem| problem.to_string()),
+            0..=MAX_DOCUMENT_BYTES => read_document(&text).map_err(|problem| problem.to_string()),
             _ => serde_json::from_str(&text).map_err(|cause| format!("a body over 1 MiB must be JSON: {cause}")),
         };
         let document: Value = document.map_err(Error::BadRequest)?;

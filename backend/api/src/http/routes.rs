@@ -11,7 +11,7 @@ use tower_http::set_header::SetResponseHeaderLayer;
 use weir_control::{Control, Error};
 
 use super::{
-    ApiError, guard,
+    ApiError, drop_empty_parameters, guard,
     openapi::{self, Described, Operation},
     problem::as_problem,
 };
@@ -74,6 +74,7 @@ impl Routes {
         }
         let always = |name, value| SetResponseHeaderLayer::if_not_present(name, HeaderValue::from_static(value));
         router
+            .layer(middleware::map_request(drop_empty_parameters))
             .layer(middleware::map_response(as_problem))
             .layer(always(header::X_CONTENT_TYPE_OPTIONS, "nosniff"))
             .layer(always(header::CACHE_CONTROL, "no-store"))

@@ -6,10 +6,10 @@ use weir_model::{
     connection::Kind,
     engine::Validation,
     problem::Problem,
-    topology::{Draft, Topology, parse_document},
+    topology::{Draft, Topology},
 };
 
-use crate::{Caller, Control, Error, Result, Role, blocking};
+use crate::{Caller, Control, Error, Result, Role, blocking, read_document};
 
 /// Something outside the topology that one of its nodes names.
 enum Reference<'a> {
@@ -43,12 +43,23 @@ pub(crate) fn connection_names(topology: &Topology) -> BTreeSet<&str> {
 impl Control {
     /// Every problem of a document, and the columns of each node.
     pub async fn validate(&self, caller: &Caller, text: &str) -> Result<Validation> {
-        let mut document = match parse_document(text) {
+        let mut document = match read_document(text) {
             Ok(document) => document,
             Err(problem) => return Ok(Validation { problems: vec![problem], ..Validation::default() }),
         };
         self.fill_in(&mut document, None);
         self.check(caller, Draft::read(&document), true).await
+    }
+
+    /// Refuses a topology that names a connection or stream of another project.
+    pub(super) async fn require_own_references(&self, topology: &Topology) -> Result<()> {
+        let member = Caller { admin: false, ..Caller::system() };
+        for (node, reference) in references(topology) {
+            if let Some(problem) = self.problem_of(&member, &topology.settings.project, reference, false).await? {
+                return Err(problem.node(node).into());
+            }
+        }
+        Ok(())
     }
 
     /// `to_run` also asks that every connection and file be there.

@@ -31,6 +31,11 @@ pub struct TopologyDetail {
     pub rebalance: Rebalance,
 }
 
+/// Reads YAML or JSON. A large one takes long enough to hold up the other tasks of this thread.
+pub fn read_document(text: &str) -> Result<Value, Problem> {
+    tokio::task::block_in_place(|| parse_document(text))
+}
+
 impl Control {
     pub async fn topologies(&self, caller: &Caller) -> Result<Vec<TopologyInfo>> {
         let mut topologies = self.store.topologies().await?;
@@ -55,7 +60,7 @@ impl Control {
         base_version: Option<i32>,
     ) -> Result<TopologyDetail> {
         check_name("topology", name)?;
-        let mut document = parse_document(text)?;
+        let mut document = read_document(text)?;
         self.fill_in(&mut document, Some(name));
         let draft = Draft::read(&document);
         let project = draft.topology.settings.project.clone();
@@ -150,8 +155,14 @@ impl Control {
     pub(crate) async fn deployed_topology(&self, name: &str) -> Result<(i32, Topology)> {
         let info = self.topology_for(&Caller::system(), Role::Viewer, name).await?;
         let newest = Deployment { version: info.version, ..Deployment::default() };
-        let deployment = self.intent(name).await?.deployment.unwrap_or(newest);
-        Ok((deployment.version, self.topology_as_deployed(name, &info.project, &deployment).await?))
+        let deployed = self.intent(name).await?.deployment;
+        let deployment = deployed.as_ref().unwrap_or(&newest);
+        let topology = self.topology_as_deployed(name, &info.project, deployment).await?;
+        // A deploy checks this. Without one, what it names may have appeared elsewhere since it was saved.
+        if deployed.is_none() {
+            self.require_own_references(&topology).await?;
+        }
+        Ok((deployment.version, topology))
     }
 
     /// An old version runs in the project that the topology is in now.

@@ -14,10 +14,10 @@ use weir_model::{
     engine::{Preview, Proposal, Read, Start, Stream},
     fault::Fault,
     time::Tz,
-    topology::{Draft, Source, parse_document},
+    topology::{Draft, Source},
 };
 
-use crate::{Caller, Control, Error, Result, Role, blocking};
+use crate::{Caller, Control, Error, Result, Role, blocking, read_document};
 
 pub const MAX_SAMPLE_BYTES: usize = 1 << 20;
 pub const PREVIEW_DEADLINE: Duration = Duration::from_secs(10);
@@ -60,7 +60,7 @@ impl Control {
     /// It takes an editor, because its lookups ask real stores.
     pub async fn preview(&self, caller: &Caller, request: PreviewRequest) -> Result<Preview> {
         let mut document = match request.topology {
-            Value::String(text) => match parse_document(&text) {
+            Value::String(text) => match read_document(&text) {
                 Ok(document) => document,
                 Err(problem) => return Ok(Preview { problems: vec![problem], ..Preview::default() }),
             },

@@ -27,7 +27,7 @@ pub struct ServeArgs {
     #[arg(long, env = "WEIR_FILES_DIR", value_name = "DIR")]
     pub files_dir: Option<PathBuf>,
     /// Which messages to log, such as `warn` or `info,weir_control=debug`
-    #[arg(long, env = "WEIR_LOG", default_value = "info,sqlx=warn", value_name = "FILTER")]
+    #[arg(long, env = "WEIR_LOG", default_value = "info,sqlx=error", value_name = "FILTER")]
     pub log: String,
 
     /// The password of the user `admin` at the first start [default: a random one, printed once]

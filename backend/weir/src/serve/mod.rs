@@ -11,7 +11,10 @@ use anyhow::{Context, Result, anyhow, ensure};
 use rand::distr::{Alphanumeric, SampleString};
 use tokio::signal::unix::{SignalKind, signal};
 use weir_control::{Config, Control, FIRST_USER};
-use weir_model::{connection::Secret, time::Tz};
+use weir_model::{
+    connection::{Secret, redact_url},
+    time::Tz,
+};
 use weir_store::Store;
 
 pub use self::args::ServeArgs;
@@ -63,22 +66,17 @@ async fn run(
     config: Config,
     listener: Listener,
     databases: (&str, &str),
-    asked_to_stop: impl Future,
+    mut asked_to_stop: impl Future + Unpin,
 ) -> Result<()> {
-    let options = databases
-        .0
-        .parse()
-        .map_err(|_| anyhow!("`--database-url` is not a URL such as postgres://user:password@host/weir"))?;
-    let store = Store::open(options, &config.node_id).await.map_err(|error| {
-        anyhow!("cannot use the Postgres at {}: {error}", weir_model::connection::redact_url(databases.0))
-    })?;
-    let engine = Arc::new(weir_engine::Embedded::new());
-    let control = Control::start(config, store, engine.clone(), engine).await?;
+    let control = tokio::select! {
+        control = join(config, databases.0) => control?,
+        _ = &mut asked_to_stop => return Ok(()),
+    };
     let outcome = async {
-        let login = first_login(args, &control).await?;
         if args.demo {
             demo::start(&control, databases.1).await.context("the demo cannot start")?;
         }
+        let login = first_login(args, &control).await?;
         let (url, handle) = (listener.url()?, axum_server::Handle::new());
         let router = weir_api::router(control.clone(), weir_frontend::routes(control.clone()));
         let mut server = tokio::spawn(listener.serve(router, handle.clone()));
@@ -94,6 +92,14 @@ async fn run(
     let outcome = outcome.await;
     control.shut_down().await;
     outcome
+}
+
+async fn join(config: Config, database_url: &str) -> Result<Control> {
+    let malformed = |_| anyhow!("`--database-url` is not a URL such as postgres://user:password@host/weir");
+    let store = Store::open(database_url.parse().map_err(malformed)?, &config.node_id).await;
+    let store = store.map_err(|error| anyhow!("cannot use the Postgres at {}: {error}", redact_url(database_url)))?;
+    let engine = Arc::new(weir_engine::Embedded::new());
+    Ok(Control::start(config, store, engine.clone(), engine).await?)
 }
 
 /// Makes the first user, and says how to log in.

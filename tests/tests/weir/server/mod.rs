@@ -6,6 +6,7 @@ mod demo;
 mod embedded;
 mod limits;
 mod permissions;
+mod releases;
 mod sessions;
 mod streams;
 mod topologies;

@@ -117,6 +117,7 @@ async fn every_route_page_and_feed_checks_its_caller() {
         wrong.extend(leaks.then(|| format!("the page {path} as an outsider gave {}", other.status)));
     }
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+    weir.admin().delete("/connections/vault").await.refused(409, "sink mapping `vault`");
     assert_eq!(changes().await, before, "a refused request changed something");
     assert!(viewer.get("/topologies/vault/dead-letters").await.text.contains(CONFIDENTIAL));
 
@@ -157,6 +158,10 @@ async fn a_topology_uses_only_its_own_projects_connections_and_streams() {
     editor.save(&copier("late", "ads")).await.ok();
     admin.send("late-in", numbers(0..1)).await;
     editor.act("late", "deploy", Value::Null).await.refused(422, "does not belong");
+    editor
+        .act("late", "replays", json!({"from": "2026-01-01", "to": "2026-01-02"}))
+        .await
+        .refused(422, "does not belong");
     admin.act("late", "deploy", Value::Null).await.ok();
     await_copied(&editor, "late", 1).await;
 }

@@ -36,7 +36,7 @@ async fn records_come_back_as_they_were_sent_and_survive_kill_9() {
     let sent = append(&admin, "Mixed.log/records", "{\"id\":9007199254740993,\"价\":1.10}\r\n\r\nplain 文字\n7").await;
     assert_eq!(sent.ok(), json!({"records": 3, "partition": 0, "offset": 0}));
     weir.restart().await;
-    let all = admin.get("/streams/Mixed.log/records").await;
+    let all = admin.get("/streams/Mixed.log/records?offset=&limit=").await;
     assert!(all.text.contains("\"value\":{\"id\":9007199254740993,\"价\":1.10}"), "{}", all.text);
     let page = admin.get("/streams/Mixed.log/records?offset=1&limit=1").await.ok();
     assert_eq!(page["records"].as_array().unwrap().len(), 1);

@@ -131,7 +131,7 @@ impl Embedded {
 
     /// Works in a folder beside the real one, so that a crash leaves none that is half made.
     async fn initialize(&self) -> Result<()> {
-        let attempt = format!("new-{}", std::process::id());
+        let attempt = format!("new-{:08x}", rand::random::<u32>());
         let mut initdb = self.command(&self.bin.join("initdb"));
         initdb.args([
             "--auth-local=trust",
