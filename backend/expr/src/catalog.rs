@@ -23,7 +23,8 @@ use weir_columns::data_type;
 use weir_model::{records::partition_of, time::Tz, value::Type};
 
 /// By name and alias. Left out are those that would let the same log give another result, such as
-/// `now` and `random`; those that speak of Arrow; and `repeat`, which can ask for any amount of memory.
+/// `now` and `random`; those that speak of Arrow; `date_bin`, which ignores the zone;
+/// and `repeat`, which can ask for any amount of memory.
 static FUNCTIONS: LazyLock<BTreeMap<String, Arc<ScalarUDF>>> = LazyLock::new(|| {
     let shard = create_udf(
         "shard",
@@ -35,7 +36,7 @@ static FUNCTIONS: LazyLock<BTreeMap<String, Arc<ScalarUDF>>> = LazyLock::new(|| 
     let mut functions = datafusion_functions::all_default_functions();
     functions.push(Arc::new(shard));
     functions.retain(|function| {
-        let foreign = ["arrow_", "union_", "struct", "get_field", "version", "repeat"]
+        let foreign = ["arrow_", "union_", "struct", "get_field", "version", "repeat", "date_bin"]
             .iter()
             .any(|part| function.name().contains(part));
         function.signature().volatility == Volatility::Immutable && !foreign

@@ -5,7 +5,7 @@ use std::{ops::ControlFlow, sync::Arc};
 use arrow::datatypes::{DataType, Field, Schema};
 use datafusion_common::{
     DFSchema, DataFusionError, Result, ScalarValue, plan_err,
-    tree_node::{Transformed, TransformedResult, TreeNode},
+    tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion},
 };
 use datafusion_expr::{
     BinaryExpr, Expr, ExprSchemable, Operator, cast,
@@ -128,23 +128,26 @@ fn typed(tree: ast::Expr, names: &Arc<DFSchema>, catalog: &Catalog, zone: Tz) ->
     coercer.coerce(expr, names)
 }
 
+/// A decimal that meets a float becomes one, where DataFusion would cut the float down to a decimal. So
+/// does one that is divided, since its quotient would be cut after a few digits.
+fn floats_where_inexact(expr: Expr, names: &DFSchema) -> Result<Expr> {
+    let mut inexact = matches!(expr, Expr::BinaryExpr(BinaryExpr { op: Operator::Divide, .. }));
+    expr.apply_children(|operand| {
+        inexact |= operand.get_type(names)?.is_floating();
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    if !inexact || matches!(expr, Expr::BinaryExpr(BinaryExpr { op: Operator::StringConcat, .. })) {
+        return Ok(expr);
+    }
+    let to_float = |operand: Expr| {
+        let is_decimal = matches!(operand.get_type(names)?, DataType::Decimal128(..) | DataType::Decimal256(..));
+        Ok(Transformed::yes(if is_decimal { cast(operand, DataType::Float64) } else { operand }))
+    };
+    expr.map_children(to_float).data()
+}
+
 fn weir_rules(expr: Expr, names: &DFSchema) -> Result<Expr> {
-    let is_decimal = |kind: &DataType| matches!(kind, DataType::Decimal128(..) | DataType::Decimal256(..));
-    Ok(match expr {
-        // A quotient of decimals would be cut after a few digits, so it is a float.
-        Expr::BinaryExpr(BinaryExpr { left, op, right }) => {
-            let kinds = [left.get_type(names)?, right.get_type(names)?];
-            let inexact = op == Operator::Divide || kinds.iter().any(DataType::is_floating);
-            if inexact
-                && op != Operator::StringConcat
-                && kinds.iter().any(is_decimal)
-                && kinds.iter().all(DataType::is_numeric)
-            {
-                datafusion_expr::binary_expr(cast(*left, DataType::Float64), op, cast(*right, DataType::Float64))
-            } else {
-                Expr::BinaryExpr(BinaryExpr { left, op, right })
-            }
-        }
+    Ok(match floats_where_inexact(expr, names)? {
         // Negation wraps; subtraction is checked.
         Expr::Negative(operand) if operand.get_type(names)?.is_integer() => lit(0i64) - *operand,
         Expr::ScalarFunction(mut call) => {

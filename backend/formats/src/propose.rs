@@ -1,6 +1,7 @@
 //! A source's options, proposed from sample text. A person confirms them, so this may guess.
 
 use indexmap::IndexMap;
+use regex::Regex;
 use serde_json::{Map, Value, json, value::RawValue};
 use weir_columns::{Builder, Cell, Cells};
 use weir_model::{
@@ -57,18 +58,18 @@ pub fn propose(sample: &str, zone: Tz) -> Result<Proposal, Problem> {
             options,
             first_time: instant(&time, &String::from_utf8_lossy(parts[2]), zone).map(|time| rfc3339(zone, time)),
         });
-    } else if let Some((delimiter, rows)) = table_in(&lines) {
+    } else if let Some((delimiter, rows)) = table_in(&lines).filter(|_| !is_application_log(first)) {
         options.extend([
             ("format".to_owned(), json!("csv")),
             ("columns".to_owned(), json!(collect_columns(&rows, &mut seen))),
         ]);
         options.extend((delimiter != ',').then(|| ("delimiter".to_owned(), json!(delimiter))));
+    } else {
+        let pattern = collect_groups(&lines, &mut seen);
+        options.extend([("format".to_owned(), json!("regex")), ("pattern".to_owned(), json!(pattern))]);
     }
     if seen.is_empty() {
-        return Err(Problem::new(
-            "the sample is not JSON with one object a line, CSV or an access log",
-            "choose the format `regex`, and write a pattern",
-        ));
+        return Err(Problem::new("the sample has no whole JSON object with a member", "paste one object on each line"));
     }
     let fields: Vec<(&String, &Seen, Field)> =
         seen.iter().take(MAX_FIELDS).map(|(name, seen)| (name, seen, field_for(name, seen, zone))).collect();
@@ -100,6 +101,30 @@ fn collect_members(object: &str, above: &[&str], seen: &mut IndexMap<String, See
                 .extend((json != "null").then(|| serde_json::from_str(json).unwrap_or_else(|_| json.to_owned())));
         }
     }
+}
+
+const LOG_TIME: &str = r"^\[?(?P<time>\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?)\]?\s+";
+const LOG_LEVEL: &str = r"\[?(?P<level>TRACE|DEBUG|INFO|WARN(?:ING)?|ERROR|FATAL)\s*\]?:?\s+";
+
+fn matches(pattern: &str, line: &str) -> bool {
+    Regex::new(pattern).is_ok_and(|regex| regex.is_match(line))
+}
+
+/// A time and then words, though a comma in either may make it look like a table.
+fn is_application_log(line: &str) -> bool {
+    matches(LOG_TIME, line) && !line.contains('\t')
+}
+
+/// Gives a pattern for plain text: a time and a level where the first line begins with them, then the message.
+fn collect_groups(lines: &[&str], seen: &mut IndexMap<String, Seen>) -> String {
+    let starts = [format!("{LOG_TIME}{LOG_LEVEL}"), LOG_TIME.to_owned(), format!("^{LOG_LEVEL}")];
+    let pattern = starts.into_iter().find(|start| matches(start, lines[0])).unwrap_or_default() + "(?P<message>.*)";
+    let regex = Regex::new(&pattern).expect("its parts are valid");
+    for name in regex.capture_names().flatten() {
+        let values = lines.iter().filter_map(|line| Some(regex.captures(line)?[name].to_owned())).collect();
+        seen.insert(name.to_owned(), Seen { values, quoted: true, ..Seen::default() });
+    }
+    pattern
 }
 
 /// The delimiter that cuts the first lines into the most cells, and as many each.

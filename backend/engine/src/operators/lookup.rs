@@ -189,7 +189,7 @@ impl Enricher {
                         rows.into_iter().for_each(|row| waiting.answers[row] = Some(answer.clone()));
                     }
                     if std::mem::take(&mut self.failures) > 0 {
-                        context.warn(Vec::new());
+                        context.warn(None);
                     }
                 }
                 Ok(found) => {
@@ -200,7 +200,7 @@ impl Enricher {
                     if !fault.is_transient() || self.options.retries.is_some_and(|retries| self.failures >= retries) {
                         return Err(fault);
                     }
-                    context.warn(vec![format!("rows are waiting for the store: {fault}")]);
+                    context.warn(Some(vec![format!("rows are waiting for the store: {fault}")]));
                     self.retry_at = context.now + MAX_BACKOFF.min(50 << self.failures.min(10));
                     self.failures += 1;
                 }

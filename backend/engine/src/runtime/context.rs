@@ -187,9 +187,9 @@ impl Context {
         self.meter.add(count, amount as u64);
     }
 
-    /// Replaces this task's warnings.
-    pub fn warn(&self, warnings: Vec<String>) {
-        *self.meter.warnings.lock() = Some(warnings);
+    /// Replaces this task's warnings. `None` says that it cannot tell.
+    pub fn warn(&self, warnings: Option<Vec<String>>) {
+        *self.meter.warnings.lock() = warnings;
     }
 
     /// Frees expired state, and measures the pause. A `full` sweep is of a day's state or more.

@@ -198,6 +198,17 @@ impl Reader {
         )))
     }
 
+    /// A field is lacking only if every partition that has had records lacks it.
+    fn warnings(&self) -> Option<Vec<String>> {
+        if self.feed.input.stream.partitions() == 0 {
+            return Some(vec![
+                "its stream does not exist yet, and will be read once it does; check the name".to_owned(),
+            ]);
+        }
+        let warnings = self.partitions.iter().filter_map(Partition::warnings);
+        warnings.reduce(|all, own| all.into_iter().filter(|warning| own.contains(warning)).collect())
+    }
+
     fn look_around(&mut self) -> Result<(), Fault> {
         self.check_identity(&self.identity)?;
         if self.identity.is_empty() {
@@ -220,12 +231,7 @@ impl Operator for Reader {
         if context.now >= self.next_look || context.flushing {
             self.next_look = context.now + LOOK_AROUND_EVERY;
             self.look_around()?;
-            // A field is lacking only if every partition that has had records lacks it.
-            let warnings = self.partitions.iter().filter_map(Partition::warnings);
-            warnings
-                .reduce(|all, own| all.into_iter().filter(|warning| own.contains(warning)).collect())
-                .into_iter()
-                .for_each(|lacking| context.warn(lacking));
+            context.warn(self.warnings());
         }
         context.wake_at(self.next_look);
         let follows_others = self.partitions.is_empty() || self.partitions.iter().any(Partition::follows_others);

@@ -1,0 +1,171 @@
+//! What SQL means here.
+
+use weir_engine::Embedded;
+use weir_model::{
+    engine::Toolkit,
+    time::Tz,
+    value::{Column, Value},
+};
+
+const ROW: &str = r#"{"i":7,"zero":0,"max":9223372036854775807,"min":-9223372036854775808,"none":null,"f":1.5,"huge":1e300,"price":"19.99",
+    "s":"Abc","user":"li","date":"2024-05-02","城市":"杭州","ts":"2024-05-01T17:30:00.250Z","yes":true}"#;
+
+fn evaluate(sql: &str) -> Result<String, String> {
+    let types = [
+        ("i", "int"),
+        ("zero", "int"),
+        ("max", "int"),
+        ("min", "int"),
+        ("none", "int"),
+        ("f", "float"),
+        ("huge", "float"),
+        ("price", "decimal(10,2)"),
+    ];
+    let more = [
+        ("s", "string"),
+        ("user", "string"),
+        ("date", "date"),
+        ("城市", "string"),
+        ("ts", "timestamp"),
+        ("yes", "bool"),
+    ];
+    let columns: Vec<Column> = types
+        .iter()
+        .chain(&more)
+        .map(|(name, kind)| Column { name: (*name).to_owned(), kind: kind.parse().unwrap() })
+        .collect();
+    let zone = Tz::Asia__Shanghai;
+    let mut projection = Embedded
+        .projection(&columns, &[("x".to_owned(), sql.to_owned())], zone)
+        .map_err(|problems| format!("refused: {}", problems[0]))?;
+    let value: Value =
+        projection.apply(&[ROW.as_bytes()]).remove(0).map_err(|cause| format!("failed: {cause}"))?.remove(0);
+    Ok(format!(
+        "{} {}",
+        projection.types()[0].to_string().split('(').next().unwrap(),
+        value.text(zone).unwrap_or("null".to_owned())
+    ))
+}
+
+#[test]
+fn expressions_give_what_the_manual_says() {
+    let cases = [
+        ("i / 2", "int 3"),
+        ("-i / 2", "int -3"),
+        ("i / 2.0", "float 3.5"),
+        ("i * 1.0 / 3", "float 2.3333333333333335"),
+        ("price * 3", "decimal 59.97"),
+        ("price * 1.1", "decimal 21.989"),
+        ("price + 0.01 = 20", "bool true"),
+        ("coalesce(price, 0)", "decimal 19.99"),
+        ("round(price, 1)", "decimal 20.0"),
+        ("f * 0.1 > 0.14", "bool true"),
+        ("huge > 0.5", "bool true"),
+        ("huge between 0.5 and 1.5", "bool false"),
+        ("coalesce(huge, 0.5) > 1", "bool true"),
+        ("case when yes then f else 0.5 end", "float 1.5"),
+        ("f in (0.5, 1.5)", "bool true"),
+        ("max > 0.5", "bool true"),
+        ("max = 9223372036854775806", "bool false"),
+        ("cast('3000000000' as int)", "int 3000000000"),
+        ("cast(f as int)", "int 1"),
+        ("zero <> 0 and i / zero > 1", "bool false"),
+        ("zero = 0 or i / zero > 1", "bool true"),
+        ("case when zero = 0 then null else i / zero end", "int null"),
+        ("coalesce(i, i / zero)", "int 7"),
+        ("i / nullif(zero, 0)", "int null"),
+        ("none > 1 or yes", "bool true"),
+        ("nvl(none, 4)", "int 4"),
+        ("UPPER(s) || '-' || i", "string ABC-7"),
+        ("concat(s, none, 城市)", "string Abc杭州"),
+        ("length(城市)", "int 2"),
+        ("substring(s from 2 for 1)", "string b"),
+        ("split_part('/a?b', '?', 1)", "string /a"),
+        ("s like 'A%' and s ilike 'a_C' and s ~ '^A.c$' and regexp_like(s, 'b')", "bool true"),
+        ("regexp_replace(s, '[a-z]', 'x', 'g')", "string Axx"),
+        ("md5('')", "string d41d8cd98f00b204e9800998ecf8427e"),
+        ("user || '!'", "string li!"),
+        ("shard('abc', 1000)", "int 107"),
+        ("shard(21, 1000) = shard('21', 1000)", "bool true"),
+        ("extract(hour from ts)", "int 1"),
+        ("cast(ts as date)", "date 2024-05-02"),
+        ("cast(ts as date) = date", "bool true"),
+        ("cast(date as timestamp)", "timestamp 2024-05-02T00:00:00+08:00"),
+        ("date_trunc('day', ts)", "timestamp 2024-05-02T00:00:00+08:00"),
+        ("ts > '2024-05-02 01:00:00' and ts < timestamp '2024-05-02 02:00:00'", "bool true"),
+        ("ts >= date and ts > date '2024-05-02'", "bool true"),
+        ("ts + interval '1' hour", "timestamp 2024-05-02T02:30:00.250+08:00"),
+        ("date - interval '2' day", "date 2024-04-30"),
+        ("to_char(ts, '%Y%m%d %H')", "string 20240502 01"),
+        ("to_timestamp('2024-05-02 01:00:00')", "timestamp 2024-05-02T01:00:00+08:00"),
+        ("to_timestamp('02/05/2024 01:00', '%d/%m/%Y %H:%M')", "timestamp 2024-05-02T01:00:00+08:00"),
+        ("extract(hour from to_timestamp_millis(0))", "int 8"),
+        ("extract(hour from from_unixtime(zero))", "int 8"),
+        ("to_date(ts)", "date 2024-05-02"),
+        ("extract(epoch from ts - date_trunc('day', ts))", "float 5400.25"),
+        ("null", "string null"),
+    ];
+    let wrong: Vec<_> = cases
+        .iter()
+        .map(|(sql, expected)| (sql, evaluate(sql), expected))
+        .filter(|(_, got, expected)| got.as_deref() != Ok(**expected))
+        .collect();
+    assert!(wrong.is_empty(), "{wrong:#?}");
+}
+
+#[test]
+fn a_wrong_number_is_a_failure_and_never_a_result() {
+    let failing = [
+        "i / zero",
+        "i % zero",
+        "f / zero",
+        "price / zero",
+        "f / zero > 1",
+        "max + 1",
+        "max * 2",
+        "min - 1",
+        "-min",
+        "abs(min)",
+        "min / -1",
+        "huge * huge",
+        "9223372036854775807 + 1",
+        "cast(s as int)",
+        "cast(huge as int)",
+        "sqrt(-f)",
+        "shard(s, 0)",
+        "ts + interval '9000' year",
+    ];
+    let wrong: Vec<_> = failing
+        .iter()
+        .map(|sql| (sql, evaluate(sql)))
+        .filter(|(_, got)| !got.as_ref().is_err_and(|cause| cause.starts_with("failed")))
+        .collect();
+    assert!(wrong.is_empty(), "{wrong:#?}");
+}
+
+#[test]
+fn what_cannot_work_is_refused_with_a_remedy() {
+    let (deep, long) = (format!("{}1{}", "(".repeat(5000), ")".repeat(5000)), format!("i{}", " + 1".repeat(20_000)));
+    let cases = [
+        ("I + 1", "did you mean `i`"),
+        ("uper(s)", "did you mean `upper`"),
+        ("now()", "event_time"),
+        ("sum(i)", "aggregates"),
+        ("(select 1 from t)", "lookup"),
+        ("1; drop table t", "not a SQL expression"),
+        ("s + 1", "cast"),
+        ("ts > 'yesterday'", "yesterday"),
+        ("ts - ts", "extract"),
+        ("lpad(s, 2000000000)", "10000"),
+        (&deep, "not a SQL expression"),
+        (&long, "256 levels"),
+    ];
+    for (sql, remedy) in cases {
+        assert!(
+            evaluate(sql).is_err_and(|cause| cause.starts_with("refused") && cause.contains(remedy)),
+            "{sql:.40}: {:?}",
+            evaluate(sql)
+        );
+    }
+    assert_eq!(evaluate(&format!("i = 0{}", " or i = 1".repeat(250))).unwrap(), "bool false");
+}

@@ -1,0 +1,443 @@
+//! A host in memory: logs, checkpoint files and a commit point, all of which outlive a crashed run.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+    task::Waker,
+};
+
+use parking_lot::Mutex;
+use rand::{RngExt, SeedableRng, rngs::StdRng};
+use serde_json::Value;
+use weir_engine::{Embedded, Simulation};
+use weir_model::{
+    dead_letter::DeadLetter,
+    engine::*,
+    fault::Fault,
+    metrics::{NodeMetrics, RunMetrics},
+    records::{Chunk, Messages},
+    time::Millis,
+    topology::{Guarantee, Topology, parse_document},
+};
+
+/// 2030-01-01: later than every row that a test does not mean to be from the future.
+pub const NOW: Millis = 1_893_456_000_000;
+
+pub fn topology(yaml: &str) -> Topology {
+    let mut document = parse_document(yaml).unwrap();
+    document.as_object_mut().unwrap().entry("name").or_insert("test".into());
+    Topology::read(&document).unwrap()
+}
+
+pub fn seeds(default: u64) -> std::ops::Range<u64> {
+    let number = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().unwrap());
+    number("WEIR_SEED").map_or(0..number("WEIR_SCHEDULES").unwrap_or(default), |seed| seed..seed + 1)
+}
+
+#[derive(Default)]
+struct Records {
+    partitions: Vec<Vec<(String, Millis)>>,
+    wakers: Vec<(u32, Waker)>,
+    ended: bool,
+    /// Partitions whose broker is down.
+    unreachable: Vec<u32>,
+    identity: String,
+}
+
+#[derive(Clone, Default)]
+pub struct Log(Arc<Mutex<Records>>);
+
+impl Log {
+    pub fn open(partitions: usize) -> Self {
+        let log = Self::default();
+        log.0.lock().partitions.resize(partitions, Vec::new());
+        log
+    }
+
+    pub fn ended<T: ToString>(partitions: &[Vec<T>]) -> Self {
+        let log = Self::open(partitions.len());
+        partitions
+            .iter()
+            .enumerate()
+            .for_each(|(partition, records)| log.append(partition, records.iter().map(T::to_string), NOW));
+        log.end();
+        log
+    }
+
+    pub fn append<T: ToString>(&self, partition: usize, records: impl IntoIterator<Item = T>, arrival: Millis) {
+        let mut log = self.0.lock();
+        let partitions = log.partitions.len().max(partition + 1);
+        log.partitions.resize(partitions, Vec::new());
+        log.partitions[partition].extend(records.into_iter().map(|record| (record.to_string(), arrival)));
+        log.wakers.iter().filter(|(own, _)| *own as usize == partition).for_each(|(_, waker)| waker.wake_by_ref());
+    }
+
+    fn change(&self, change: impl FnOnce(&mut Records)) {
+        let mut log = self.0.lock();
+        change(&mut log);
+        log.wakers.iter().for_each(|(_, waker)| waker.wake_by_ref());
+    }
+
+    pub fn end(&self) {
+        self.change(|log| log.ended = true);
+    }
+
+    pub fn set_unreachable(&self, partitions: &[u32]) {
+        self.change(|log| log.unreachable = partitions.to_vec());
+    }
+
+    pub fn set_identity(&self, identity: &str) {
+        self.change(|log| log.identity = identity.to_owned());
+    }
+}
+
+impl Stream for Log {
+    fn partitions(&self) -> u32 {
+        self.0.lock().partitions.len() as u32
+    }
+
+    fn identity(&self) -> String {
+        self.0.lock().identity.clone()
+    }
+
+    fn open(&self, partition: u32, start: Start, waker: Waker) -> Result<Box<dyn Reader>, Fault> {
+        let mut log = self.0.lock();
+        log.wakers.push((partition, waker));
+        let records = &log.partitions[partition as usize];
+        let offset = match start {
+            Start::Earliest => 0,
+            Start::Latest => records.len(),
+            Start::Time(time) => records.partition_point(|(_, arrival)| *arrival < time),
+            Start::Offset(offset) => offset as usize,
+        };
+        Ok(Box::new(Cursor { log: self.clone(), partition, offset }))
+    }
+}
+
+struct Cursor {
+    log: Log,
+    partition: u32,
+    offset: usize,
+}
+
+impl Reader for Cursor {
+    fn read(&mut self, limit: usize) -> Result<Read, Fault> {
+        let (log, mut chunk) = (self.log.0.lock(), Chunk::default());
+        if log.unreachable.contains(&self.partition) {
+            return Ok(Read::Pending);
+        }
+        for (record, arrival) in log.partitions[self.partition as usize][self.offset..].iter().take(limit) {
+            chunk.push(record.as_bytes(), self.offset as i64, *arrival);
+            self.offset += 1;
+        }
+        Ok(match (chunk.records.is_empty(), log.ended) {
+            (false, _) => Read::Records(chunk),
+            (true, false) => Read::CaughtUp,
+            (true, true) => Read::End,
+        })
+    }
+
+    fn position(&self) -> i64 {
+        self.offset as i64
+    }
+
+    fn backlog(&self) -> Option<u64> {
+        None
+    }
+}
+
+/// An output's index, a key and a value.
+pub type Published = (usize, Option<String>, Option<String>);
+
+#[derive(Default)]
+pub struct Durable {
+    pub files: BTreeMap<String, Vec<u8>>,
+    pub checkpoint: Option<Checkpoint>,
+    pub published: Vec<Published>,
+    pub letters: Vec<DeadLetter>,
+    /// While it is, commits fail.
+    pub down: bool,
+}
+
+#[derive(Clone, Default)]
+pub struct Disk(pub Arc<Mutex<Durable>>);
+
+impl Blobs for Disk {
+    fn put(&self, name: &str, bytes: Vec<u8>) -> Result<(), Fault> {
+        self.0.lock().files.insert(name.to_owned(), bytes);
+        Ok(())
+    }
+
+    fn get(&self, name: &str) -> Result<Vec<u8>, Fault> {
+        self.0.lock().files.get(name).cloned().ok_or_else(|| Fault::permanent("it is missing"))
+    }
+
+    fn list(&self) -> Result<Vec<String>, Fault> {
+        Ok(self.0.lock().files.keys().cloned().collect())
+    }
+
+    fn delete(&self, name: &str) -> Result<(), Fault> {
+        self.0.lock().files.remove(name);
+        Ok(())
+    }
+}
+
+struct Pending {
+    disk: Disk,
+    at_once: bool,
+    messages: Vec<Published>,
+    letters: Vec<DeadLetter>,
+}
+
+pub const SINK_CAPACITY: usize = 5000;
+
+impl Sink for Pending {
+    fn write(&mut self, output: usize, messages: Messages) -> Result<(), Fault> {
+        let text = |bytes: Option<&[u8]>| bytes.map(|bytes| String::from_utf8(bytes.to_vec()).unwrap());
+        self.messages.extend(messages.iter().map(|message| (output, text(message.key), text(message.value))));
+        if self.at_once {
+            self.disk.0.lock().published.append(&mut self.messages);
+        }
+        Ok(())
+    }
+
+    fn set_aside(&mut self, letters: Vec<DeadLetter>) -> Result<(), Fault> {
+        self.letters.extend(letters);
+        Ok(())
+    }
+
+    fn is_full(&self) -> bool {
+        self.messages.len() >= SINK_CAPACITY
+    }
+
+    fn seal(&mut self) -> Result<Box<dyn Commit>, Fault> {
+        let next = Self { disk: self.disk.clone(), at_once: self.at_once, messages: Vec::new(), letters: Vec::new() };
+        Ok(Box::new(std::mem::replace(self, next)))
+    }
+}
+
+impl Commit for Pending {
+    fn commit(&mut self, checkpoint: &Checkpoint) -> Result<(), Fault> {
+        let mut disk = self.disk.0.lock();
+        if disk.down {
+            return Err(Fault::transient("the database is down"));
+        }
+        disk.published.append(&mut self.messages);
+        disk.letters.append(&mut self.letters);
+        disk.files.retain(|name, _| checkpoint.files.contains(name));
+        disk.checkpoint = Some(checkpoint.clone());
+        Ok(())
+    }
+}
+
+pub struct Host {
+    pub topology: Topology,
+    pub streams: HashMap<String, Arc<dyn Stream>>,
+    pub lookups: Lookups,
+    pub disk: Disk,
+    pub batch_size: usize,
+    pub scope: Scope,
+    pub start: Start,
+    pub random: StdRng,
+    pub now: Millis,
+}
+
+impl Host {
+    /// Every source reads `stream`.
+    pub fn new(topology: Topology, stream: Arc<dyn Stream>) -> Self {
+        let streams = topology.sources().map(|(id, _)| (id.to_owned(), stream.clone())).collect();
+        let (lookups, disk, scope) = Default::default();
+        Self {
+            topology,
+            streams,
+            lookups,
+            disk,
+            batch_size: 4096,
+            scope,
+            start: Start::Earliest,
+            random: StdRng::seed_from_u64(0),
+            now: NOW,
+        }
+    }
+
+    pub fn reading(yaml: &str, log: &Log) -> Self {
+        let mut topology = topology(yaml);
+        topology.settings.parallelism.get_or_insert(2);
+        Self::new(topology, Arc::new(log.clone()))
+    }
+
+    /// Reads each text as one file, which lasts as long as the folder that this gives.
+    pub fn with_files(topology: Topology, texts: &[impl AsRef<[u8]>]) -> (Self, tempfile::TempDir) {
+        let folder = tempfile::tempdir().unwrap();
+        let paths: Vec<_> = (0..texts.len()).map(|number| folder.path().join(format!("part-{number}"))).collect();
+        paths.iter().zip(texts).for_each(|(path, text)| std::fs::write(path, text).unwrap());
+        let files = Embedded.files(topology.sources().next().unwrap().1, paths).unwrap();
+        (Self { now: weir_model::time::now(), ..Self::new(topology, files) }, folder)
+    }
+
+    pub fn job(&self) -> Job {
+        let at_once = self.topology.settings.guarantee == Guarantee::AtLeastOnce;
+        Job {
+            topology: self.topology.clone(),
+            inputs: self
+                .streams
+                .iter()
+                .map(|(id, stream)| (id.clone(), Input { stream: stream.clone(), start: self.start }))
+                .collect(),
+            lookups: self.lookups.clone(),
+            sink: Box::new(Pending { disk: self.disk.clone(), at_once, messages: Vec::new(), letters: Vec::new() }),
+            blobs: Some(Arc::new(self.disk.clone())),
+            restore: self.disk.0.lock().checkpoint.clone(),
+            scope: self.scope,
+            paused: false,
+            batch_size: self.batch_size,
+        }
+    }
+
+    pub fn try_start(&self) -> Result<Simulation, Fault> {
+        Simulation::new(self.job(), self.now)
+    }
+
+    pub fn start(&self) -> Simulation {
+        self.try_start().unwrap()
+    }
+
+    /// Lets `millis` pass, with all the work that falls in them.
+    pub fn pass(&mut self, run: &mut Simulation, millis: Millis) {
+        self.now += millis;
+        while run.step(self.random.random_range(0..1000), self.now) {}
+    }
+
+    pub fn stop(&mut self, mut run: Simulation) {
+        run.stop(Stop::Checkpoint, Millis::MAX);
+        self.pass(&mut run, 100);
+        assert_eq!(run.outcome(), Some(Ok(Ending::Stopped)));
+    }
+
+    pub fn try_finish(&mut self) -> Result<RunMetrics, Fault> {
+        let mut run = self.try_start()?;
+        self.pass(&mut run, 3_600_000);
+        assert_eq!(run.outcome().expect("the run hangs")?, Ending::Finished);
+        Ok(run.metrics())
+    }
+
+    pub fn finish(&mut self) -> RunMetrics {
+        self.try_finish().unwrap()
+    }
+
+    /// Runs to the end through crashes and stops at random points, each followed by another parallelism
+    /// and batch size. Gives how many runs began from a checkpoint.
+    pub fn finish_through_crashes(&mut self, crashes: usize, most_steps: usize) -> usize {
+        self.topology.settings.checkpoint_every = "10ms".parse().unwrap();
+        let mut restores = 0;
+        for crash in 0..=crashes {
+            if self.random.random_bool(0.6) || crash == 0 {
+                self.topology.settings.parallelism = Some(self.random.random_range(1..=4));
+            }
+            self.batch_size = [1, 1, 2, 3, 7][self.random.random_range(0..5)];
+            let checkpoint = self.disk.0.lock().checkpoint.clone();
+            if checkpoint.as_ref().is_some_and(|checkpoint| checkpoint.drained) {
+                break;
+            }
+            restores += usize::from(checkpoint.is_some());
+            if crash == crashes {
+                self.finish();
+                break;
+            }
+            let (mut run, steps) = (self.start(), self.random.random_range(1..most_steps));
+            let stop_at = self.random.random_bool(0.3).then(|| self.random.random_range(0..steps));
+            // A favourite actor runs far ahead of the others, and fills queues.
+            let favourite = self.random.random_range(0..20);
+            for step in 0..steps {
+                run.now += self.random.random_range(0..4);
+                self.disk.0.lock().down = self.random.random_bool(0.05);
+                if stop_at == Some(step) {
+                    run.stop(Stop::Checkpoint, Millis::MAX);
+                }
+                run.step(
+                    if self.random.random_bool(0.4) { favourite } else { self.random.random_range(0..1000) },
+                    Millis::MAX,
+                );
+            }
+            run.outcome().transpose().unwrap();
+            self.disk.0.lock().down = false;
+            self.now = run.now;
+        }
+        restores
+    }
+
+    pub fn messages(&self, output: &str) -> Vec<(Option<String>, Option<String>)> {
+        let index = self.topology.outputs().position(|(id, _)| id == output).unwrap();
+        self.disk
+            .0
+            .lock()
+            .published
+            .iter()
+            .filter(|(own, ..)| *own == index)
+            .map(|(_, key, value)| (key.clone(), value.clone()))
+            .collect()
+    }
+
+    /// What stands in an output, as text: appended rows in their order, then keyed ones in their keys'.
+    pub fn texts(&self, output: &str) -> Vec<String> {
+        let (mut appended, mut keyed) = (Vec::new(), BTreeMap::new());
+        for (key, value) in self.messages(output) {
+            match key {
+                Some(key) => _ = keyed.insert(key, value),
+                None => appended.push(value),
+            }
+        }
+        appended.into_iter().chain(keyed.into_values()).flatten().collect()
+    }
+
+    pub fn rows(&self, output: &str) -> Vec<Value> {
+        self.texts(output).iter().map(|text| serde_json::from_str(text).unwrap()).collect()
+    }
+
+    /// Some columns of what stands in an output, a row as `a b c`, sorted.
+    pub fn table(&self, output: &str, columns: &[&str]) -> Vec<String> {
+        let cell = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        let mut rows: Vec<String> = self
+            .rows(output)
+            .iter()
+            .map(|row| columns.iter().map(|column| cell(&row[column])).collect::<Vec<_>>().join(" "))
+            .collect();
+        rows.sort();
+        rows
+    }
+
+    pub fn letters(&self) -> Vec<DeadLetter> {
+        self.disk.0.lock().letters.clone()
+    }
+
+    pub fn reasons(&self) -> BTreeMap<String, u64> {
+        let mut counts = BTreeMap::new();
+        self.letters().iter().for_each(|letter| *counts.entry(letter.reason.name().to_owned()).or_default() += 1);
+        counts
+    }
+}
+
+pub fn node<'a>(metrics: &'a RunMetrics, id: &str) -> &'a NodeMetrics {
+    metrics.nodes.iter().find(|node| node.id == id).unwrap()
+}
+
+/// A store of `fields` by the key's text, which can be down.
+#[derive(Default)]
+pub struct Store {
+    pub rows: Mutex<HashMap<String, Vec<Option<String>>>>,
+    pub down: Mutex<bool>,
+    pub requests: Mutex<Vec<usize>>,
+}
+
+impl LookupStore for Store {
+    fn fetch(&self, keys: &[Vec<weir_model::value::Value>]) -> Result<Vec<Option<Found>>, Fault> {
+        if *self.down.lock() {
+            return Err(Fault::transient("connection refused"));
+        }
+        self.requests.lock().push(keys.len());
+        Ok(keys
+            .iter()
+            .map(|key| self.rows.lock().get(&key[0].text(weir_model::time::Tz::UTC).unwrap()).cloned())
+            .collect())
+    }
+}

@@ -1,0 +1,14 @@
+//! The engine through its public traits, driven by a seeded simulation. `WEIR_SEED` replays one failure,
+//! and `WEIR_SCHEDULES` sets how many seeds the random tests try.
+
+mod cases;
+mod checkpoints;
+mod examples;
+mod expressions;
+mod host;
+mod input;
+mod nodes;
+mod random;
+mod reference;
+mod time;
+mod validation;

@@ -1,0 +1,72 @@
+//! Generates `docs/nodes.md` from the option structs. `WEIR_UPDATE_DOCS=1` writes it.
+
+use serde_json::Value;
+use weir_model::topology::{Operator, Settings, Wiring, schema_of};
+
+fn one_line(text: &Value) -> String {
+    text.as_str().unwrap_or_default().replace('\n', " ").replace('|', "\\|")
+}
+
+/// The words that an option may be, each with its meaning.
+fn choices(schema: &Value) -> String {
+    let variants = ["oneOf", "anyOf"].iter().filter_map(|list| schema[list].as_array()).flatten();
+    let describe = |variant: &Value| match (variant["const"].as_str(), variant["required"][0].as_str()) {
+        (Some(word), _) => format!(
+            "<br>`{word}`{}",
+            variant["description"].as_str().map(|text| format!(": {text}")).unwrap_or_default()
+        ),
+        (_, Some(key)) if variant["description"].is_string() => {
+            format!("<br>`{{{key}: ...}}`: {}", one_line(&variant["description"]))
+        }
+        _ => choices(variant),
+    };
+    let words =
+        schema["enum"].as_array().into_iter().flatten().filter_map(Value::as_str).map(|word| format!("<br>`{word}`"));
+    variants.map(describe).chain(words).collect()
+}
+
+fn rows(schema: &Value, prefix: &str) -> String {
+    let row = |(name, option): (&String, &Value)| {
+        let default = match &option["default"] {
+            _ if schema["required"].as_array().is_some_and(|required| required.contains(&name.as_str().into())) => {
+                "required".to_owned()
+            }
+            Value::String(text) => format!("`{text}`"),
+            Value::Number(number) => format!("`{number}`"),
+            _ => String::new(),
+        };
+        format!(
+            "| `{prefix}{name}` | {default} | {}{} |\n{}",
+            one_line(&option["description"]),
+            choices(option),
+            rows(option, &format!("{name}."))
+        )
+    };
+    schema["properties"].as_object().into_iter().flatten().map(row).collect()
+}
+
+#[test]
+fn the_node_reference_is_up_to_date() {
+    let mut page = "# Node reference\n\n<!-- Generated from the option structs: WEIR_UPDATE_DOCS=1 cargo test -p weir-engine reference -->\n\n\
+        Every option of a topology. [Topologies](topologies.md) explains how they work together.\n"
+        .to_owned();
+    for (name, schema) in [("Topology", schema_of::<Settings>()), ("Every node", schema_of::<Wiring>())]
+        .into_iter()
+        .chain(Operator::schemas())
+    {
+        let schema = schema.to_value();
+        page += &format!(
+            "\n## {name}\n\n{}\n\n| option | default | meaning |\n|---|---|---|\n{}",
+            one_line(&schema["description"]),
+            rows(&schema, "")
+        );
+    }
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/nodes.md");
+    if std::env::var_os("WEIR_UPDATE_DOCS").is_some() {
+        std::fs::write(path, &page).unwrap();
+    }
+    assert!(
+        std::fs::read_to_string(path).unwrap() == page,
+        "docs/nodes.md is out of date; run this test with WEIR_UPDATE_DOCS=1"
+    );
+}
