@@ -83,7 +83,7 @@ def restart(settings: Settings) -> None:
 
 
 def memory_of(runs: int, job: Job, stateless: Job) -> list[float]:
-    """Bytes of state as the job's second node counts them, and by how much the process's peak exceeds that of a like job."""
+    """Bytes of state as the second node counts them, and what the job adds to the peak of a like one without."""
     results = [job.execute(checkpoints=False) for _ in range(runs)]
     node = next(node for node in results[0][1]["nodes"] if node["id"] == "n1")
     # The end of the input sweeps what can expire, and nothing expires before.

@@ -3,6 +3,7 @@
 mod actions;
 mod failures;
 mod kafka;
+mod outputs;
 mod versions;
 
 use weir_tests::*;
