@@ -4,6 +4,7 @@ mod client;
 mod native;
 mod publisher;
 mod reader;
+mod rules;
 mod topic;
 mod transactions;
 
@@ -11,6 +12,7 @@ pub(crate) use self::client::greet;
 pub use self::{
     publisher::Publisher,
     reader::{Fetched, Flow, PartitionReader},
+    rules::TopicRules,
     topic::{Reading, Topic},
     transactions::Transactions,
 };

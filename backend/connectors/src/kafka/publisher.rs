@@ -25,13 +25,14 @@ use weir_model::{
 use super::{
     client::{Listener, PATIENCE, code, connect, dispose, fault},
     native::{self, Outlet},
+    rules::TopicRules,
 };
 
 /// Past this much unsent, the publisher is full.
 const QUEUE_BYTES: usize = 64 << 20;
 /// What librdkafka keeps beside each message.
 const MESSAGE_OVERHEAD: usize = 200;
-const MAX_MESSAGE_BYTES: usize = MAX_RECORD_BYTES + (1 << 20);
+pub(super) const MAX_MESSAGE_BYTES: usize = MAX_RECORD_BYTES + (1 << 20);
 
 pub struct Publisher {
     connection: Connection,
@@ -70,6 +71,12 @@ impl Publisher {
         self.outlet(topic).map(drop)
     }
 
+    /// Prepares the topic, and asks the brokers what it takes.
+    pub fn rules(&self, topic: &str) -> Result<TopicRules, Fault> {
+        self.prepare(topic)?;
+        TopicRules::read(&self.connection, topic)
+    }
+
     /// Queues the messages. Only the first call for a topic that was not prepared waits for the brokers.
     pub fn send(&self, topic: &str, messages: &Messages) -> Result<(), Fault> {
         self.message_bytes.store(messages.size() / messages.len().max(1), Relaxed);
@@ -100,7 +107,7 @@ impl Publisher {
     }
 
     /// Why the brokers refused a message, if they have.
-    pub(crate) fn refusal(&self) -> Option<Code> {
+    pub(super) fn refusal(&self) -> Option<Code> {
         self.producer.context().undelivered.lock().as_ref().map(|(code, _)| *code)
     }
 
@@ -114,7 +121,11 @@ impl Publisher {
 
     fn check(&self) -> Result<(), Fault> {
         let Some((code, topic)) = &*self.producer.context().undelivered.lock() else { return Ok(()) };
-        let remedy = if *code == Code::MessageSizeTooLarge { "; raise the topic's `max.message.bytes`" } else { "" };
+        let remedy = if *code == Code::MessageSizeTooLarge {
+            "; raise the topic's `max.message.bytes`, or set the connection's `batch.size` below it"
+        } else {
+            ""
+        };
         Err(Fault::permanent(format!("Kafka did not take a message for topic `{topic}`: {code}{remedy}")))
     }
 

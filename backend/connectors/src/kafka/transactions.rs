@@ -29,6 +29,7 @@ use super::{
     client::{PATIENCE, code, fault},
     publisher::Publisher,
     reader::Flow,
+    rules::TopicRules,
     topic::{Reading, Topic},
 };
 
@@ -66,6 +67,11 @@ impl Transactions {
     /// Creates the topic if it is missing.
     pub fn prepare(&self, topic: &str) -> Result<(), Fault> {
         self.in_session(|session| session.publisher.prepare(topic))
+    }
+
+    /// Prepares the topic, and asks the brokers what it takes.
+    pub fn rules(&self, topic: &str) -> Result<TopicRules, Fault> {
+        self.in_session(|session| session.publisher.rules(topic))
     }
 
     /// The marker of the last batch that was committed under this id.

@@ -2,7 +2,6 @@
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
-use rdkafka::error::RDKafkaErrorCode as Code;
 use serde_json::value::RawValue;
 use weir_model::{
     connection::Connection,
@@ -15,15 +14,17 @@ use weir_model::{
 };
 
 use super::{Lane, Row, Shape, Target, only_options, required, upsert_only};
-use crate::{kafka::Publisher, stores::Failure};
+use crate::{
+    kafka::{Publisher, TopicRules},
+    stores::Failure,
+};
 
 pub struct Messages {
     connection: Connection,
     topic: String,
     zone: Tz,
-    /// Each write has a publisher to itself, so that it knows whose message was refused. One that has
-    /// failed is dropped with what it still holds.
-    idle: Mutex<Vec<Publisher>>,
+    /// Each write has a publisher to itself. One that has failed is dropped with what it still holds.
+    idle: Mutex<Vec<(Publisher, TopicRules)>>,
 }
 
 impl Messages {
@@ -56,18 +57,23 @@ impl Target for Messages {
             let (key, value) = (row.key_json(shape, self.zone), row.value_json(shape, self.zone));
             messages.push(Message { key: bytes(key.as_deref()), value: bytes(value.as_deref()) });
         }
-        let idle = self.idle.lock().pop();
-        let (publisher, topic) =
-            (idle.map_or_else(|| Publisher::at_least_once(&self.connection), Ok)?, self.topic.clone());
-        let publish = move || match publisher.send(&topic, &messages).and_then(|()| publisher.flush()) {
-            Ok(()) => Ok(publisher),
-            Err(fault) if matches!(publisher.refusal(), Some(Code::MessageSizeTooLarge | Code::InvalidRecord)) => {
-                Err(Failure::Refused(fault.to_string()))
+        let (idle, connection, topic) = (self.idle.lock().pop(), self.connection.clone(), self.topic.clone());
+        let publish = move || {
+            let (publisher, rules) = idle.map_or_else(|| connect(&connection, &topic), Ok)?;
+            let refusal = messages.iter().find_map(|message| rules.refusal(message));
+            if refusal.is_none() {
+                publisher.send(&topic, &messages).and_then(|()| publisher.flush())?;
             }
-            Err(fault) => Err(fault.into()),
+            Ok::<_, Fault>(((publisher, rules), refusal))
         };
-        let publisher = tokio::task::spawn_blocking(publish).await.map_err(Fault::permanent)??;
-        self.idle.lock().push(publisher);
-        Ok(())
+        let (idle, refusal) = tokio::task::spawn_blocking(publish).await.map_err(Fault::permanent)??;
+        self.idle.lock().push(idle);
+        refusal.map_or(Ok(()), |reason| Err(Failure::Refused(reason)))
     }
+}
+
+fn connect(connection: &Connection, topic: &str) -> Result<(Publisher, TopicRules), Fault> {
+    let publisher = Publisher::at_least_once(connection)?;
+    let rules = publisher.rules(topic)?;
+    Ok((publisher, rules))
 }

@@ -14,6 +14,7 @@ use std::{collections::HashMap, sync::Arc};
 use parking_lot::Mutex;
 use weir_model::mapping::{MappingState, Progress};
 
+pub(crate) use self::feed::{Cursor, Feed};
 pub use self::{letters::Retried, mappings::Rewind, probes::Greeting};
 use crate::Control;
 
