@@ -191,14 +191,14 @@ pub struct Silence {
     pub created_by: String,
 }
 
-/// Where alerts go. A read gives only the scheme and host of `url`, and no `secret`; a save that
+/// Where alerts go. A read hides `secret` and all of `url` but its server; a save that
 /// sends that back keeps what is stored.
 #[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Channel {
     /// Lower-case letters, digits, `_` and `-`.
     pub name: String,
     /// The service behind it.
-    #[serde(rename = "type")]
+    #[serde(rename = "type", default)]
     pub kind: ChannelKind,
     /// The webhook's address; for e-mail, `smtps://user:password@host`, or `smtp://host:587?tls=required`.
     pub url: String,
@@ -225,9 +225,10 @@ impl std::fmt::Debug for Channel {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum ChannelKind {
+    #[default]
     Webhook,
     DingTalk,
     #[serde(alias = "lark")]

@@ -5,7 +5,6 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    engine::Range,
     problem::Problem,
     time::{INSTANTS, Millis, Tz, parse_moment},
 };
@@ -32,22 +31,15 @@ impl Moment {
     }
 }
 
-/// The range `[from, to)`, which may not be empty.
-pub fn range_between(from: &Moment, to: &Moment, zone: Tz) -> Result<Range, Problem> {
-    let range = Range { from: from.instant(zone, "from")?, to: to.instant(zone, "to")? };
-    if range.from >= range.to {
-        return Err(Problem::new("the range is empty", "give a `to` that is after `from`").option("to"));
-    }
-    Ok(range)
-}
-
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ReplayRequest {
-    /// Windows that begin at or after this time. Without an offset it is in the topology's zone.
-    pub from: Moment,
+    /// Windows that begin at or after this time. Without an offset it is in the topology's zone. Default: yesterday.
+    #[serde(default)]
+    pub from: Option<Moment>,
     /// Windows that end at or before this time.
-    pub to: Moment,
+    #[serde(default)]
+    pub to: Option<Moment>,
     /// Also deletes the keys in the range that the replay did not produce.
     #[serde(default)]
     pub delete_missing: bool,

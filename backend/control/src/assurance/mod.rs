@@ -3,17 +3,17 @@
 
 mod alerts;
 mod metrics;
+mod ranges;
 mod reconciliation;
 mod replay;
 mod results;
 mod sorter;
 
-use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::Notify;
-use weir_model::{problem::Problem, time::Millis, topology::read_options};
+use weir_model::{problem::Problem, topology::read_options};
 pub use weir_store::assurance::alerts::{AlertFilter, StatusFilter};
 
 pub use self::metrics::{HistoryQuery, Overview};
@@ -31,10 +31,6 @@ pub(crate) async fn run(control: Control) {
     reconciliation::start(&control);
     alerts::start(&control);
     metrics::run(control).await;
-}
-
-fn utc(instant: Millis) -> DateTime<Utc> {
-    DateTime::from_timestamp_millis(instant).unwrap_or_default()
 }
 
 /// Reads a document that is saved under `name`, with the problems that left it readable. What a read

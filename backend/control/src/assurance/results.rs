@@ -1,8 +1,9 @@
 //! A topology's results: which nodes make those of one output, and reading them back from its stream.
 
-use std::{collections::HashSet, sync::Arc, task::Waker};
+use std::{collections::HashSet, time::Duration};
 
-use weir_connectors::kafka::{Flow, PartitionReader, Reading, Topic};
+use tokio::task::block_in_place;
+use weir_connectors::kafka::{Reading, Topic};
 use weir_model::{
     engine::Start,
     fault::Fault,
@@ -13,9 +14,12 @@ use weir_model::{
     units::Size,
 };
 
-use crate::{Caller, Control, Result, blocking};
+use crate::{
+    Caller, Control, Result, blocking,
+    delivery::{Cursor, Feed},
+};
 
-const READ_BYTES: usize = 1 << 20;
+const PATIENCE: Duration = Duration::from_secs(30);
 const READ_RECORDS: usize = 10_000;
 
 /// The output of that id, or else the only one.
@@ -61,74 +65,48 @@ pub(super) fn longest_window(topology: &Topology) -> Millis {
 
 /// Reads an output's stream with its keys and deletes.
 pub(super) struct Results {
-    control: Control,
+    feed: Feed,
     start: Start,
-    log: Log,
-}
-
-enum Log {
-    BuiltIn { stream: i64, offsets: Vec<i64> },
-    Kafka { topic: Arc<Topic>, readers: Vec<PartitionReader> },
+    cursors: Vec<Cursor>,
 }
 
 impl Control {
     pub(super) async fn results(&self, project: &str, output: &Output, start: Start) -> Result<Results> {
-        let log = match &output.connection {
-            None => {
-                let stream = self.stream_for(&Caller::system(), project, &output.stream).await?;
-                Log::BuiltIn { stream: stream.id, offsets: Vec::new() }
-            }
+        let (system, name) = (Caller::system(), output.stream.clone());
+        let feed = match &output.connection {
+            None => Feed::BuiltIn { control: self.clone(), id: self.stream_for(&system, project, &name).await?.id },
             Some(connection) => {
-                let (connection, name) =
-                    (self.connection_for(&Caller::system(), project, connection).await?, output.stream.clone());
+                let connection = self.connection_for(&system, project, connection).await?;
                 let reading = Reading { group: None, to_present_end: false };
-                Log::Kafka {
-                    topic: blocking(move || Topic::open(&connection, &name, reading)).await??,
-                    readers: Vec::new(),
-                }
+                Feed::Kafka(blocking(move || Topic::open(&connection, &name, reading)).await??)
             }
         };
-        Ok(Results { control: self.clone(), start, log })
+        Ok(Results { feed, start, cursors: Vec::new() })
     }
 }
 
 impl Results {
-    /// Visits some more of each partition, each message with its arrival, and says whether that was all there is for now. It blocks.
-    pub fn read(&mut self, mut visit: impl FnMut(Message<'_>, Millis)) -> Result<bool, Fault> {
-        let (store, runtime, mut caught_up) = (&self.control.store, &self.control.runtime, true);
-        match &mut self.log {
-            Log::BuiltIn { stream, offsets } => {
-                for (partition, bounds) in (0..).zip(runtime.block_on(store.partitions(*stream))?) {
-                    if offsets.len() == partition as usize {
-                        offsets.push(runtime.block_on(store.offset_at(*stream, partition, self.start))?);
-                    }
-                    let offset = &mut offsets[partition as usize];
-                    *offset = bounds.first_offset.max(*offset);
-                    if *offset < bounds.next_offset {
-                        for batch in runtime.block_on(store.read_stream(*stream, partition, *offset, READ_BYTES))? {
-                            let unread = batch.messages.iter().skip((*offset - batch.first_offset).max(0) as usize);
-                            unread.for_each(|message| visit(message, batch.arrival));
-                            *offset = batch.first_offset + batch.messages.len() as i64;
-                        }
-                    }
-                    caught_up &= *offset >= bounds.next_offset;
-                }
+    /// Visits what the stream holds now and has not been visited, each message with its arrival or that
+    /// of one shortly before it.
+    pub async fn catch_up(&mut self, mut visit: impl FnMut(Message<'_>, Millis) -> Result<(), Fault>) -> Result<()> {
+        for (partition, end) in (0..).zip(self.feed.ends().await?) {
+            if self.cursors.len() == partition as usize {
+                let offset = self.feed.offset_of(partition, self.start).await?;
+                self.cursors.push(self.feed.cursor(partition, offset).await?);
             }
-            Log::Kafka { topic, readers } => {
-                let spans = topic.spans();
-                for partition in readers.len()..spans.len() {
-                    readers.push(topic.reader(partition as u32, self.start, Waker::noop().clone())?);
-                }
-                for (reader, span) in readers.iter_mut().zip(spans) {
-                    let mut next = span.start;
-                    let flow = reader.poll(READ_RECORDS, |fetched| {
-                        next = fetched.offset + 1;
-                        visit(fetched.message, fetched.arrival);
-                    })?;
-                    caught_up &= flow == Flow::CaughtUp || next >= span.end;
+            let cursor = &mut self.cursors[partition as usize];
+            while cursor.position < end {
+                let records = cursor.take(READ_RECORDS).await?;
+                match records.arrival {
+                    Some(arrival) => block_in_place(|| records.messages.iter().try_for_each(|it| visit(it, arrival)))?,
+                    None if cursor.position < end => {
+                        let silent = |_| Fault::transient("the result stream gives no records");
+                        tokio::time::timeout(PATIENCE, cursor.more()).await.map_err(silent)?;
+                    }
+                    None => {}
                 }
             }
         }
-        Ok(caught_up)
+        Ok(())
     }
 }

@@ -83,9 +83,11 @@ impl Sorter {
 /// Entries by key. Those with equal keys come in the order in which they were added.
 pub(super) struct Sorted {
     runs: Vec<BufReader<File>>,
-    /// Each run's next key, the run, and that key's value.
-    heads: BinaryHeap<Reverse<(Vec<u8>, usize, Vec<u8>)>>,
+    heads: BinaryHeap<Reverse<Head>>,
 }
+
+/// A run's next key, the run, and that key's value.
+type Head = (Vec<u8>, usize, Vec<u8>);
 
 impl Sorted {
     fn advance(&mut self, index: usize) -> io::Result<()> {

@@ -28,8 +28,8 @@ impl From<CheckRow> for Check {
 /// A run whose repair is over.
 pub struct Repaired {
     pub check: Check,
-    /// When the replay had published everything, unless it failed or was cancelled.
-    pub done_at: Option<DateTime<Utc>>,
+    /// Whether the replay published everything, rather than failing or being cancelled.
+    pub is_done: bool,
 }
 
 pub async fn save(tx: &mut Tx, document: &Reconciliation, next_run_at: Option<DateTime<Utc>>) -> Result<()> {
@@ -115,13 +115,13 @@ impl Store {
     }
 
     pub async fn repaired_checks(&self) -> Result<Vec<Repaired>> {
-        let sql = "select c.id, summary, replay, case when status = 'done' then finished_at end
+        let sql = "select c.id, summary, replay, coalesce(status = 'done', false)
                    from checks c left join replays r on r.id = replay
                    where awaits_replay and (r.id is null or finished_at is not null)";
         let rows: Vec<(_, _, _, _)> = sqlx::query_as(sql).fetch_all(&self.pool).await?;
-        let repaired = |(id, summary, replay, done_at)| Repaired {
+        let repaired = |(id, summary, replay, is_done)| Repaired {
             check: CheckRow { id, summary, outcome: None, replay }.into(),
-            done_at,
+            is_done,
         };
         Ok(rows.into_iter().map(repaired).collect())
     }

@@ -13,7 +13,7 @@ use weir_model::{
 };
 
 use super::rules::{LOOK_EVERY, Reading, baseline_range, breach, mean};
-use crate::{Control, Result, assurance::results::output_of, blocking};
+use crate::{Control, Result, assurance::results::output_of};
 
 /// How many keys have their past remembered. Those beyond are judged only as they pass, by threshold.
 const MAX_KEYS: usize = 1000;
@@ -28,31 +28,21 @@ pub(super) async fn follow(control: &Control, rule: &AlertRule, reading: &Mutex<
     let start = Start::Time(now() - column.horizon.max(HOUR));
     let mut results = control.results(&rule.project, output_of(&topology, rule.output.as_deref())?.1, start).await?;
     loop {
-        let (caught_up, seen);
-        (results, column, seen, caught_up) = blocking(move || {
-            let mut seen = 0;
-            let caught_up = results.read(|message, arrival| {
-                seen += 1;
-                column.take(message, arrival);
-            });
-            (results, column, seen, caught_up)
-        })
-        .await?;
-        let caught_up = caught_up?;
-        if !column.keys.is_empty() && (caught_up || column.is_current) {
+        let take = |message: Message<'_>, arrival| {
+            column.take(message, arrival);
+            Ok(())
+        };
+        results.catch_up(take).await?;
+        if !column.keys.is_empty() {
             reading.lock().note(column.breach(), column.passing.take());
         }
-        if caught_up || seen == 0 {
-            tokio::time::sleep(LOOK_EVERY).await;
-        }
+        tokio::time::sleep(LOOK_EVERY).await;
     }
 }
 
 struct Column {
     rule: AlertRule,
     news_from: Millis,
-    /// Whether the reading has come as far as the news.
-    is_current: bool,
     /// How far back a baseline reaches.
     horizon: Millis,
     /// The end of the newest window.
@@ -65,7 +55,7 @@ struct Column {
 impl Column {
     fn new(rule: AlertRule, news_from: Millis) -> Self {
         let horizon = rule.change.map_or(0, |change| -baseline_range(change, 0).0);
-        Self { rule, news_from, is_current: false, horizon, newest: Millis::MIN, keys: HashMap::new(), passing: None }
+        Self { rule, news_from, horizon, newest: Millis::MIN, keys: HashMap::new(), passing: None }
     }
 
     fn take(&mut self, message: Message<'_>, arrival: Millis) {
@@ -87,7 +77,6 @@ impl Column {
         let window_end =
             cell("window_end").filter(|_| cell("window_seq").is_none()).and_then(|end| parse_moment(Tz::UTC, &end));
         let time = window_end.unwrap_or(arrival);
-        self.is_current |= arrival >= self.news_from;
         if window_end.is_some_and(|end| end > self.newest) {
             self.newest = time;
             // Keys that no baseline needs any more make room.

@@ -143,7 +143,9 @@ async fn follow_metric(control: &Control, rule: &AlertRule, metric: &str, readin
             // The time for which the change must hold is not part of what it is compared with.
             let before = if change.against == Baseline::Recent { rule.hold.0 + 1000 } else { 0 };
             let ((from, to), wanted) = (baseline_range(change, now() - before), metric.to_owned());
-            let history = control.history(&subject(subject_type, name), from, to, move |name| name == wanted).await?;
+            let history = control
+                .history(&subject(subject_type, &rule.project, name), from, to, move |name| name == wanted)
+                .await?;
             earlier = mean(history.series.values().flatten().flatten().copied());
         }
         let mut value = None;

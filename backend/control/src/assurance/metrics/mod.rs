@@ -58,14 +58,14 @@ pub struct HistoryQuery {
     pub series: Option<String>,
 }
 
-/// The name under which something's history is kept.
-pub(super) fn subject(kind: SubjectType, name: &str) -> String {
-    let kind = match kind {
-        SubjectType::Topology => "topology",
-        SubjectType::Mapping => "mapping",
-        _ => "machine",
-    };
-    format!("{kind}/{name}")
+/// The name under which something's history is kept. It has the project, so that whoever takes up a
+/// freed name does not get another project's past.
+pub(super) fn subject(kind: SubjectType, project: &str, name: &str) -> String {
+    match kind {
+        SubjectType::Topology => format!("topology/{project}/{name}"),
+        SubjectType::Mapping => format!("mapping/{project}/{name}"),
+        _ => format!("machine/{name}"),
+    }
 }
 
 pub(super) async fn run(control: Control) {
@@ -132,9 +132,12 @@ impl Control {
         name: &str,
         query: HistoryQuery,
     ) -> Result<Report<TopologySample>> {
-        self.topology_for(caller, Role::Viewer, name).await?;
+        let project = self.topology_for(caller, Role::Viewer, name).await?.project;
         let current = self.topology_sample(name);
-        Ok(Report { current, history: self.recent_history(&subject(SubjectType::Topology, name), query).await? })
+        Ok(Report {
+            current,
+            history: self.recent_history(&subject(SubjectType::Topology, &project, name), query).await?,
+        })
     }
 
     pub async fn mapping_metrics(
@@ -143,10 +146,10 @@ impl Control {
         name: &str,
         query: HistoryQuery,
     ) -> Result<Report<MappingSample>> {
-        self.mapping(caller, name).await?;
+        let project = self.mapping(caller, name).await?.mapping.project;
         Ok(Report {
             current: self.mapping_sample(name),
-            history: self.recent_history(&subject(SubjectType::Mapping, name), query).await?,
+            history: self.recent_history(&subject(SubjectType::Mapping, &project, name), query).await?,
         })
     }
 
@@ -155,7 +158,7 @@ impl Control {
         if current.is_none() && !self.store.nodes().await?.iter().any(|node| node.name == name) {
             return Err(Error::not_found("machine", name));
         }
-        Ok(Report { current, history: self.recent_history(&subject(SubjectType::Machine, name), query).await? })
+        Ok(Report { current, history: self.recent_history(&subject(SubjectType::Machine, "", name), query).await? })
     }
 
     async fn recent_history(&self, subject: &str, query: HistoryQuery) -> Result<History> {

@@ -37,6 +37,10 @@ fn age(at: Millis, instant: Millis) -> f64 {
 fn node_sample(before: &NodeMetrics, now: &NodeMetrics, period: Period) -> NodeSample {
     let busy_before = before.busy_nanos.iter().copied().chain(std::iter::repeat(0));
     let shares: Vec<f64> = busy_before.zip(&now.busy_nanos).map(|(before, now)| period.share(before, *now)).collect();
+    // A window also works in the tasks before its own, which are not comparable with those.
+    let (before_own, own) = shares.split_at(shares.len().saturating_sub(now.tasks as usize));
+    let busiest = |shares: &[f64]| shares.iter().copied().fold(0.0, f64::max);
+    let shares = if busiest(before_own) > busiest(own) { before_own } else { own };
     let port_rate = |(port, rows): (&String, &u64)| {
         (port.clone(), period.rate(before.ports.get(port).copied().unwrap_or_default(), *rows))
     };
@@ -48,7 +52,7 @@ fn node_sample(before: &NodeMetrics, now: &NodeMetrics, period: Period) -> NodeS
         port_rates: now.ports.iter().map(port_rate).collect(),
         set_aside_rate: period.rate(before.set_aside.values().sum(), now.set_aside.values().sum()),
         error_rate: period.rate(before.errors, now.errors),
-        capacity: shares.iter().copied().fold(0.0, f64::max),
+        capacity: busiest(shares),
         mean_capacity: rounded(shares.iter().sum::<f64>() / shares.len().max(1) as f64),
         blocked: period.share(before.blocked_nanos, now.blocked_nanos),
         cache_hit_rate: (lookups > 0.0).then(|| rounded(hits / lookups)),

@@ -36,12 +36,13 @@ pub(super) async fn sample(control: &Control) {
         let sample = Arc::new(sampler.take(control));
         let state = &control.assurance.metrics;
         let mut recorder = state.recorder.lock();
-        recorder.record(subject(SubjectType::Machine, &sample.machine.name), sample.at, &sample.machine);
-        sample
-            .topologies
-            .iter()
-            .for_each(|it| recorder.record(subject(SubjectType::Topology, &it.name), sample.at, it));
-        sample.mappings.iter().for_each(|it| recorder.record(subject(SubjectType::Mapping, &it.name), sample.at, it));
+        recorder.record(subject(SubjectType::Machine, "", &sample.machine.name), sample.at, &sample.machine);
+        for it in &sample.topologies {
+            recorder.record(subject(SubjectType::Topology, &it.project, &it.name), sample.at, it);
+        }
+        for it in &sample.mappings {
+            recorder.record(subject(SubjectType::Mapping, &it.project, &it.name), sample.at, it);
+        }
         drop(recorder);
         state.local.send_replace(sample.clone());
         show(control, &sample);

@@ -8,11 +8,14 @@ use weir_model::{
     engine::Range,
     fault::Fault,
     reconciliation::{Check, Outcome, Reconciliation, Repair, Trigger, Verdict},
-    time::{Millis, now, rfc3339},
+    time::{Millis, rfc3339},
 };
-use weir_store::assurance::{
-    alerts::{self, Identity, Sighting},
-    reconciliations,
+use weir_store::{
+    assurance::{
+        alerts::{self, Identity, Sighting},
+        reconciliations,
+    },
+    storable,
 };
 
 use super::{
@@ -21,7 +24,11 @@ use super::{
     sides::is_ranged,
     zone_of,
 };
-use crate::{Caller, Control, Error, Result, assurance::utc, blocking};
+use crate::{
+    Caller, Control, Error, Result,
+    assurance::ranges::{between, utc},
+    blocking,
+};
 
 /// How long a run waits for a mapping to deliver what was published before it began.
 const DELIVERY_PATIENCE: Duration = Duration::from_secs(10);
@@ -38,7 +45,9 @@ impl Control {
     pub(super) async fn check_now(&self, document: &Reconciliation, range: Range, trigger: Trigger) -> Result<Check> {
         let _turn = self.assurance.checks.0.acquire().await;
         let (started_at, began) = (Utc::now(), Instant::now());
-        let failed = |error: Error| (Outcome { status: Verdict::Error, ..inconclusive(error.to_string()) }, None);
+        let failed = |error: Error| {
+            (Outcome { status: Verdict::Error, ..inconclusive(storable(&error.to_string()).into()) }, None)
+        };
         let (outcome, differing) = self.judge(document, range).await.unwrap_or_else(failed);
         let mut check = Check {
             id: 0,
@@ -65,7 +74,7 @@ impl Control {
             return Ok((inconclusive("`ready_when` says that the figures are not ready".into()), None));
         }
         let origin = self.origin(document).await?;
-        if let Some(mapping) = self.undelivered(&origin.mappings, now(), DELIVERY_PATIENCE).await {
+        if let Some(mapping) = self.undelivered(&origin.mappings, DELIVERY_PATIENCE).await? {
             return Ok((
                 inconclusive(format!("the real-time side is behind: the mapping `{mapping}` has a backlog")),
                 None,
@@ -130,7 +139,7 @@ impl Control {
             severity,
             message,
         };
-        let range = Range { from: check.from.timestamp_millis(), to: check.to.timestamp_millis() };
+        let range = between(check.from, check.to);
         let mut changed = Vec::new();
         match status {
             // Whoever runs it by hand sees the error.

@@ -8,14 +8,17 @@ use weir_model::{
     engine::Range,
     fault::Fault,
     reconciliation::{Cells, Difference, DifferenceKind, Outcome, Reconciliation},
-    time::{DAY, Millis, Tz, from_local, offset_at},
+    time::{DAY, Millis, Tz},
 };
 
 use super::{
     cells::{Speller, agree, shown},
     chart::Chart,
 };
-use crate::assurance::sorter::{Entry, Sorted, Sorter};
+use crate::assurance::{
+    ranges::later,
+    sorter::{Entry, Sorted, Sorter},
+};
 
 /// How many differences a run keeps. The counts are always whole.
 pub const MAX_DIFFERENCES: usize = 10_000;
@@ -42,11 +45,6 @@ pub(super) struct Comparison {
     pub differing: Option<Range>,
     /// A side that agrees as far as it goes, but stops at least two times short of the other.
     pub stops_short: Option<usize>,
-}
-
-/// `length` later on the local clock, so that a day is a day where clocks change.
-pub(super) fn later(zone: Tz, instant: Millis, length: Millis) -> Millis {
-    if length % DAY == 0 { from_local(zone, instant + offset_at(zone, instant) + length) } else { instant + length }
 }
 
 impl Layout<'_> {

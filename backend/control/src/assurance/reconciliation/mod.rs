@@ -9,7 +9,7 @@ mod origin;
 mod schedule;
 mod sides;
 
-use chrono::{NaiveDate, NaiveTime, Utc};
+use chrono::Utc;
 use serde_json::Value;
 use tokio::sync::Semaphore;
 use weir_model::{
@@ -17,8 +17,8 @@ use weir_model::{
     engine::Range,
     problem::Problem,
     reconciliation::{Check, CheckRequest, Reconciliation, SavedReconciliation, Trigger},
-    replay::{Moment, Replay, ReplayRequest, range_between},
-    time::{DAY, Millis, Tz, from_local, now},
+    replay::{Moment, Replay, ReplayRequest},
+    time::Tz,
     topology::Zone,
 };
 use weir_store::{
@@ -26,7 +26,7 @@ use weir_store::{
     assurance::{alerts, reconciliations, replays},
 };
 
-use super::{read_named, utc};
+use super::{ranges, read_named};
 use crate::{Caller, Control, Error, Result, Role, check_name};
 
 /// How many of a run's differences a read gives. The export has all that are kept.
@@ -50,24 +50,13 @@ fn zone_of(document: &Reconciliation) -> Tz {
     document.timezone.map_or(Tz::UTC, |zone| zone.0)
 }
 
-fn day_of(zone: Tz, instant: Millis) -> NaiveDate {
-    utc(instant).with_timezone(&zone).date_naive()
-}
-
-fn day_range(zone: Tz, day: NaiveDate) -> Range {
-    let midnight = day.and_time(NaiveTime::MIN).and_utc().timestamp_millis();
-    Range { from: from_local(zone, midnight), to: from_local(zone, midnight + DAY) }
-}
-
 fn range_of(request: &CheckRequest, zone: Tz) -> Result<Range, Problem> {
-    match (&request.from, &request.to, request.date) {
-        (Some(from), Some(to), None) => range_between(from, to, zone),
-        (None, None, Some(date)) => {
-            let Range { from, to } = day_range(zone, date);
-            range_between(&Moment::Millis(from), &Moment::Millis(to), zone)
+    match request {
+        CheckRequest { from, to, date: None } => ranges::requested(from.as_ref(), to.as_ref(), zone),
+        CheckRequest { from: None, to: None, date: Some(date) } => {
+            Moment::Text(date.to_string()).instant(zone, "date").map(|_| ranges::day_range(zone, *date))
         }
-        (None, None, None) => Ok(day_range(zone, day_of(zone, day_range(zone, day_of(zone, now())).from - 1))),
-        _ => Err(Problem::new("this is not a range", "give both `from` and `to`, or `date`, or nothing for yesterday")),
+        _ => Err(Problem::new("the range is given twice", "give either `date`, or `from` and `to`").option("date")),
     }
 }
 
@@ -223,7 +212,7 @@ impl Control {
                 false => "no topology is known to make these figures; set `topology`, and run it again".into(),
             }));
         };
-        let [from, to] = [repair.from, repair.to].map(|time| Moment::Millis(time.timestamp_millis()));
+        let [from, to] = [repair.from, repair.to].map(|time| Some(Moment::Millis(time.timestamp_millis())));
         let request = ReplayRequest {
             from,
             to,

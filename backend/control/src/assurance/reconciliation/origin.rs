@@ -1,23 +1,19 @@
 //! Where the real-time figures come from: the mappings that fill the queried tables, and the topology
 //! that feeds them. It says whether that side is behind, and what a repair must replay.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use weir_model::{
-    mapping::MappingView,
-    reconciliation::Reconciliation,
-    time::{Millis, now},
-    topology::Topology,
-};
+use weir_model::{mapping::MappingView, reconciliation::Reconciliation, time::Millis, topology::Topology};
 
 use crate::{
     Caller, Control, Result, Role,
     assurance::results::{longest_window, narrowed},
+    delivery::Feed,
 };
 
 #[derive(Default)]
 pub(super) struct Origin {
-    pub mappings: Vec<String>,
+    pub mappings: Vec<MappingView>,
     pub topology: Option<String>,
     pub output: Option<String>,
     /// The length of its windows, or 0.
@@ -69,7 +65,7 @@ impl Control {
                 deployed.find(|it| it.settings.project == document.project && mapped_output(it).is_some())
             }
         };
-        let mut origin = Origin { mappings: mappings.iter().map(|it| it.name.clone()).collect(), ..Origin::default() };
+        let mut origin = Origin::default();
         if let Some(topology) = topology {
             let name = &topology.settings.name;
             origin.output = mapped_output(&topology)
@@ -78,27 +74,28 @@ impl Control {
             origin.settled_until = self.settled_until(name).await?;
             origin.topology = Some(name.clone());
         }
-        Ok(origin)
+        Ok(Origin { mappings, ..origin })
     }
 
-    /// Waits until the mappings have delivered what had been published by `time`. Gives one that has not
-    /// when patience runs out.
-    pub(super) async fn undelivered(&self, mappings: &[String], time: Millis, patience: Duration) -> Option<String> {
-        // A mapping learns of new records, and tells of its progress, each a moment later.
-        const NOTICE: Millis = 1000;
-        let deadline = now() + patience.as_millis() as Millis;
-        loop {
-            let has_delivered = |name: &&String| {
-                self.mapping_sample(name).is_some_and(|it| {
-                    it.at > time + NOTICE && (it.backlog == 0 || it.at - (it.backlog_seconds * 1000.0) as Millis > time)
-                })
-            };
-            let behind = mappings.iter().find(|name| !has_delivered(name));
-            if behind.is_none() || now() >= deadline {
-                return behind.cloned();
+    /// Waits until the mappings have delivered all that their streams hold now. Gives the name of one that
+    /// has not when patience runs out.
+    pub(super) async fn undelivered(&self, mappings: &[MappingView], patience: Duration) -> Result<Option<String>> {
+        let (system, deadline) = (Caller::system(), Instant::now() + patience);
+        for MappingView { name, mapping, .. } in mappings {
+            let Some(feed) = Feed::open(self, &system, mapping, None).await? else { continue };
+            let ends = feed.ends().await?;
+            loop {
+                let delivered = self.mapping(&system, name).await?.delivery.partitions;
+                if ends.iter().enumerate().all(|(at, end)| delivered.get(at).map_or(0, |it| it.offset) >= *end) {
+                    break;
+                }
+                if Instant::now() >= deadline {
+                    return Ok(Some(name.clone()));
+                }
+                tokio::time::sleep(Duration::from_millis(200)).await;
             }
-            tokio::time::sleep(Duration::from_millis(100)).await;
         }
+        Ok(None)
     }
 }
 

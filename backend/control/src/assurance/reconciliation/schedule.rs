@@ -6,14 +6,16 @@ use chrono::{DateTime, TimeDelta, Utc};
 use croner::Cron;
 use futures::{StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use weir_model::{
-    engine::Range,
     problem::Problem,
     reconciliation::{Reconciliation, Trigger, Verdict},
 };
 use weir_store::assurance::reconciliations::Repaired;
 
-use super::{day_of, day_range, zone_of};
-use crate::{Control, Lease, Result};
+use super::zone_of;
+use crate::{
+    Control, Lease, Result,
+    assurance::ranges::{between, day_before, day_of, day_range, utc},
+};
 
 const TICK: Duration = Duration::from_secs(1);
 /// A scheduled run without a verdict is tried again this often, until the day ends.
@@ -67,22 +69,22 @@ pub(super) async fn run(control: Control, lease: Lease) {
 async fn on_schedule(control: &Control, document: &Reconciliation, due: DateTime<Utc>) -> Result<()> {
     let zone = zone_of(document);
     let day = day_of(zone, due.timestamp_millis());
-    let check = control.check_now(document, day_range(zone, day.pred_opt().unwrap_or(day)), Trigger::Schedule).await?;
+    let check = control.check_now(document, day_before(zone, due.timestamp_millis()), Trigger::Schedule).await?;
     let undecided = matches!(check.outcome.status, Verdict::Inconclusive | Verdict::Error);
     let retry =
         Some(Utc::now() + RETRY_AFTER).filter(|retry| undecided && day_of(zone, retry.timestamp_millis()) == day);
     // After an outage every day that was missed gets one run, but no more.
-    let next =
-        next_run(document, Utc::now().min(crate::assurance::utc(day_range(zone, day).to - 1))).unwrap_or_default();
+    let next = next_run(document, Utc::now().min(utc(day_range(zone, day).to - 1))).unwrap_or_default();
     Ok(control.store.reschedule(&document.name, due, next.into_iter().chain(retry).min()).await?)
 }
 
-async fn check_again(control: &Control, Repaired { check, done_at }: Repaired) -> Result<()> {
-    if let Some((done_at, saved)) = done_at.zip(control.store.reconciliations(Some(&check.name)).await?.pop()) {
-        let mappings = control.origin(&saved.document).await.map(|origin| origin.mappings).unwrap_or_default();
-        control.undelivered(&mappings, done_at.timestamp_millis(), DELIVERY_PATIENCE).await;
-        let range = Range { from: check.from.timestamp_millis(), to: check.to.timestamp_millis() };
-        control.check_now(&saved.document, range, Trigger::Repair).await?;
+async fn check_again(control: &Control, Repaired { check, is_done }: Repaired) -> Result<()> {
+    if let Some(saved) = control.store.reconciliations(Some(&check.name)).await?.pop().filter(|_| is_done) {
+        // Whatever goes wrong here, the run meets it too and reports it.
+        if let Ok(origin) = control.origin(&saved.document).await {
+            let _ = control.undelivered(&origin.mappings, DELIVERY_PATIENCE).await;
+        }
+        control.check_now(&saved.document, between(check.from, check.to), Trigger::Repair).await?;
     }
     Ok(control.store.end_repair(&check).await?)
 }

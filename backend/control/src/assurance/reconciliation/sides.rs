@@ -1,7 +1,7 @@
 //! Opening each kind of side, and asking whether it is ready.
 
 use chrono::NaiveDate;
-use weir_connectors::offline::{EachRow, Figures, Files, Kind, Members, Query, parameters, positions};
+use weir_connectors::offline::{Cell, EachRow, Figures, Files, Kind, Members, Query, parameters, positions};
 use weir_model::{
     engine::Range,
     fault::Fault,
@@ -11,10 +11,11 @@ use weir_model::{
     value::Type,
 };
 
-use super::{cells::is_true, compare::later, day_of, zone_of};
+use super::{cells::is_true, zone_of};
 use crate::{
     Caller, Control, Error, Result,
     assurance::{
+        ranges::{day_of, later},
         replay::DESTINATION_BYTES,
         results::{longest_window, narrowed, output_of},
         sorter::Sorter,
@@ -82,7 +83,7 @@ impl Control {
             let answer = query.open(None).await?;
             let first_row = move || {
                 let mut ready = None;
-                let mut each = |cells: &[weir_connectors::offline::Cell]| {
+                let mut each = |cells: &[Cell]| {
                     ready.get_or_insert(is_true(cells[0].as_deref()));
                     Ok(())
                 };

@@ -10,14 +10,17 @@ use chrono::{DateTime, Utc};
 use weir_model::{
     engine::{Range, ReplayPlan},
     problem::Problem,
-    replay::{Progress, Replay, ReplayRequest, ReplayStatus, range_between},
+    replay::{Progress, Replay, ReplayRequest, ReplayStatus},
     time::{Millis, rfc3339},
     topology::Topology,
 };
 use weir_store::assurance::replays;
 
 pub(super) use self::recompute::DESTINATION_BYTES;
-use super::{results::narrowed, utc};
+use super::{
+    ranges::{self, utc},
+    results::narrowed,
+};
 use crate::{Caller, Control, Error, Result, Role};
 
 /// How many of a topology's replays may be unfinished.
@@ -31,7 +34,7 @@ pub(super) fn start(control: &Control) {
 }
 
 fn range_of(replay: &Replay) -> Range {
-    Range { from: replay.from.timestamp_millis(), to: replay.to.timestamp_millis() }
+    ranges::between(replay.from, replay.to)
 }
 
 impl Control {
@@ -84,7 +87,7 @@ impl Control {
     pub(super) async fn accept_replay(&self, caller: &Caller, name: &str, request: ReplayRequest) -> Result<Replay> {
         let project = self.topology_for(caller, Role::Editor, name).await?.project;
         let (version, whole) = self.deployed_topology(name).await?;
-        let range = range_between(&request.from, &request.to, whole.zone())?;
+        let range = ranges::requested(request.from.as_ref(), request.to.as_ref(), whole.zone())?;
         if request.rate == Some(0) {
             return Err(Problem::new("nothing would be read", "give at least 1, or leave it out")
                 .option("rate")
@@ -120,11 +123,20 @@ impl Control {
 
     /// The event time up to which the live run's results are published. It is unknown before its first checkpoint.
     pub(super) async fn settled_until(&self, topology: &str) -> Result<Option<Millis>> {
-        let checkpoint =
-            self.store.checkpoints(topology).await?.into_iter().find(|it| it.published || it.body.outboxes.is_empty());
-        Ok(checkpoint
-            .map(|it| it.body.checkpoint)
-            .map(|it| if it.drained { Millis::MAX } else { it.watermark.unwrap_or(Millis::MIN) }))
+        let lineage = self
+            .store
+            .intent(topology)
+            .await?
+            .and_then(|intent| intent.deployment)
+            .map(|deployment| deployment.lineage);
+        let checkpoints = self.store.checkpoints(topology).await?;
+        let published = checkpoints.iter().find(|it| it.published || it.body.outboxes.is_empty());
+        Ok(published.map(|it| match &it.body.checkpoint {
+            // After a reset every window is computed again.
+            _ if Some(it.body.lineage) != lineage => Millis::MIN,
+            checkpoint if checkpoint.drained => Millis::MAX,
+            checkpoint => checkpoint.watermark.unwrap_or(Millis::MIN),
+        }))
     }
 
     /// A window that the live run still holds would later be overwritten with the live run's own figure.

@@ -123,28 +123,14 @@ impl Worker<'_> {
         let (range, destinations) = (range_of(&self.replay), destinations(topology));
         for (destination, (_, output)) in (0u16..).zip(topology.outputs()).filter(|(at, _)| destinations.contains(at)) {
             let mut results = self.control.results(&self.replay.project, output, Start::Earliest).await?;
-            let over = self.lease.over.clone();
-            let read = move || {
-                loop {
-                    let (mut pushed, mut seen) = (Ok(()), 0);
-                    let caught_up = results.read(|Message { key, value }, _| {
-                        seen += 1;
-                        if let Some(key) = key.filter(|key| pushed.is_ok() && is_within(key, range)) {
-                            let mark = if value.is_some() { STANDING } else { DELETED };
-                            pushed = sorter.push(&[&destination.to_be_bytes(), key], &[&[mark]]);
-                        }
-                    })?;
-                    match pushed? {
-                        () if over.is_cancelled() => {
-                            return Err(Fault::transient("this node is handing the replay over"));
-                        }
-                        () if caught_up => return Ok(sorter),
-                        () if seen == 0 => std::thread::sleep(Duration::from_millis(10)),
-                        () => {}
-                    }
+            let note = |message: Message<'_>, _| match message.key.filter(|key| is_within(key, range)) {
+                Some(key) => {
+                    let mark = if message.value.is_some() { STANDING } else { DELETED };
+                    sorter.push(&[&destination.to_be_bytes(), key], &[&[mark]])
                 }
+                None => Ok(()),
             };
-            sorter = blocking(read).await??;
+            results.catch_up(note).await?;
         }
         Ok(sorter)
     }
