@@ -51,7 +51,7 @@ pub struct Outlets {
     control: Control,
     fence: Option<Fence>,
     destinations: Vec<Destination>,
-    publishers: BTreeMap<String, Publisher>,
+    pub(super) publishers: BTreeMap<String, Publisher>,
     waiting: Mutex<Sorter>,
     /// Locked for the whole of an append, so that two never cross.
     appending: Mutex<Appends>,

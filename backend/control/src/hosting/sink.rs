@@ -2,8 +2,9 @@
 
 use std::{collections::BTreeMap, mem::take, sync::Arc};
 
+use weir_connectors::kafka::TopicRules;
 use weir_model::{
-    dead_letter::DeadLetter,
+    dead_letter::{DeadLetter, Reason},
     engine::{Checkpoint, Commit, Sink},
     fault::Fault,
     records::Messages,
@@ -27,6 +28,8 @@ pub(super) enum Publishing {
 pub(super) struct HostSink {
     ledger: Arc<Ledger>,
     publishing: Publishing,
+    /// For each output to Kafka, its id and what its topic takes.
+    rules: Vec<Option<(String, TopicRules)>>,
     built_in: Sorter,
     parcels: BTreeMap<String, Parcel>,
     letters: Letters,
@@ -34,9 +37,32 @@ pub(super) struct HostSink {
 }
 
 impl HostSink {
-    pub fn new(ledger: Ledger, publishing: Publishing) -> Self {
+    pub fn new(ledger: Ledger, publishing: Publishing, rules: Vec<Option<(String, TopicRules)>>) -> Self {
         let (built_in, parcels, letters) = Default::default();
-        Self { ledger: Arc::new(ledger), publishing, built_in, parcels, letters, held_bytes: 0 }
+        Self { ledger: Arc::new(ledger), publishing, rules, built_in, parcels, letters, held_bytes: 0 }
+    }
+
+    /// Sets aside what the topic would refuse. Once committed, it would block all that follows it.
+    fn sift(&mut self, output: usize, messages: Messages) -> Messages {
+        let Some((node, rules)) = &self.rules[output] else { return messages };
+        if messages.iter().all(|message| rules.refusal(message).is_none()) {
+            return messages;
+        }
+        let mut taken = Messages::default();
+        for message in messages.iter() {
+            match rules.refusal(message) {
+                None => taken.push(message),
+                Some(why) => self.letters.extend([DeadLetter {
+                    reason: Reason::Refused,
+                    node: node.clone(),
+                    message: why,
+                    partition: None,
+                    offset: None,
+                    record: String::from_utf8_lossy(message.value.or(message.key).unwrap_or_default()).into_owned(),
+                }]),
+            }
+        }
+        taken
     }
 
     fn outlets(&self) -> Option<&Arc<Outlets>> {
@@ -49,6 +75,7 @@ impl HostSink {
 
 impl Sink for HostSink {
     fn write(&mut self, output: usize, messages: Messages) -> Result<(), Fault> {
+        let messages = self.sift(output, messages);
         let destination = match &self.publishing {
             _ if messages.is_empty() => return Ok(()),
             Publishing::AtOnce(outlets) => return outlets.publish(output, &messages),

@@ -4,12 +4,16 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
-use weir_connectors::{blobs::Folder, kafka::Transactions};
+use weir_connectors::{
+    blobs::Folder,
+    kafka::{TopicRules, Transactions},
+};
 use weir_model::{
     connection::Connection,
     engine::{Job, Scope, Start},
+    problem::Problem,
     time::Millis,
-    topology::{Guarantee, Topology},
+    topology::{Guarantee, Output, Topology},
 };
 use weir_store::{
     streams,
@@ -85,7 +89,7 @@ impl Control {
 
         let (folder, kept) = (self.checkpoint_folder(&intent.uid), last.files.clone());
         let files = Arc::new(blocking(move || RunFiles::open(Folder::open(&folder)?, run, kept)).await??);
-        let (publishing, transactions) = self.publishing(fence, &intent.uid, plan).await?;
+        let Outputs { publishing, transactions, rules } = self.outputs(fence, &intent.uid, plan).await?;
         let ledger = Ledger {
             control: self.clone(),
             fence: fence.clone(),
@@ -97,32 +101,51 @@ impl Control {
             last: Mutex::new(last),
             cut_off,
         };
-        let job = self.job_with(topology, inputs.by_source, Box::new(HostSink::new(ledger, publishing))).await?;
+        let job = self.job_with(topology, inputs.by_source, Box::new(HostSink::new(ledger, publishing, rules))).await?;
         let scope = if restore.is_some() { Scope::Live } else { rebuild_scope(&job, intent.high_watermark) };
         Ok(Some(Job { blobs: Some(files), restore, scope, paused: intent.wanted != Wanted::Running, ..job }))
     }
 
-    async fn publishing(
-        &self,
-        fence: &Fence,
-        uid: &str,
-        plan: &Plan,
-    ) -> Result<(Publishing, BTreeMap<String, Transactions>)> {
-        if plan.topology.settings.guarantee == Guarantee::AtLeastOnce {
-            return Ok((
-                Publishing::AtOnce(Arc::new(self.outlets(&plan.topology, Some(fence)).await?)),
-                BTreeMap::new(),
-            ));
-        }
-        let (destinations, connections, uid) =
-            (self.destinations(&plan.topology).await?, plan.connections.clone(), uid.to_owned());
+    /// Opens the outputs as the guarantee asks.
+    async fn outputs(&self, fence: &Fence, uid: &str, plan: &Plan) -> Result<Outputs> {
+        let (engine, topology, connections, uid) =
+            (self.engine.clone(), plan.topology.clone(), plan.connections.clone(), uid.to_owned());
+        let publishing = match topology.settings.guarantee {
+            Guarantee::AtLeastOnce => Publishing::AtOnce(Arc::new(self.outlets(&topology, Some(fence)).await?)),
+            Guarantee::ExactlyOnce => Publishing::OnCommit(self.destinations(&topology).await?),
+        };
         blocking(move || {
             let open = |name: &str| outbox::transactions(&uid, name, &connections[name]);
-            let transactions = open_writers(&destinations, open, Transactions::prepare)?;
-            Ok((Publishing::OnCommit(destinations), transactions))
+            let transactions = match &publishing {
+                Publishing::OnCommit(destinations) => open_writers(destinations, open, Transactions::prepare)?,
+                Publishing::AtOnce(_) => BTreeMap::new(),
+            };
+            let rules_of = |(id, output): (&str, &Output)| {
+                let rules = match (&output.connection, &publishing) {
+                    (None, _) => return Ok(None),
+                    (Some(name), Publishing::AtOnce(outlets)) => outlets.publishers[name].rules(&output.stream)?,
+                    (Some(name), Publishing::OnCommit(_)) => transactions[name].rules(&output.stream)?,
+                };
+                let keyless = || {
+                    engine.validate(&(*topology).clone().into()).nodes.get(id).is_some_and(|shape| shape.key.is_empty())
+                };
+                if rules.needs_keys && keyless() {
+                    let message =
+                        format!("the topic `{}` is compacted, and takes no message without a key", output.stream);
+                    return Err(Error::from(Problem::new(message, "give the output a `key`").node(id)));
+                }
+                Ok(Some((id.to_owned(), rules)))
+            };
+            Ok(Outputs { rules: topology.outputs().map(rules_of).collect::<Result<_>>()?, publishing, transactions })
         })
         .await?
     }
+}
+
+struct Outputs {
+    publishing: Publishing,
+    transactions: BTreeMap<String, Transactions>,
+    rules: Vec<Option<(String, TopicRules)>>,
 }
 
 /// A rebuild from a time has not read all the rows of the windows that begin before it. If an earlier

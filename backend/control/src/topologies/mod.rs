@@ -7,7 +7,7 @@ mod preview;
 
 use schemars::JsonSchema;
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use weir_model::{
     problem::Problem,
     time::now,
@@ -17,7 +17,9 @@ use weir_store::topologies::{self, Deployment, Intent, Wanted};
 
 pub(crate) use self::checks::connection_names;
 pub use self::{insight::*, lifecycle::*, preview::*};
-use crate::{Caller, Control, Error, Rebalance, Result, Role, Status, TopologyInfo, Version, check_name};
+use crate::{
+    Caller, Control, DEFAULT_PROJECT, Error, Rebalance, Result, Role, Status, TopologyInfo, Version, check_name,
+};
 
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct TopologyDetail {
@@ -29,7 +31,14 @@ pub struct TopologyDetail {
     pub document: Value,
     /// Parallelism that overrides the deployed version's.
     pub rebalance: Rebalance,
+    /// The document's other members once more, so that a read can be edited and saved like any document.
+    #[serde(flatten)]
+    options: Map<String, Value>,
 }
+
+/// What a read has beside the document's own members.
+const READ_ONLY: &str = "version deployed_version status error since restarts node updated_at updated_by pending \
+    text document rebalance";
 
 /// Reads YAML or JSON. A large one takes long enough to hold up the other tasks of this thread.
 pub fn read_document(text: &str) -> Result<Value, Problem> {
@@ -47,7 +56,9 @@ impl Control {
         let info = self.topology_for(caller, Role::Viewer, name).await?;
         let Version { text, document, .. } = self.stored_version(name, info.version).await?;
         let rebalance = self.intent(name).await?.deployment.unwrap_or_default().rebalance;
-        Ok(TopologyDetail { info, text, document, rebalance })
+        let mut options = document.as_object().cloned().unwrap_or_default();
+        options.retain(|option, _| option != "name" && option != "project");
+        Ok(TopologyDetail { info, text, document, rebalance, options })
     }
 
     /// Makes a new version if the text differs from the newest. With `base_version` it refuses if another
@@ -60,6 +71,10 @@ impl Control {
         base_version: Option<i32>,
     ) -> Result<TopologyDetail> {
         check_name("topology", name)?;
+        if let Some(saved) = self.store.topology(name).await? {
+            caller.require(Role::Editor, &saved.project)?;
+        }
+        let text = &self.text_to_save(name, text).await?;
         let mut document = read_document(text)?;
         self.fill_in(&mut document, Some(name));
         let draft = Draft::read(&document);
@@ -79,7 +94,7 @@ impl Control {
             }
             if let Some(saved) = &saved {
                 let newest = self.stored_version(name, saved.version).await?;
-                if newest.text == text && base_version != Some(0) {
+                if newest.text == *text && base_version != Some(0) {
                     break;
                 }
                 if base_version.is_some_and(|base| base != saved.version) {
@@ -111,6 +126,31 @@ impl Control {
             }
         }
         self.topology(caller, name).await
+    }
+
+    /// The text itself, unless it is a read that has come back. That stands for the document at its top level.
+    async fn text_to_save(&self, name: &str, text: &str) -> Result<String> {
+        let read = serde_json::from_str::<Map<String, Value>>(text).ok().filter(|read| read.contains_key("status"));
+        let Some(mut members) = read else { return Ok(text.to_owned()) };
+        let version = members.get("version").and_then(|version| serde_json::from_value(version.clone()).ok());
+        let base = self.store.version(name, version.unwrap_or_default()).await?;
+        let copies = ["text", "document"].map(|member| members.get(member).cloned());
+        members.retain(|member, _| !READ_ONLY.split_whitespace().any(|read_only| read_only == member));
+        if let Some(Version { text, mut document, .. }) = base {
+            if copies
+                .iter()
+                .zip([json!(text), document.clone()])
+                .any(|(copy, stored)| copy.as_ref().is_some_and(|copy| *copy != stored))
+            {
+                let remedy = "edit the members at the top level, or send the edited document alone";
+                return Err(Problem::new("a read's `text` and `document` cannot be edited in place", remedy).into());
+            }
+            document["project"] = document.get("project").cloned().unwrap_or(json!(DEFAULT_PROJECT));
+            if document.as_object() == Some(&members) {
+                return Ok(text);
+            }
+        }
+        serde_json::to_string_pretty(&members).map_err(Error::internal)
     }
 
     /// Deletes a stopped topology with its versions, state and dead letters. Its results stay.

@@ -24,6 +24,20 @@ async fn each_change_is_a_version_that_keeps_its_comments() {
 }
 
 #[tokio::test]
+async fn a_read_can_be_saved_again_with_or_without_an_edit() {
+    let weir = Weir::start().await;
+    let (admin, text) = (weir.admin(), copier("copy", "default").replace("project: default", "# A comment"));
+    let mut read = admin.save(&text).await.ok();
+    assert_eq!(admin.put("/topologies/copy", read.clone()).await.ok(), read);
+    read["nodes"][1]["stream"] = json!("elsewhere");
+    let edited = admin.put("/topologies/copy", read.clone()).await.ok();
+    assert_eq!((&edited["version"], &edited["document"]["nodes"][1]["stream"]), (&json!(2), &json!("elsewhere")));
+    assert_eq!(admin.put("/topologies/copy", read.clone()).await.ok(), edited);
+    read["document"]["parallelism"] = json!(3);
+    admin.put("/topologies/copy", read).await.refused(422, "top level");
+}
+
+#[tokio::test]
 async fn of_editors_who_began_with_one_version_only_one_saves() {
     let weir = Weir::start().await;
     let admin = weir.admin();
@@ -130,4 +144,23 @@ async fn files_are_read_only_below_the_folder_that_the_operator_names() {
     weir.admin().act("filed", "deploy", Value::Null).await.ok();
     await_copied(&weir.admin(), "filed", 2).await;
     assert_eq!(weir.admin().await_status("filed", "stopped").await["error"], Value::Null);
+}
+
+#[tokio::test]
+async fn an_output_to_a_compacted_topic_needs_a_key() {
+    use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+
+    let (weir, kafka, name) = (Weir::start().await, Kafka::shared().await, unique("compacted"));
+    let brokers: AdminClient<_> = kafka.config().create().unwrap();
+    let topic = NewTopic::new(&name, 1, TopicReplication::Fixed(1)).set("cleanup.policy", "compact");
+    brokers.create_topics([&topic], &AdminOptions::new()).await.unwrap().remove(0).unwrap();
+    let (admin, keyless) =
+        (weir.admin(), copier("table", "default").replace("table-out", &format!("{name}, connection: kafka")));
+    admin.connect_kafka("kafka", &kafka.brokers()).await;
+    admin.send("table-in", numbers(0..3)).await;
+    admin.save(&keyless).await.ok();
+    admin.act("table", "deploy", Value::Null).await.ok();
+    assert!(admin.await_error("table").await.contains("give the output a `key`"));
+    admin.deploy(&keyless.replace("connection: kafka", "connection: kafka, key: n")).await;
+    eventually_eq("every row", 3, async || kafka.topic_named(&name).records().await.len()).await;
 }
