@@ -1,1 +1,143 @@
-//! The engine, through `weir run`.
+//! `weir run` and `weir validate`. What topologies mean is tested in the engine's own crate.
+
+use std::{collections::HashSet, io::Write, path::Path, process::Stdio};
+
+use serde_json::Value;
+use weir_tests::*;
+
+const TOTALS: &str = "
+name: totals
+checkpoint_every: 50ms
+nodes:
+  - {id: in, type: source, stream: events, fields: {id: int, ts: {type: timestamp, format: epoch_s}}, event_time: ts}
+  - {id: rows, type: output, input: in, stream: rows}
+  - {id: w, type: window, input: in, length: 1d, emit_every: 10ms, aggregates: {n: count(*)}}
+  - {id: totals, type: output, input: w, stream: totals}";
+
+struct Ran {
+    status: i32,
+    out: String,
+    err: String,
+}
+
+async fn weir(scratch: &Scratch, arguments: &str) -> Ran {
+    let ran = command(scratch, arguments).output().await.unwrap();
+    Ran {
+        status: ran.status.code().unwrap(),
+        out: String::from_utf8(ran.stdout).unwrap(),
+        err: String::from_utf8(ran.stderr).unwrap(),
+    }
+}
+
+fn command(scratch: &Scratch, arguments: &str) -> tokio::process::Command {
+    let mut command = weir_command();
+    command.args(arguments.split(' ')).current_dir(scratch.path());
+    command
+}
+
+fn events(ids: std::ops::Range<u32>) -> String {
+    ids.map(|id| format!("{{\"id\":{id},\"ts\":1}}\n")).collect()
+}
+
+fn lines(path: &Path) -> Vec<Value> {
+    std::fs::read_to_string(path).unwrap().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+#[tokio::test]
+async fn run_writes_each_output_and_the_dead_letters() {
+    let scratch = Scratch::new();
+    scratch.write("t.yaml", TOTALS);
+    scratch.write("a.log", events(0..3) + "broken\n");
+    let mut packed = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    packed.write_all(events(3..5).as_bytes()).unwrap();
+    scratch.write("b.log.gz", packed.finish().unwrap());
+
+    let ran = weir(&scratch, "run t.yaml --input in=a.log --input in=b.*.gz --out out").await;
+    assert_eq!((ran.status, ran.out.as_str()), (0, ""), "{}", ran.err);
+    assert!(ran.err.contains("6 records read") && ran.err.contains("1 bad_record"), "{}", ran.err);
+    let file = |name: &str| lines(&scratch.path().join(format!("out/{name}.jsonl")));
+    assert_eq!(
+        (file("rows").len(), file("totals").iter().map(|row| row["n"].clone()).collect::<Vec<_>>()),
+        (5, vec![5.into()])
+    );
+    let letter = &file("dead-letters")[0];
+    assert_eq!(
+        (&letter["node"], &letter["partition"], &letter["offset"], &letter["record"]),
+        (&"in".into(), &0.into(), &4.into(), &"broken".into())
+    );
+    assert_eq!(weir(&scratch, "run t.yaml --input in=a.log").await.out.lines().count(), 4);
+}
+
+#[tokio::test]
+async fn the_exit_status_tells_a_wrong_call_from_a_failure() {
+    let scratch = Scratch::new();
+    scratch.write("t.yaml", TOTALS);
+    scratch.write("wrong.yaml", TOTALS.replace("length", "lenght"));
+    scratch.write("bad.log", "one\ntwo\n");
+    scratch.write("rows.jsonl", events(0..1));
+    scratch.write("cut.gz", [0x1f, 0x8b, 8, 0]);
+    let calls = [
+        ("validate t.yaml", 0, ""),
+        ("validate wrong.yaml", 2, "did you mean `length`"),
+        ("run missing.yaml", 2, "missing.yaml"),
+        ("run t.yaml", 2, "--input in=PATH"),
+        ("run t.yaml --input im=bad.log", 2, "no source `im`"),
+        ("run t.yaml --input in=missing.log", 2, "missing.log"),
+        ("run t.yaml --input in=rows.jsonl --out .", 2, "both read and written"),
+        ("run t.yaml --input in=bad.log", 1, "every record"),
+        ("run t.yaml --input in=cut.gz", 1, "cut.gz"),
+    ];
+    for (call, status, message) in calls {
+        let ran = weir(&scratch, call).await;
+        assert!(ran.status == status && ran.err.contains(message), "{call}: {} {}", ran.status, ran.err);
+    }
+}
+
+#[tokio::test]
+async fn a_killed_run_resumes_and_writes_each_row_once() {
+    let scratch = Scratch::new();
+    let slowed = TOTALS.replace("input: in", "input: slow") + "\n  - {id: slow, type: throttle, input: in, rate: 2000}";
+    scratch.write("t.yaml", slowed);
+    scratch.write("a.log", events(0..3000));
+    scratch.write("b.log", events(3000..6000));
+    let call = "run t.yaml --input in=a.log --input in=b.log --out out --checkpoint-dir state --json --parallelism";
+    let mut first = command(&scratch, &format!("{call} 2")).stderr(Stdio::null()).spawn().unwrap();
+    let covered = || {
+        serde_json::from_slice::<Value>(&std::fs::read(scratch.path().join("state/checkpoint.json")).ok()?).ok()?["lengths"]["rows.jsonl"].as_u64()
+    };
+    eventually("a checkpoint with rows", async || covered() > Some(10_000)).await;
+    first.kill().await.unwrap();
+
+    let resumed = weir(&scratch, &format!("{call} 3")).await;
+    assert!(serde_json::from_str::<Value>(&resumed.err).unwrap()["read"].as_u64().unwrap() < 6000, "{}", resumed.err);
+    let rows = lines(&scratch.path().join("out/rows.jsonl"));
+    assert_eq!((rows.len(), rows.iter().map(|row| row["id"].as_u64()).collect::<HashSet<_>>().len()), (6000, 6000));
+    assert_eq!(lines(&scratch.path().join("out/totals.jsonl"))[0]["n"], 6000);
+    assert_eq!(std::fs::read_dir(scratch.path().join("state")).unwrap().count(), 0);
+}
+
+#[tokio::test]
+async fn every_topology_in_the_manual_is_valid() {
+    let (scratch, root) = (Scratch::new(), Path::new(env!("CARGO_MANIFEST_DIR")).join(".."));
+    let pages = [root.join("docs"), root]
+        .map(|folder| std::fs::read_dir(folder).unwrap())
+        .into_iter()
+        .flatten()
+        .map(|entry| entry.unwrap().path());
+    let text: String = pages
+        .filter(|path| path.extension().is_some_and(|extension| extension == "md"))
+        .map(|path| std::fs::read_to_string(path).unwrap())
+        .collect();
+    let topologies: Vec<&str> = text
+        .split("```yaml\n")
+        .skip(1)
+        .map(|rest| rest.split_once("```").unwrap().0)
+        .filter(|yaml| yaml.starts_with("name:") && yaml.contains("type: source"))
+        .collect();
+    assert!(!topologies.is_empty());
+    for yaml in topologies {
+        scratch.write("t.yaml", yaml);
+        let ran = weir(&scratch, "validate t.yaml").await;
+        assert_eq!(ran.status, 0, "{}", ran.err);
+    }
+}
