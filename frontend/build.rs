@@ -14,7 +14,7 @@ type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;
 const MANIFESTS: [&str; 3] = ["package.json", ".npmrc", "package-lock.json"];
 
 fn main() -> Result {
-    for input in ["ts", "locales", "icons.txt", "../static", "../examples"].iter().chain(&MANIFESTS) {
+    for input in ["ts", "tsconfig.json", "locales", "icons.txt", "../static", "../examples"].iter().chain(&MANIFESTS) {
         println!("cargo::rerun-if-changed={input}");
     }
     let out = PathBuf::from(env::var("OUT_DIR")?);

@@ -14,6 +14,7 @@ const ISLANDS: Record<string, () => Promise<{ mount: Island }>> = {
   "weir-results": () => import("./dashboard/results"),
   "weir-metrics": () => import("./charts/metrics"),
   "weir-comparison": () => import("./charts/comparison"),
+  "weir-traffic": () => import("./charts/traffic"),
   "weir-mapping": () => import("./mapping/mapping"),
 };
 

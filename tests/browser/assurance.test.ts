@@ -14,18 +14,30 @@ test("a mismatch is found, alerts on the open page, and is repaired", async () =
   const order = (time: string, amount: number): object => ({ ts: `2026-03-01T${time}Z`, city: "Oslo", amount });
   await weir.call("PUT", "/connections/shop", { type: "postgres", url: weir.shopUrl });
   await weir.deploy("sales", revenue("sales"));
-  await weir.send("sales-in", [order("08:00:10", 10), order("08:01:10", 20), order("09:30:00", 1), order("08:00:20", 5)]);
+  await weir.send("sales-in", [
+    order("08:00:10", 10),
+    order("08:01:10", 20),
+    order("09:30:00", 1),
+    order("08:00:20", 5),
+  ]);
   const to = { connection: "shop", table: "sales" };
-  await weir.call("PUT", "/sink-mappings/sales", { from: { stream: "sales-out" }, to, key: ["city", "window_start"], create_table: true });
+  await weir.call("PUT", "/sink-mappings/sales", {
+    from: { stream: "sales-out" },
+    to,
+    key: ["city", "window_start"],
+    create_table: true,
+  });
   await eventually(async () => assert.equal(await weir.shop("select sum(revenue) from sales"), "30"));
 
   await on.visit("/reconciliations", async (visitor, page) => {
     await visitor.press("New reconciliation");
     await visitor.dialog.getByLabel("Name").fill("daily");
-    await visitor.option("realtime.connection").fill("shop");
-    await visitor.option("realtime.query").fill("select city, window_start, revenue from sales where window_start >= :from and window_start < :to");
+    await visitor.option("realtime.connection").selectOption("shop");
+    await visitor
+      .option("realtime.query")
+      .fill("select city, window_start, revenue from sales where window_start >= :from and window_start < :to");
     await visitor.option("offline").selectOption("recompute");
-    await visitor.option("offline.recompute.topology").fill("sales");
+    await visitor.option("offline.recompute.topology").selectOption("sales");
     await visitor.option("key").fill("city, window_start");
     await visitor.press("Add", page.locator("[data-option=compare]"));
     await page.keyboard.type("revenue");
@@ -58,12 +70,23 @@ test("a mismatch is found, alerts on the open page, and is repaired", async () =
     await visitor.confirm("Start the replay");
     await page.goto("/replays");
     await visitor.sees("tbody", /Done[^]*Done/);
+
+    await weir.send(
+      "sales-in",
+      Array.from({ length: 20_000 }, () => order("09:30:01", 1)),
+    );
+    await weir.call("POST", "/topologies/sales/replays", { from: "2026-03-01 08:00", to: "2026-03-01 08:02", rate: 1 });
+    await visitor.press("Cancel");
+    await visitor.confirm("Cancel the replay");
+    await visitor.sees("tbody", "Cancelled");
   });
 });
 
 test("a channel and a rule are set up, and the alert is acknowledged and silenced", async (t) => {
   const received: string[] = [];
-  const hook = createServer((request, response) => void text(request).then((body) => received.push(body) && response.end()));
+  const hook = createServer(
+    (request, response) => void text(request).then((body) => received.push(body) && response.end()),
+  );
   await once(hook.listen(0, "127.0.0.1"), "listening");
   t.after(() => hook.close().closeAllConnections());
   await on.weir.deploy("quiet", revenue("quiet"));
@@ -79,7 +102,7 @@ test("a channel and a rule are set up, and the alert is acknowledged and silence
     await visitor.press("Rules");
     await visitor.press("New rule");
     await visitor.dialog.getByLabel("Name").fill("no-traffic");
-    await visitor.option("topology").fill("quiet");
+    await visitor.option("topology").selectOption("quiet");
     await visitor.option("metric").fill("rows_in_rate");
     await visitor.option("below").fill("1");
     await visitor.confirm("Save");

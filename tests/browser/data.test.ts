@@ -51,12 +51,15 @@ test("a connection is tested, edited without its secret being shown, and deleted
 test("a mapping is proposed from a table, paused, resumed, retried and rewound", async () => {
   await on.weir.call("PUT", "/connections/shop", { type: "postgres", url: on.weir.shopUrl });
   await on.weir.shop("create table prices (item text, price int constraint fair check (price < 100))");
-  await on.weir.send("prices", [{ item: "tea", price: 3 }, { item: "gold", price: 500 }]);
+  await on.weir.send("prices", [
+    { item: "tea", price: 3 },
+    { item: "gold", price: 500 },
+  ]);
   const rows = (expected: string): Promise<void> =>
     eventually(async () => assert.equal(await on.weir.shop("select distinct item from prices order by 1"), expected));
-  await on.visit("/streams/prices", async (visitor) => {
+  await on.visit("/streams/prices", async (visitor, page) => {
     await visitor.press("Deliver to a table");
-    await visitor.option("to.connection").fill("shop");
+    await visitor.option("to.connection").selectOption("shop");
     await visitor.option("to.table").fill("prices");
     await visitor.sees("weir-mapping", "price: integer");
     await visitor.sees("weir-mapping .rows", /tea\s+3/);
@@ -77,7 +80,7 @@ test("a mapping is proposed from a table, paused, resumed, retried and rewound",
     await rows("gold\ntea");
 
     await visitor.press("Edit");
-    await visitor.option("columns.price").locator("xpath=..").locator(".cm-content").fill("price * 2");
+    await visitor.retype(page.locator('[data-option="columns.price"]'), "price * 2");
     await visitor.sees("weir-mapping .rows", /tea\s+6/);
     await visitor.press("Save");
     await visitor.press("Delete prices");

@@ -7,7 +7,8 @@ import { eventually, freePort, revenue } from "./support/weir";
 const on = stage();
 
 const node = (page: Page, id: string): Locator => page.locator(`[data-node="${id}"]`);
-const port = (page: Page, id: string, name: string): Locator => page.locator(".x6-node", { has: node(page, id) }).locator(`[port="${name}"]`);
+const port = (page: Page, id: string, name: string): Locator =>
+  page.locator(".x6-node", { has: node(page, id) }).locator(`[port="${name}"]`);
 
 async function saved(name: string): Promise<{ text: string; version: number }> {
   return on.weir.call("GET", `/topologies/${name}`);
@@ -18,7 +19,10 @@ test("drag from the palette, connect ports, undo, and arrange", async () => {
   await on.visit("/topologies/drawn/edit", async (visitor, page) => {
     const links = page.locator(".x6-edge");
     await port(page, "per_city", "out late").waitFor();
-    await page.locator(".palette").getByText("Output").dragTo(page.locator(".graph"), { targetPosition: { x: 620, y: 430 } });
+    await page
+      .locator(".palette")
+      .getByText("Output")
+      .dragTo(page.locator(".graph"), { targetPosition: { x: 620, y: 430 } });
     await visitor.option("stream").fill("drawn-late");
     await visitor.sees("[data-option=input] .field-problem", /\w/);
     await port(page, "per_city", "out late").dragTo(port(page, "output", "in"), { steps: 8 });
@@ -89,7 +93,7 @@ test("the canvas and the YAML are one document", async () => {
     await visitor.sees(".timeline", "Each window covers 1m, and one ends every 10s. It waits 1s for stragglers.");
     await visitor.press("YAML");
     await visitor.sees(".yaml", "slide: 10s");
-    await page.locator(".yaml .cm-content").fill(revenue("twin", "5 minutes").replaceAll("totals", "sums"));
+    await visitor.retype(page.locator(".yaml"), revenue("twin", "5 minutes").replaceAll("totals", "sums"));
     await visitor.sees(".cm-lintRange-error", "length");
     await visitor.press("Save");
     await visitor.sees(".problem", "per_city › length");
@@ -102,7 +106,8 @@ test("the canvas and the YAML are one document", async () => {
 });
 
 test("the preview samples a stream, keeps 64-bit ids and markup as they are, and shows dead letters", async () => {
-  const record = (id: string): string => `{"ts": "2026-03-01T08:00:00Z", "id": ${id}, "note": "<img src=x onerror=alert(1)>"}`;
+  const record = (id: string): string =>
+    `{"ts": "2026-03-01T08:00:00Z", "id": ${id}, "note": "<img src=x onerror=alert(1)>"}`;
   await on.weir.send("ids", [record("9007199254740993"), record("9223372036854775807")]);
   await on.visit("/new/editor", async (visitor, page) => {
     await visitor.press("Paste sample lines");
@@ -119,6 +124,72 @@ test("the preview samples a stream, keeps 64-bit ids and markup as they are, and
     await visitor.confirm("Use these lines");
     await visitor.press(/^Dead letters\s*1$/);
     await visitor.sees(".results", /bad_record.*oops/);
+  });
+});
+
+test("no text in the YAML view breaks the canvas", async () => {
+  const odd = `name: odd
+nodes:
+  - {id: a, type: filter, input: [a, b, nowhere, 7], where: [1]}
+  - {id: b, type: window, input: a.late.x, key: {a: 1}, length: 0s, slide: 0 rows, aggregates: 4}
+  - {id: constructor, type: constructor, input: b}
+  - {id: "<b>", type: lookup, key: k, cache: 7, fields: [a]}
+  - {id: a}
+  - null`;
+  await on.visit("/new/editor", async (visitor, page) => {
+    for (const unreadable of ["words", "- a list", "a: *nowhere", "name: ["]) {
+      await visitor.press("YAML");
+      await visitor.retype(page.locator(".yaml"), unreadable);
+      await visitor.press("Canvas");
+      await visitor.sees(".stage", "The YAML cannot be read.");
+    }
+    await visitor.press("YAML");
+    await visitor.retype(page.locator(".yaml"), odd);
+    await visitor.press("Canvas");
+    for (const id of ["a", "b", "constructor", "<b>"]) {
+      await node(page, id).press("Enter");
+      assert.equal(await visitor.option("id").inputValue(), id);
+      await eventually(async () => assert.equal(await node(page, id).getAttribute("data-tone"), "bad"));
+    }
+  });
+});
+
+test("pasted CSV previews without its header, and a topology saved under another name is a copy", async () => {
+  await on.visit("/new", async (visitor, page) => {
+    await visitor.press(/^Start from your data/);
+    await page
+      .getByLabel("Sample lines")
+      .fill("时间,城市,金额\n2026-03-01 08:00:00,上海,12.50\n2026-03-01 08:00:10,北京,3");
+    await page.getByLabel("Name of the topology").fill("original");
+    await visitor.confirm("Use these lines");
+    await node(page, "events").click();
+    await visitor.sees(".results", /2 rows[^]*上海\s+12\.50/);
+    await visitor.press("Save");
+    await page.waitForURL("**/topologies/original/edit");
+    await visitor.press("YAML");
+    await visitor.retype(page.locator(".yaml"), (await saved("original")).text.replace("name: original", "name: copy"));
+    await visitor.press("Save");
+    await page.waitForURL("**/topologies/copy/edit");
+  });
+  assert.deepEqual([(await saved("original")).version, (await saved("copy")).version], [1, 1]);
+});
+
+test("each kind of node has a form, and a split's routes become ports", async () => {
+  await on.weir.call("PUT", "/topologies/kinds", revenue("kinds"));
+  await on.visit("/topologies/kinds/edit", async (visitor, page) => {
+    for (const kind of await page.locator(".palette button").all()) {
+      await kind.click();
+      await visitor.sees(".inspector h2", await kind.innerText());
+      await page.locator(".inspector summary").last().click();
+      await visitor.checkAccess();
+      await visitor.press("Remove this node");
+    }
+    await node(page, "orders").click();
+    await visitor.press("Split");
+    await visitor.press("Add");
+    await page.keyboard.type("big");
+    await port(page, "split", "out big").waitFor();
+    await port(page, "split", "out rest").waitFor();
   });
 });
 
@@ -143,7 +214,9 @@ test("two people editing never overwrite each other unawares", async () => {
 test("every template opens without a problem", async () => {
   await on.weir.call("PUT", "/connections/customers", { type: "redis", url: `redis://127.0.0.1:${await freePort()}` });
   await on.visit("/new", async (visitor, page) => {
-    const links = await page.locator(".gallery a").evaluateAll((links: HTMLAnchorElement[]) => links.map(({ href }) => href));
+    const links = await page
+      .locator(".gallery a")
+      .evaluateAll((links: HTMLAnchorElement[]) => links.map(({ href }) => href));
     assert.ok(links.length >= 4);
     for (const link of links) {
       const validated = page.waitForResponse("**/validate");

@@ -7,7 +7,11 @@ import { eventually, revenue } from "./support/weir";
 const on = stage();
 
 function orders(count: number): object[] {
-  return Array.from({ length: count }, (_, index) => ({ ts: new Date().toISOString(), city: ["上海", "Oslo"][index % 2], amount: index }));
+  return Array.from({ length: count }, (_, index) => ({
+    ts: new Date().toISOString(),
+    city: ["上海", "Oslo"][index % 2],
+    amount: index,
+  }));
 }
 
 function picture(page: Page, title: string): Promise<string> {
@@ -17,38 +21,42 @@ function picture(page: Page, title: string): Promise<string> {
 
 test("log in, deploy, see the charts move, and kill", async () => {
   await on.weir.call("PUT", "/topologies/shop", revenue("shop", "1s"));
-  await on.visit("/topologies/shop", async (visitor, page) => {
-    visitor.expectInConsole(/401.*\/login/);
-    await visitor.checkAccess();
-    await visitor.logIn("admin", "not-the-password");
-    await visitor.sees("[role=alert]", "The user name or the password is wrong.");
-    await visitor.logIn();
-    await visitor.sees(".heading", "Stopped");
+  await on.visit(
+    "/topologies/shop",
+    async (visitor, page) => {
+      visitor.expectInConsole(/401.*\/login/);
+      await visitor.checkAccess();
+      await visitor.logIn("admin", "not-the-password");
+      await visitor.sees("[role=alert]", "The user name or the password is wrong.");
+      await visitor.logIn();
+      await visitor.sees(".heading", "Stopped");
 
-    await visitor.press("Deploy");
-    await visitor.confirm("Deploy");
-    await visitor.sees(".heading", "Running");
-    for (const title of ["Throughput", "Latency", "Queue depth", "Memory"]) {
-      const first = await picture(page, title);
+      await visitor.press("Deploy");
+      await visitor.confirm("Deploy");
+      await visitor.sees(".heading", "Running");
+      for (const title of ["Throughput", "Latency", "Queue depth", "Memory"]) {
+        const first = await picture(page, title);
+        await eventually(async () => {
+          await on.weir.send("shop-in", orders(50));
+          assert.notEqual(await picture(page, title), first, `the chart ${title} stands still`);
+          assert.equal(await page.locator(".chart-plot[data-empty]").count(), 0);
+        });
+      }
       await eventually(async () => {
         await on.weir.send("shop-in", orders(50));
-        assert.notEqual(await picture(page, title), first, `the chart ${title} stands still`);
-        assert.equal(await page.locator(".chart-plot[data-empty]").count(), 0);
+        assert.match(await page.locator(".legend").first().innerText(), /Records in\s*[1-9]/);
+        assert.match((await page.locator(".wire-text").first().textContent()) ?? "", /^[1-9].*\/s$/);
       });
-    }
-    await eventually(async () => {
-      await on.weir.send("shop-in", orders(50));
-      assert.match(await page.locator(".legend").first().innerText(), /Records in\s*[1-9]/);
-      assert.match((await page.locator(".wire-text").first().textContent()) ?? "", /^[1-9].*\/s$/);
-    });
-    await visitor.sees("weir-dashboard", "Windows wait for this one");
-    await visitor.checkAccess();
+      await visitor.sees("weir-dashboard", "Windows wait for this one");
+      await visitor.checkAccess();
 
-    await visitor.press("Kill");
-    await visitor.confirm("Kill");
-    await visitor.sees(".heading", "Stopped");
-    assert.equal((await on.weir.call<{ status: string }>("GET", "/topologies/shop")).status, "stopped");
-  }, { user: null });
+      await visitor.press("Kill");
+      await visitor.confirm("Kill");
+      await visitor.sees(".heading", "Stopped");
+      assert.equal((await on.weir.call<{ status: string }>("GET", "/topologies/shop")).status, "stopped");
+    },
+    { user: null },
+  );
 });
 
 test("deactivate, activate, rebalance, roll back and delete", async () => {
@@ -89,7 +97,9 @@ test("deactivate, activate, rebalance, roll back and delete", async () => {
 });
 
 test("the bottleneck is named, with what to do about it", async () => {
-  const throttled = revenue("slow").replace("input: orders", "input: brake") + "  - {id: brake, type: throttle, input: orders, rate: 50}\n";
+  const throttled =
+    revenue("slow").replace("input: orders", "input: brake") +
+    "  - {id: brake, type: throttle, input: orders, rate: 50}\n";
   await on.weir.deploy("slow", throttled);
   await on.weir.send("slow-in", orders(50_000));
   await on.visit("/topologies/slow", async (visitor) => {

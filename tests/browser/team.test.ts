@@ -27,22 +27,41 @@ test("a viewer sees their project only, and has no buttons that change it", asyn
   await on.weir.call("PUT", "/topologies/theirs", `project: risk\n${revenue("theirs")}`);
   await on.weir.call("PUT", "/topologies/hidden", revenue("hidden"));
 
-  await on.visit("/topologies", async (visitor, page) => {
-    visitor.expectInConsole(/status of 40[34]/);
-    assert.deepEqual(await page.locator("tbody .title").allInnerTexts(), ["theirs"]);
-    for (const path of ["/", "/topologies/theirs", "/topologies/theirs/versions", "/streams/theirs-in", "/connections", "/mappings", "/alerts/rules", "/team"]) {
-      await page.goto(path);
-      assert.equal(await page.locator("[data-call], [data-dialog], .button.primary").count(), 0, path);
-    }
-    await page.goto("/topologies/theirs/edit");
-    await visitor.sees(".editor-bar", "Read only");
-    for (const path of ["/topologies/hidden", "/topologies/hidden/edit", "/topologies/hidden/versions", "/audit", "/alerts/channels"]) {
-      assert.equal((await page.goto(path))?.status(), 403, path);
-      await visitor.sees("h1", "You have no access to this page");
-    }
-    assert.equal((await page.goto("/nowhere"))?.status(), 404);
-    await visitor.checkAccess();
-  }, { user: "reader" });
+  await on.visit(
+    "/topologies",
+    async (visitor, page) => {
+      visitor.expectInConsole(/status of 40[34]/);
+      assert.deepEqual(await page.locator("tbody .title").allInnerTexts(), ["theirs"]);
+      for (const path of [
+        "/",
+        "/topologies/theirs",
+        "/topologies/theirs/versions",
+        "/streams/theirs-in",
+        "/connections",
+        "/mappings",
+        "/alerts/rules",
+        "/team",
+      ]) {
+        await page.goto(path);
+        assert.equal(await page.locator("[data-call], [data-dialog], .button.primary").count(), 0, path);
+      }
+      await page.goto("/topologies/theirs/edit");
+      await visitor.sees(".editor-bar", "Read only");
+      for (const path of [
+        "/topologies/hidden",
+        "/topologies/hidden/edit",
+        "/topologies/hidden/versions",
+        "/audit",
+        "/alerts/channels",
+      ]) {
+        assert.equal((await page.goto(path))?.status(), 403, path);
+        await visitor.sees("h1", "You have no access to this page");
+      }
+      assert.equal((await page.goto("/nowhere"))?.status(), 404);
+      await visitor.checkAccess();
+    },
+    { user: "reader" },
+  );
 });
 
 test("an API token works until it is revoked", async () => {
@@ -63,26 +82,33 @@ test("an API token works until it is revoked", async () => {
 
 test("a session is out of scripts' reach, and ends with a new password or a logout", async () => {
   await on.weir.call("PUT", "/users/leaver", { password: PASSWORD });
-  await on.visit("/account", async (visitor, page) => {
-    visitor.expectInConsole(/WebSocket|status of 401/);
-    const policy = (await page.reload())?.headers()["content-security-policy"] ?? "";
-    assert.match(policy, /default-src 'self'/);
-    assert.doesNotMatch(policy, /unsafe/);
-    await visitor.press("Change password");
-    await visitor.dialog.getByLabel("Current password").fill(PASSWORD);
-    await visitor.dialog.getByLabel("New password").fill("another-long-password");
-    await visitor.confirm("Save");
-    await visitor.logIn("leaver", "another-long-password");
-    await visitor.sees("h1", "leaver");
+  await on.visit(
+    "/account",
+    async (visitor, page) => {
+      visitor.expectInConsole(/WebSocket|status of 401/);
+      const policy = (await page.reload())?.headers()["content-security-policy"] ?? "";
+      assert.match(policy, /default-src 'self'/);
+      assert.doesNotMatch(policy, /unsafe/);
+      await visitor.press("Change password");
+      await visitor.dialog.getByLabel("Current password").fill(PASSWORD);
+      await visitor.dialog.getByLabel("New password").fill("another-long-password");
+      await visitor.confirm("Save");
+      await visitor.logIn("leaver", "another-long-password");
+      await visitor.sees("h1", "leaver");
 
-    const cookies = await page.context().cookies();
-    assert.deepEqual(cookies.map(({ httpOnly, sameSite }) => [httpOnly, sameSite]), [[true, "Lax"]]);
-    await visitor.press("Log out", page.locator(".sidebar"));
-    await page.waitForURL("**/login");
-    await page.context().addCookies(cookies);
-    await page.goto("/topologies");
-    await visitor.sees("h1", "Log in");
-  }, { user: "leaver" });
+      const cookies = await page.context().cookies();
+      assert.deepEqual(
+        cookies.map(({ httpOnly, sameSite }) => [httpOnly, sameSite]),
+        [[true, "Lax"]],
+      );
+      await visitor.press("Log out", page.locator(".sidebar"));
+      await page.waitForURL("**/login");
+      await page.context().addCookies(cookies);
+      await page.goto("/topologies");
+      await visitor.sees("h1", "Log in");
+    },
+    { user: "leaver" },
+  );
 });
 
 test("language and theme are remembered", async () => {

@@ -1,6 +1,6 @@
 //! The overview, the list of topologies, and a machine's charts.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use askama::Template;
 use axum::extract::{Path, Query};
@@ -23,6 +23,7 @@ use crate::{
 /// The overview shows this many topologies, those in trouble first.
 const TOPOLOGIES_SHOWN: usize = 12;
 const ALERTS_SHOWN: usize = 5;
+const LINES_SHOWN: usize = 6;
 
 struct Row {
     info: TopologyInfo,
@@ -53,6 +54,8 @@ fn machine_status(node: &NodeInfo) -> &'static str {
 struct OverviewPage {
     p: Page,
     rows: Vec<Row>,
+    /// The last minute of the busiest topologies.
+    traffic: BTreeMap<String, Vec<f64>>,
     total: usize,
     running: usize,
     rate: f64,
@@ -80,8 +83,11 @@ pub async fn overview(Visit { control, caller, p }: Visit) -> Shown {
     let alive = || nodes.iter().filter(|node| node.alive);
     let size = |project: &Project| rows.iter().filter(|row| row.info.project == project.name).count();
     let sample = |node: &NodeInfo| now.machines.iter().find(|machine| machine.name == node.name).cloned();
+    let mut busiest: Vec<_> = now.sparklines.into_iter().collect();
+    busiest.sort_by_cached_key(|(_, rates)| std::cmp::Reverse(rates.iter().sum::<f64>() as u64));
     show(OverviewPage {
         p,
+        traffic: busiest.into_iter().take(LINES_SHOWN).collect(),
         total: rows.len(),
         running: rows.iter().filter(|row| row.info.status == Status::Running).count(),
         rate: samples().fold(0.0, |sum, sample| sum + sample.rows_in_rate),

@@ -24,7 +24,16 @@ const backlog = chart("backlog", "short", "backlog");
 const waiting = chart("backlog-seconds", "seconds", "backlog_seconds");
 
 export const CATALOG: Record<string, Section[]> = {
-  glance: [{ charts: [throughput, { ...latency, series: latency.series.slice(0, 2) }, chart("queue-depth", "short", "queue_depth"), chart("memory", "bytes", "state_bytes")] }],
+  glance: [
+    {
+      charts: [
+        throughput,
+        { ...latency, series: latency.series.slice(0, 2) },
+        chart("queue-depth", "short", "queue_depth"),
+        chart("memory", "bytes", "state_bytes"),
+      ],
+    },
+  ],
   topology: [
     {
       title: "section-flow",

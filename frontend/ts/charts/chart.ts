@@ -21,11 +21,28 @@ export interface Look {
 }
 
 const COLOURS = 8;
+const FEW = 30;
 const FONT = "11px Inter, sans-serif";
 
-const powers = (base: number, from: number, to: number): number[] => Array.from({ length: to - from }, (_, index) => base ** (from + index));
-const decimal = (from: number, to: number): number[] => powers(10, from, to).flatMap((power) => [power, 2 * power, 5 * power]);
-const CLOCK_SECONDS = [10, 15, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21_600, 43_200, ...decimal(0, 5).map((days) => days * 86_400)];
+const powers = (base: number, from: number, to: number): number[] =>
+  Array.from({ length: to - from }, (_, index) => base ** (from + index));
+const decimal = (from: number, to: number): number[] =>
+  powers(10, from, to).flatMap((power) => [power, 2 * power, 5 * power]);
+const CLOCK_SECONDS = [
+  10,
+  15,
+  30,
+  60,
+  120,
+  300,
+  600,
+  1800,
+  3600,
+  7200,
+  21_600,
+  43_200,
+  ...decimal(0, 5).map((days) => days * 86_400),
+];
 
 /** The distances between an axis's ticks that read as round numbers in each unit. */
 const STEPS: Partial<Record<Format, number[]>> = {
@@ -106,7 +123,8 @@ export class Chart {
     const { format, sparse, group } = this.look;
     const axis: uPlot.Axis = { stroke: () => colour("--muted"), font: FONT, ticks: { show: false }, gap: 6 };
     const grid = { stroke: () => colour("--line"), width: 1 };
-    const values = (_: uPlot, ticks: number[]): string[] => ticks.map((tick) => show(format === "rate" || format === "number" ? "short" : format, tick));
+    const values = (_: uPlot, ticks: number[]): string[] =>
+      ticks.map((tick) => show(format === "rate" || format === "number" ? "short" : format, tick));
     const series = lines.map((_, index): uPlot.Series => ({
       stroke: () => colour(seriesColour(index)),
       fill: lines.length <= 2 ? () => colour(seriesColour(index)).replace(")", ", 0.09)") : undefined,
@@ -117,7 +135,7 @@ export class Chart {
     const options: uPlot.Options = {
       ...this.size,
       ms: 1,
-      padding: [8, 14, 0, 0],
+      padding: [8, 18, 0, 0],
       legend: { show: false },
       cursor: { y: false, sync: group ? { key: group } : undefined },
       scales: {
@@ -133,7 +151,10 @@ export class Chart {
     };
     this.plot?.destroy();
     this.plot = new uPlot(options, data, this.area);
-    fill(this.legend, lines.map(({ label }, index) => this.legendEntry(label, index)));
+    fill(
+      this.legend,
+      lines.map(({ label }, index) => this.legendEntry(label, index)),
+    );
   }
 
   private legendEntry(label: string, index: number): HTMLElement {
@@ -152,7 +173,10 @@ export class Chart {
     this.moment.textContent = index == null ? "" : show("time", times?.[index]);
     this.legend.querySelectorAll("strong").forEach((text, line) => {
       const values = Array.from<number | null | undefined>(lines[line] ?? []);
-      text.textContent = show(this.look.format, index == null ? values.findLast((value) => value != null) : values[index]);
+      text.textContent = show(
+        this.look.format,
+        index == null ? values.findLast((value) => value != null) : values[index],
+      );
     });
   }
 }
@@ -162,6 +186,9 @@ function dotted(plot: uPlot, series: number): number[] | null {
   const values = Array.from<number | null | undefined>(plot.data[series] ?? []);
   const present = values.flatMap((value, index) => (value == null ? [] : [index]));
   const alone = (index: number): boolean => values[index - 1] == null && values[index + 1] == null;
-  const shown = present.length <= 30 ? present : plot.series[series]?.spanGaps ? [] : present.filter(alone);
+  const isSparse = plot.series[series]?.spanGaps;
+  const shown = present.filter(
+    (index) => values.length <= FEW || (alone(index) && (!isSparse || present.length <= FEW)),
+  );
   return shown.length ? shown : null;
 }

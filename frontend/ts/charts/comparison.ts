@@ -12,9 +12,20 @@ interface Series {
 }
 
 export function mount(root: HTMLElement, gone: AbortSignal): void {
-  const charts = given<Series[]>(root).map((series) => ({ series, chart: new Chart({ title: series.column, format: "number", height: 200, group: "comparison" }, gone) }));
-  fill(root, charts.map(({ chart }) => chart.element));
+  const charts = given<Series[]>(root).map((series) => ({
+    series,
+    chart: new Chart({ title: series.column, format: "number", height: 200, group: "comparison" }, gone),
+  }));
+  fill(
+    root,
+    charts.map(({ chart }) => chart.element),
+  );
   for (const { series, chart } of charts) {
-    chart.draw(series.times, (["realtime", "offline"] as const).map((side) => ({ label: t(side), values: series[side] })));
+    const difference = series.times.map((_, index) => (series.realtime[index] ?? 0) - (series.offline[index] ?? 0));
+    chart.draw(series.times, [
+      { label: t("realtime"), values: series.realtime },
+      { label: t("offline"), values: series.offline },
+      { label: t("difference"), values: difference },
+    ]);
   }
 }

@@ -22,7 +22,9 @@ export interface Subject {
 }
 
 export function sampleOf({ kind, name }: Subject, sample: Sample): Sampled | undefined {
-  return { topology: sample.topologies, mapping: sample.mappings, machine: [sample.machine] }[kind].find((one) => one.name === name);
+  return { topology: sample.topologies, mapping: sample.mappings, machine: [sample.machine] }[kind].find(
+    (one) => one.name === name,
+  );
 }
 
 /** Each figure under the name of its series. */
@@ -32,7 +34,9 @@ function figures(sampled: Sampled): Map<string, number> {
     ...(sampled.nodes ?? []).map((node): [string, object] => [`nodes.${node.id}.`, node]),
     ...(sampled.partitions ?? []).map((part): [string, object] => [`partitions.${part.node}.${part.partition}.`, part]),
   ];
-  const entries = parts.flatMap(([prefix, part]) => Object.entries(part).map(([name, value]): [string, number] => [prefix + name, value]));
+  const entries = parts.flatMap(([prefix, part]) =>
+    Object.entries(part).map(([name, value]): [string, number] => [prefix + name, value]),
+  );
   return new Map(entries.filter(([, value]) => typeof value === "number"));
 }
 
@@ -70,7 +74,12 @@ export class History {
   }
 
   private push(time: number, values: Map<string, number>): void {
-    for (const name of values.keys()) if (!this.series.has(name)) this.series.set(name, this.times.map(() => null));
+    for (const name of values.keys())
+      if (!this.series.has(name))
+        this.series.set(
+          name,
+          this.times.map(() => null),
+        );
     for (const [name, series] of this.series) series.push(values.get(name) ?? null);
     this.times.push(time);
   }

@@ -16,10 +16,12 @@ const COARSE_REFRESH_SECONDS = 30;
 function linesOf(spec: Spec, history: History): Line[] {
   return spec.series.flatMap((wanted) => {
     const [before = "", after] = wanted.split("*");
-    if (after === undefined) return { label: t(`series-${wanted}`), values: history.series.get(wanted) ?? history.times.map(() => null) };
+    if (after === undefined)
+      return { label: t(`series-${wanted}`), values: history.series.get(wanted) ?? history.times.map(() => null) };
     const matching = [...history.series].filter(([name]) => name.startsWith(before) && name.endsWith(after));
     // A watermark only climbs; how far it is behind the clock is what tells something.
-    const age = (value: number | null, index: number): number | null => value && Math.max(0, (history.times[index] ?? 0) - value);
+    const age = (value: number | null, index: number): number | null =>
+      value && Math.max(0, (history.times[index] ?? 0) - value);
     return matching.map(([name, values]) => ({
       label: name.slice(before.length, -after.length),
       values: after === ".watermark" ? values.map(age) : values,
@@ -82,7 +84,8 @@ export class Panel {
 
   private draw(): void {
     const { history } = this;
-    if (history) for (const [spec, chart] of this.charts) chart.draw([...history.times], linesOf(spec, history).map(copied));
+    if (history)
+      for (const [spec, chart] of this.charts) chart.draw([...history.times], linesOf(spec, history).map(copied));
   }
 }
 
@@ -94,6 +97,14 @@ function copied(line: Line): Line {
 export function mount(root: HTMLElement, gone: AbortSignal): void {
   const panels = given<Subject[]>(root).map((subject) => new Panel(subject, subject.kind, RANGES["10m"], gone));
   const names = Object.keys(RANGES) as (keyof typeof RANGES)[];
-  const ranges = segments(names.map((name) => [name, t(`range-${name}`)]), "10m", (name) => panels.forEach((panel) => panel.setRange(RANGES[name])));
-  fill(root, h("div", { class: "row" }, ranges, h("small", { class: "push" }, t("chart-hint"))), panels.map(({ element }) => element));
+  const ranges = segments(
+    names.map((name) => [name, t(`range-${name}`)]),
+    "10m",
+    (name) => panels.forEach((panel) => panel.setRange(RANGES[name])),
+  );
+  fill(
+    root,
+    h("div", { class: "row" }, ranges, h("small", { class: "push" }, t("chart-hint"))),
+    panels.map(({ element }) => element),
+  );
 }

@@ -26,13 +26,24 @@ const STATS: [key: string, Format, (sample: TopologySample) => number | null][] 
 export function mount(root: HTMLElement, gone: AbortSignal): void {
   const { name, nodes, current } = given<{ name: string; nodes: TopologyNode[]; current: TopologySample | null }>(root);
   const stats = STATS.map(([key, format, read]) => ({ key, format, read, figure: h("dd") }));
-  const [verdict, frame, partitions, counts] = [h("div", { class: "stack" }), h("div", { class: "graph" }), scroller(), scroller()];
-  const card = (key: string, content: HTMLElement): HTMLElement => h("section", { class: "card" }, h("header", {}, h("h2", {}, t(key))), content);
-  const tables = h("div", { class: "stack" }, card("partitions", partitions), card("nodes", counts));
+  const [verdict, frame, partitions, counts] = [
+    h("div", { class: "stack" }),
+    h("div", { class: "graph" }),
+    scroller(),
+    scroller(),
+  ];
+  const card = (key: string, content: HTMLElement): HTMLElement =>
+    h("section", { class: "card" }, h("header", {}, h("h2", {}, t(key))), content);
+  const partitionCard = card("partitions", partitions);
+  const tables = h("div", { class: "stack" }, partitionCard, card("nodes", counts));
   fill(
     root,
     verdict,
-    h("dl", { class: "stats" }, stats.map(({ key, figure }) => h("div", { class: "card stat" }, h("dt", {}, t(key)), figure))),
+    h(
+      "dl",
+      { class: "stats" },
+      stats.map(({ key, figure }) => h("div", { class: "card stat" }, h("dt", {}, t(key)), figure)),
+    ),
     h("section", { class: "card", "aria-label": t("graph") }, frame),
     new Panel({ kind: "topology", name }, "glance", GLANCE_SECONDS, gone).element,
     tables,
@@ -48,6 +59,7 @@ export function mount(root: HTMLElement, gone: AbortSignal): void {
       if (value !== null || !figure.textContent) figure.textContent = show(format, value);
     }
     if (!sample) return;
+    partitionCard.hidden = !sample.partitions.length;
     fill(verdict, diagnosis(sample));
     fill(partitions, partitionTable(sample.partitions));
     fill(counts, nodeTable(sample.nodes));
@@ -55,13 +67,21 @@ export function mount(root: HTMLElement, gone: AbortSignal): void {
   draw(current ?? undefined);
 
   let isRunning = true;
-  onLive<{ topology: string; status: string }>("status", ({ topology, status }) => {
-    if (topology === name) isRunning = ["running", "inactive"].includes(status);
-    if (!isRunning) draw(undefined);
-  }, gone);
+  onLive<{ topology: string; status: string }>(
+    "status",
+    ({ topology, status }) => {
+      if (topology === name) isRunning = ["running", "inactive"].includes(status);
+      if (!isRunning) draw(undefined);
+    },
+    gone,
+  );
   onLive("reconnected", () => (isRunning = true), gone);
-  onLive<{ topologies: TopologySample[] }>("metrics", ({ topologies }) => {
-    const sample = topologies.find((topology) => topology.name === name);
-    if (sample && isRunning && !document.hidden) draw(sample);
-  }, gone);
+  onLive<{ topologies: TopologySample[] }>(
+    "metrics",
+    ({ topologies }) => {
+      const sample = topologies.find((topology) => topology.name === name);
+      if (sample && isRunning && !document.hidden) draw(sample);
+    },
+    gone,
+  );
 }

@@ -14,15 +14,23 @@ function pace({ bottleneck, paused, rows_in, nodes, partitions, watermark }: Top
   if (paused) return sentence("info", "pace-paused");
   if (bottleneck) {
     const { cause, node, tasks, partition, capacity } = bottleneck;
-    return sentence("warn", `bottleneck-${cause}`, { node, tasks, partition: String(partition), share: show("share", capacity) });
+    return sentence("warn", `bottleneck-${cause}`, {
+      node,
+      tasks,
+      partition: String(partition),
+      share: show("share", capacity),
+    });
   }
   if (!rows_in) return sentence("info", "pace-waiting");
-  if (watermark !== null && partitions.every(({ idle }) => idle)) return sentence("info", "pace-idle", { watermark: show("time", watermark) });
+  if (watermark !== null && partitions.length && partitions.every(({ idle }) => idle))
+    return sentence("info", "pace-idle", { watermark: show("time", watermark) });
   const [busiest] = nodes.toSorted((a, b) => b.capacity - a.capacity);
   return sentence("good", "pace-keeping-up", { node: busiest?.id ?? "", share: show("share", busiest?.capacity) });
 }
 
 export function diagnosis(sample: TopologySample): HTMLElement[] {
-  const warnings = sample.nodes.flatMap(({ id, warnings }) => warnings.map((text) => notice("warn", h("strong", {}, `${id}: `), prose(text))));
+  const warnings = sample.nodes.flatMap(({ id, warnings }) =>
+    warnings.map((text) => notice("warn", h("strong", {}, `${id}: `), prose(text))),
+  );
   return [pace(sample), ...warnings];
 }

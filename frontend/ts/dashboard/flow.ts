@@ -31,7 +31,11 @@ export class Flow {
   ) {
     this.links = linksOf(nodes);
     this.view = new GraphView(frame, SPACING, { interacting: false, connecting: { connectionPoint: "anchor" } });
-    this.view.draw(nodes.map(({ id, type }) => ({ id, hasInput: type !== "source", ports: [] })), this.links, () => h("div", { class: "node" }));
+    this.view.draw(
+      nodes.map(({ id, type }) => ({ id, hasInput: type !== "source", ports: [] })),
+      this.links,
+      () => h("div", { class: "node" }),
+    );
     this.view.arrange(this.links);
     const { height } = this.view.graph.getContentArea({ useCellGeometry: true });
     frame.style.height = `${Math.min(height + 110, 460)}px`;
@@ -56,8 +60,24 @@ export class Flow {
     else delete face.dataset.tone;
     face.title = summary(node);
     if (!sample) return void fill(face, nodeHead(node), h("span", { class: "node-summary" }, summary(node)));
-    const meter = h("progress", { value: sample.capacity, "aria-label": t("chart-capacity"), "data-tone": sample.capacity > BUSY && "warn" });
-    const figures = [t("node-capacity", { share: show("share", sample.capacity) }), t("node-queue", { count: sample.queue_depth })];
-    fill(face, nodeHead(node, badge(`×${sample.tasks}`)), meter, h("div", { class: "node-figures" }, figures.map((text) => h("span", {}, text))));
+    const meter = h("progress", {
+      value: sample.capacity,
+      "aria-label": t("chart-capacity"),
+      "data-tone": sample.capacity > BUSY && "warn",
+    });
+    const figures = [
+      t("node-capacity", { share: show("share", sample.capacity) }),
+      t("node-queue", { count: sample.queue_depth }),
+    ];
+    fill(
+      face,
+      nodeHead(node, badge(`×${sample.tasks}`)),
+      meter,
+      h(
+        "div",
+        { class: "node-figures" },
+        figures.map((text) => h("span", {}, text)),
+      ),
+    );
   }
 }

@@ -34,7 +34,12 @@ async function latest({ project, stream, connection }: Setup): Promise<Result[]>
     const lines = (await sampleOf(project, stream, connection)).split("\n").filter((line) => line.startsWith("{"));
     return lines.map((line) => ({ key: null, value: parseExact(line) as Row }));
   }
-  const { records } = await api<{ records: Result[] }>("GET", at`/streams/${stream}/records?tail=true&limit=${RECORDS}`, undefined, { exact: true });
+  const { records } = await api<{ records: Result[] }>(
+    "GET",
+    at`/streams/${stream}/records?tail=true&limit=${RECORDS}`,
+    undefined,
+    { exact: true },
+  );
   const standing = new Map(records.map((record, index) => [record.key ? JSON.stringify(record.key) : index, record]));
   return [...standing.values()].filter(({ value }) => isOptions(value));
 }
@@ -44,38 +49,69 @@ function plot(results: Result[], measure: string): [times: number[], lines: Line
   const points = results.flatMap(({ key, value }) => {
     const row = { ...key, ...value };
     const time = Date.parse(String(row.window_end ?? row.window_start ?? row.event_time));
-    const names = Object.keys(key ?? row).filter((name) => !TIMES.includes(name) && name !== "window_seq" && (key || !isNumber(row[name])));
+    const names = Object.keys(key ?? row).filter(
+      (name) => !TIMES.includes(name) && name !== "window_seq" && (key || !isNumber(row[name])),
+    );
     const label = names.map((name) => cellText(row[name])).join(" · ") || measure;
-    return Number.isNaN(time) || !isNumber(row[measure]) ? [] : [{ time, label, figure: Number(cellText(row[measure])) }];
+    return Number.isNaN(time) || !isNumber(row[measure])
+      ? []
+      : [{ time, label, figure: Number(cellText(row[measure])) }];
   });
   const times = [...new Set(points.map(({ time }) => time))].sort((a, b) => a - b);
   const lines = [...Map.groupBy(points, ({ label }) => label)].map(([label, own]) => {
     const byTime = new Map(own.map(({ time, figure }) => [time, figure]));
-    return { label, values: times.map((time) => byTime.get(time) ?? null), total: own.reduce((sum, { figure }) => sum + figure, 0) };
+    return {
+      label,
+      values: times.map((time) => byTime.get(time) ?? null),
+      total: own.reduce((sum, { figure }) => sum + figure, 0),
+    };
   });
-  return [times, lines.sort((a, b) => b.total - a.total).slice(0, MAX_LINES).sort((a, b) => a.label.localeCompare(b.label))];
+  return [
+    times,
+    lines
+      .sort((a, b) => b.total - a.total)
+      .slice(0, MAX_LINES)
+      .sort((a, b) => a.label.localeCompare(b.label)),
+  ];
 }
 
 export function mount(root: HTMLElement, gone: AbortSignal): void {
   const setup = given<Setup>(root);
   const chart = new Chart({ title: t("results-chart"), format: "number", height: 220 }, gone);
   const [menu, table, windows] = [select([]), scroller(), scroller()];
-  const header = (key: string, ...extra: HTMLElement[]): HTMLElement => h("header", {}, h("h2", {}, t(key)), h("div", { class: "row push" }, extra));
+  const header = (key: string, ...extra: HTMLElement[]): HTMLElement =>
+    h("header", {}, h("h2", {}, t(key)), h("div", { class: "row push" }, extra));
   menu.ariaLabel = t("results-measure");
-  fill(root, chart.element, h("section", { class: "card" }, header("latest-results", menu), table), h("section", { class: "card" }, header("open-windows"), windows));
+  fill(
+    root,
+    chart.element,
+    h("section", { class: "card" }, header("latest-results", menu), table),
+    h("section", { class: "card" }, header("open-windows"), windows),
+  );
 
   const drawResults = async (): Promise<void> => {
     const results = await latest(setup);
     const rows = results.map(({ value }) => value ?? {}).reverse();
-    const measures = columnsOf(rows).map(({ name }) => name).filter((name) => rows.some((row) => isNumber(row[name])) && !(name in (results[0]?.key ?? {})));
-    if (measures.length !== menu.length) fill(menu, measures.map((name) => h("option", {}, name)));
+    const measures = columnsOf(rows)
+      .map(({ name }) => name)
+      .filter((name) => rows.some((row) => isNumber(row[name])) && !(name in (results[0]?.key ?? {})));
+    if (measures.length !== menu.length)
+      fill(
+        menu,
+        measures.map((name) => h("option", {}, name)),
+      );
     const [times, lines] = plot(results, menu.value);
     menu.hidden = chart.element.hidden = !lines.length;
     chart.draw(times, lines);
     fill(table, rows.length ? rowTable(rows.slice(0, SHOWN_ROWS)) : empty("table-2", "no-results"));
   };
   const drawWindows = async (): Promise<void> => {
-    const held = await api<Record<string, Row[]>>("GET", at`/topologies/${setup.name}/windows?limit=${SHOWN_ROWS}`, undefined, { exact: true });
+    const held = await api<Record<string, Row[]>>(
+      "GET",
+      at`/topologies/${setup.name}/windows?limit=${SHOWN_ROWS}`,
+      undefined,
+      { exact: true },
+    );
     const rows = Object.entries(held).flatMap(([node, rows]) => rows.map((row) => ({ [t("node")]: node, ...row })));
     fill(windows, rows.length ? rowTable(rows) : empty("timer", "no-open-windows"));
   };

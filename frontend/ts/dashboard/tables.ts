@@ -11,13 +11,25 @@ type Columns<T> = [key: string, cell: (row: T) => Child, isNumber?: boolean][];
 
 function table<T>(columns: Columns<T>, rows: T[]): HTMLElement {
   const head = columns.map(([key, , isNumber]) => h("th", { class: isNumber && "number" }, t(key)));
-  const body = rows.map((row) => h("tr", {}, columns.map(([, cell, isNumber]) => h("td", { class: isNumber && "number" }, cell(row)))));
+  const body = rows.map((row) =>
+    h(
+      "tr",
+      {},
+      columns.map(([, cell, isNumber]) => h("td", { class: isNumber && "number" }, cell(row))),
+    ),
+  );
   return h("table", {}, h("thead", {}, h("tr", {}, head)), h("tbody", {}, body));
 }
 
 export function partitionTable(partitions: PartitionSample[]): HTMLElement {
   const state = ({ holds_windows, idle, held_back }: PartitionSample): Child =>
-    h("div", { class: "row" }, holds_windows && badge(t("partition-holds"), "info"), idle && badge(t("partition-idle")), held_back && badge(t("partition-held"), "warn"));
+    h(
+      "div",
+      { class: "row" },
+      holds_windows && badge(t("partition-holds"), "info"),
+      idle && badge(t("partition-idle")),
+      held_back && badge(t("partition-held"), "warn"),
+    );
   const columns: Columns<PartitionSample> = [
     ["partition", ({ node, partition }) => h("span", { class: "title" }, `${node} · ${partition}`)],
     ["offset", ({ offset }) => show("count", offset), true],
@@ -32,7 +44,9 @@ export function partitionTable(partitions: PartitionSample[]): HTMLElement {
 export function nodeTable(nodes: NodeSample[]): HTMLElement {
   const setAside = ({ set_aside }: NodeSample): Child => {
     const reasons = Object.entries(set_aside).filter(([, count]) => count > 0);
-    return reasons.length ? reasons.map(([reason, count]) => [badge(`${t(`reason-${reason}`)} ${show("count", count)}`, "warn"), " "]) : "0";
+    return reasons.length
+      ? reasons.map(([reason, count]) => [badge(`${t(`reason-${reason}`)} ${show("count", count)}`, "warn"), " "])
+      : "0";
   };
   const columns: Columns<NodeSample> = [
     ["node", ({ id }) => h("span", { class: "title" }, id)],

@@ -20,7 +20,11 @@ function address(document: Options, option: string): string | undefined {
 }
 
 export function connection({ name }: DOMStringMap): Promise<boolean> {
-  const options: Record<string, string[]> = { kafka: ["brokers", "properties"], http: ["url", "headers"], hbase: ["url", "headers"] };
+  const options: Record<string, string[]> = {
+    kafka: ["brokers", "properties"],
+    http: ["url", "headers"],
+    hbase: ["url", "headers"],
+  };
   return edit({
     owner: "connection",
     collection: "/connections",
@@ -30,7 +34,8 @@ export function connection({ name }: DOMStringMap): Promise<boolean> {
       parts: [byType(schema, (type) => options[type] ?? ["url"]), pick(schema, ["project"])],
       placeholder: (option) => address(current(), option),
     }),
-    test: async (name, document) => (await api<{ message: string }>("POST", at`/connections/${name || "new"}/test`, document)).message,
+    test: async (name, document) =>
+      (await api<{ message: string }>("POST", at`/connections/${name || "new"}/test`, document)).message,
   });
 }
 
@@ -54,11 +59,26 @@ export function reconciliation({ name }: DOMStringMap): Promise<boolean> {
     layout: ({ schema, known, current }) => ({
       parts: [{ ...schema, properties: { ...schema.properties, ...sides(schema.properties?.offline ?? {}) } }],
       omit: ["name"],
-      advanced: ["project", "realtime.timezone", "offline.timezone", "offline.encoding", "offline.delimiter", "timezone", "ready_when", "topology", "timeout"],
+      advanced: [
+        "project",
+        "realtime.timezone",
+        "offline.timezone",
+        "offline.encoding",
+        "offline.delimiter",
+        "timezone",
+        "ready_when",
+        "topology",
+        "timeout",
+      ],
       formats: Object.fromEntries(queries.map((option) => [option, "sql"])),
       suggest: (option) => {
-        if (option.endsWith("connection")) return namesIn(known.connections, current().project ?? "default", ["postgres", "mysql"]);
-        return option.endsWith("topology") ? namesIn(known.topologies) : option === "schedule" ? ["0 7 * * *", "0 * * * *"] : [];
+        if (option.endsWith("connection"))
+          return namesIn(known.connections, current().project ?? "default", ["postgres", "mysql"]);
+        return option.endsWith("topology")
+          ? namesIn(known.topologies)
+          : option === "schedule"
+            ? ["0 7 * * *", "0 * * * *"]
+            : [];
       },
     }),
   });
@@ -85,16 +105,22 @@ export function replay({ name = "" }: DOMStringMap): Promise<boolean> {
   return edit({
     owner: "replay",
     initial: yesterday(),
-    layout: ({ schema }) => ({ parts: [schema], formats: MOMENTS }),
+    layout: ({ schema }) => ({ parts: [schema], formats: MOMENTS, advanced: ["output"] }),
     submit: (request) => api("POST", at`/topologies/${name}/replays`, request),
   });
 }
 
 export function rule({ name }: DOMStringMap): Promise<boolean> {
   const series = async ({ topology, mapping, machine }: Options): Promise<string[]> => {
-    const subject = topology ? at`/topologies/${String(topology)}` : mapping ? at`/sink-mappings/${String(mapping)}` : machine && at`/machines/${String(machine)}`;
+    const subject = topology
+      ? at`/topologies/${String(topology)}`
+      : mapping
+        ? at`/sink-mappings/${String(mapping)}`
+        : machine && at`/machines/${String(machine)}`;
     if (!subject) return [];
-    const report = await api<{ history: { series: Options } }>("GET", `${String(subject)}/metrics?range=1m`).catch(() => undefined);
+    const report = await api<{ history: { series: Options } }>("GET", `${String(subject)}/metrics?range=1m`).catch(
+      () => undefined,
+    );
     return Object.keys(report?.history.series ?? {});
   };
   return edit({
@@ -105,9 +131,13 @@ export function rule({ name }: DOMStringMap): Promise<boolean> {
     initial: { project: undefined },
     layout: ({ schema, known, current }) => ({
       parts: [schema],
+      labels: "status",
       omit: ["name", "project"],
       advanced: ["mapping", "machine", "column", "output", "where", "change", "channels"],
-      suggest: (option) => (option === "metric" ? series(current()) : namesIn({ topology: known.topologies, mapping: known.mappings }[option] ?? [])),
+      suggest: (option) =>
+        option === "metric"
+          ? series(current())
+          : namesIn({ topology: known.topologies, mapping: known.mappings }[option] ?? []),
     }),
   });
 }
@@ -121,6 +151,7 @@ export function channel({ name }: DOMStringMap): Promise<boolean> {
     initial: { type: "webhook" },
     layout: ({ schema, current }) => ({
       parts: [byType(schema, (type) => options[type] ?? ["url", "secret"]), pick(schema, ["project", "severity"])],
+      labels: "status",
       formats: { secret: "password" },
       placeholder: (option) => address(current(), option),
     }),
@@ -131,7 +162,7 @@ export function silence({ project, kind, subject }: DOMStringMap): Promise<boole
   return edit({
     owner: "silence",
     initial: { project: project || undefined, kind, subject, for: "1h" },
-    layout: ({ schema }) => ({ parts: [schema] }),
+    layout: ({ schema }) => ({ parts: [schema], labels: "alert" }),
     submit: (request) => api("POST", "/silences", request),
   });
 }

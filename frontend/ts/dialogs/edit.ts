@@ -39,15 +39,35 @@ function share(document: Options, schema: Schema): Options {
   return Object.fromEntries(Object.entries(document).filter(([name, value]) => names.includes(name) && value !== null));
 }
 
-export async function edit({ owner, collection, name, initial, layout, submit, test, wide }: Editing): Promise<boolean> {
+export async function edit({
+  owner,
+  collection,
+  name,
+  initial,
+  layout,
+  submit,
+  test,
+  wide,
+}: Editing): Promise<boolean> {
   const pathOf = (name: string): string => `${collection}/${encodeURIComponent(name)}`;
-  const [{ schema, known }, saved] = await Promise.all([loadForm(owner), name ? api<Options>("GET", pathOf(name)) : undefined]);
+  const [{ schema, known }, saved] = await Promise.all([
+    loadForm(owner),
+    name ? api<Options>("GET", pathOf(name)) : undefined,
+  ]);
   const current = (): Options => Object.assign({}, ...values) as Options;
   const { parts, suggest, ...behaviour } = layout({ schema, known, current });
-  const form: Form = { ...behaviour, owner, suggest: (option) => (option === "project" ? known.projects : suggest?.(option)) };
+  const form: Form = {
+    ...behaviour,
+    owner,
+    suggest: (option) => (option === "project" ? known.projects : suggest?.(option)),
+  };
   const project = known.projects.includes("default") ? undefined : known.projects[0];
   const values = parts.map((part) => share(saved ?? { project, ...initial }, part));
-  const forms = h("div", { class: "stack" }, parts.map((part, index) => schemaForm(form, part, values[index] ?? {}, (value) => (values[index] = value))));
+  const forms = h(
+    "div",
+    { class: "stack" },
+    parts.map((part, index) => schemaForm(form, part, values[index] ?? {}, (value) => (values[index] = value))),
+  );
   const named = nameInput(name, Boolean(name));
   if (owner === "stream") named.pattern = "[A-Za-z0-9._\\-]+";
 

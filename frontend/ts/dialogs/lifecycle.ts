@@ -15,11 +15,19 @@ const FATES: Record<NodeState["fate"], Tone> = { kept: "good", new: "info", drop
 
 function stateTable(plan: NodeState[]): HTMLElement {
   const row = ({ node, fate }: NodeState): HTMLElement =>
-    h("li", {}, h("div", { class: "row" }, h("strong", {}, node), badge(t(`fate-${fate}`), FATES[fate])), h("small", {}, t(`fate-${fate}.hint`)));
+    h(
+      "li",
+      {},
+      h("div", { class: "row" }, h("strong", {}, node), badge(t(`fate-${fate}`), FATES[fate])),
+      h("small", {}, t(`fate-${fate}.hint`)),
+    );
   return h("ul", { class: "card list" }, plan.map(row));
 }
 
-export async function deploy({ name = "", version = "", title = "deploy-title" }: DOMStringMap, extra?: Child): Promise<boolean> {
+export async function deploy(
+  { name = "", version = "", title = "deploy-title" }: DOMStringMap,
+  extra?: Child,
+): Promise<boolean> {
   const [plan, checkpoints] = await Promise.all([
     api<NodeState[]>("GET", at`/topologies/${name}/state-plan?version=${version}`),
     api<unknown[]>("GET", at`/topologies/${name}/checkpoints`),
@@ -64,18 +72,28 @@ interface Saved {
 
 export async function rebalance({ name = "" }: DOMStringMap): Promise<boolean> {
   const { document, rebalance } = await api<Saved>("GET", at`/topologies/${name}`);
-  const tasks = (value?: number | null): HTMLInputElement => h("input", { type: "number", min: 1, value: value ?? "", placeholder: t("automatic") });
+  const tasks = (value?: number | null): HTMLInputElement =>
+    h("input", { type: "number", min: 1, value: value ?? "", placeholder: t("automatic") });
   const whole = tasks(rebalance.parallelism);
   const nodes = document.nodes.map(({ id }) => ({ id, input: tasks(rebalance.nodes?.[id]) }));
-  const byNode = h("div", { class: "fields" }, nodes.map(({ id, input }) => labelled(id, input)));
+  const byNode = h(
+    "div",
+    { class: "fields" },
+    nodes.map(({ id, input }) => labelled(id, input)),
+  );
   return ask({
     title: t("rebalance-title", { name }),
-    body: [labelled(t("parallelism"), whole, t("rebalance-title.hint")), h("details", { class: "more" }, h("summary", {}, t("rebalance-nodes")), byNode)],
+    body: [
+      labelled(t("parallelism"), whole, t("rebalance-title.hint")),
+      h("details", { class: "more" }, h("summary", {}, t("rebalance-nodes")), byNode),
+    ],
     confirm: t("rebalance"),
     action: () =>
       api("POST", at`/topologies/${name}/rebalance`, {
         parallelism: whole.valueAsNumber || undefined,
-        nodes: Object.fromEntries(nodes.filter(({ input }) => input.value).map(({ id, input }) => [id, input.valueAsNumber])),
+        nodes: Object.fromEntries(
+          nodes.filter(({ input }) => input.value).map(({ id, input }) => [id, input.valueAsNumber]),
+        ),
       }),
   });
 }

@@ -24,9 +24,20 @@ function secretInput(autocomplete: string, required = true): HTMLInputElement {
 function roleMenus(title: string, names: string[], roles: Roles = {}): [field: HTMLElement, chosen: () => Roles] {
   const choices = ["viewer", "editor", "admin"].map((role): [string, string] => [role, t(`role-${role}`)]);
   const menus = names.map((name) => ({ name, menu: select([["", t("role-none")], ...choices], roles[name]) }));
-  const rows = menus.map(({ name, menu }) => h("label", { class: "row" }, name, Object.assign(menu, { className: "push" })));
-  const field = h("div", { class: "field" }, h("div", { class: "label" }, title), rows, h("small", {}, t("roles.hint")));
-  return [field, () => Object.fromEntries(menus.filter(({ menu }) => menu.value).map(({ name, menu }) => [name, menu.value]))];
+  const rows = menus.map(({ name, menu }) =>
+    h("label", { class: "row" }, name, Object.assign(menu, { className: "push" })),
+  );
+  const field = h(
+    "div",
+    { class: "field" },
+    h("div", { class: "label" }, title),
+    rows,
+    h("small", {}, t("roles.hint")),
+  );
+  return [
+    field,
+    () => Object.fromEntries(menus.filter(({ menu }) => menu.value).map(({ name, menu }) => [name, menu.value])),
+  ];
 }
 
 function refuseIfTaken(name: string, others: Named[], saved: Named | undefined): void {
@@ -38,14 +49,27 @@ export async function user({ name }: DOMStringMap): Promise<boolean> {
   const saved = users.find((user) => user.name === name);
   const [named, password] = [nameInput(name, Boolean(saved)), secretInput("new-password", !saved)];
   const [admin, adminField] = checkbox("administrator", saved?.admin);
-  const [rolesField, roles] = roleMenus(t("roles"), projects.map(({ name }) => name), saved?.roles);
+  const [rolesField, roles] = roleMenus(
+    t("roles"),
+    projects.map(({ name }) => name),
+    saved?.roles,
+  );
   return ask({
     title: name ? t("edit-name", { name }) : t("new-user"),
-    body: [labelled(t("name"), named), labelled(t("password"), password, saved && t("password.keep")), adminField, rolesField],
+    body: [
+      labelled(t("name"), named),
+      labelled(t("password"), password, saved && t("password.keep")),
+      adminField,
+      rolesField,
+    ],
     confirm: t("save"),
     action: () => {
       refuseIfTaken(named.value, users, saved);
-      return api("PUT", at`/users/${named.value}`, { password: password.value || undefined, admin: admin.checked, roles: roles() });
+      return api("PUT", at`/users/${named.value}`, {
+        password: password.value || undefined,
+        admin: admin.checked,
+        roles: roles(),
+      });
     },
   });
 }
@@ -61,12 +85,20 @@ export async function project({ name }: DOMStringMap): Promise<boolean> {
   const [membersField, members] = roleMenus(t("members"), [...everyone], saved?.members);
   return ask({
     title: name ? t("edit-name", { name }) : t("new-project"),
-    body: [labelled(t("name"), named), labelled(t("description"), description), membersField, !me.admin && labelled(t("add-member"), newcomer)],
+    body: [
+      labelled(t("name"), named),
+      labelled(t("description"), description),
+      membersField,
+      !me.admin && labelled(t("add-member"), newcomer),
+    ],
     confirm: t("save"),
     action: () => {
       refuseIfTaken(named.value, projects, saved);
       const added = newcomer.value ? { [newcomer.value]: "viewer" } : {};
-      return api("PUT", at`/projects/${named.value}`, { description: description.value, members: { ...added, ...members() } });
+      return api("PUT", at`/projects/${named.value}`, {
+        description: description.value,
+        members: { ...added, ...members() },
+      });
     },
   });
 }
@@ -77,7 +109,9 @@ export async function token(): Promise<boolean> {
   const life = select([...days, ["", t("never")]], "90d");
   let issued = "";
   const action = async (): Promise<void> => {
-    issued = (await api<{ token: string }>("POST", "/tokens", { label: label.value, expires_in: life.value || undefined })).token;
+    issued = (
+      await api<{ token: string }>("POST", "/tokens", { label: label.value, expires_in: life.value || undefined })
+    ).token;
   };
   const body = [labelled(t("label"), label), labelled(t("expires"), life)];
   if (!(await ask({ title: t("new-token"), body, confirm: t("create"), action }))) return false;

@@ -11,12 +11,18 @@ import { DRAGGED_KIND, addNode } from "./palette";
 import type { Session } from "./session";
 
 const SPACING = { width: 172, height: 76, gap: 56 };
-const ARROWS: Record<string, [number, number]> = { ArrowLeft: [-12, 0], ArrowRight: [12, 0], ArrowUp: [0, -12], ArrowDown: [0, 12] };
+const ARROWS: Record<string, [number, number]> = {
+  ArrowLeft: [-12, 0],
+  ArrowRight: [12, 0],
+  ArrowUp: [0, -12],
+  ArrowDown: [0, 12],
+};
 
 export class Canvas {
   private readonly view: GraphView;
   /** Nodes that the user has placed. The rest follow the automatic layout. */
   private readonly pinned = new Map<string, Point>();
+  private readonly painted = new WeakMap<HTMLElement, string>();
   private structure = "";
 
   constructor(
@@ -33,7 +39,8 @@ export class Canvas {
         connectionPoint: "anchor",
         createEdge: (): Edge => this.view.graph.createEdge(WIRE),
         validateConnection: ({ sourceCell, targetCell, targetPort }) =>
-          targetPort === "in" && !upstream(sourceCell?.getData<string>() ?? "", this.links).has(targetCell?.getData<string>() ?? ""),
+          targetPort === "in" &&
+          !upstream(sourceCell?.getData<string>() ?? "", this.links).has(targetCell?.getData<string>() ?? ""),
       },
     });
     this.listen(frame);
@@ -84,12 +91,19 @@ export class Canvas {
       const [node, cell, arrow] = [this.session.document.node(id), this.view.node(id), ARROWS[event.key]];
       if (!node || !cell) return;
       if (arrow) this.pinned.set(id, cell.translate(...arrow).getPosition());
-      else if (["Delete", "Backspace"].includes(event.key)) this.session.document.edit((edit) => edit.remove(node));
+      else if (["Delete", "Backspace"].includes(event.key)) this.remove(node);
       else if (["Enter", " "].includes(event.key)) this.open(id);
       else return;
       event.preventDefault();
     };
     return h("div", { class: "node", role: "button", tabindex: 0, "data-node": id, onkeydown });
+  }
+
+  /** Focus goes to the node before it, so that the keyboard keeps its place. */
+  private remove(node: TopologyNode): void {
+    const before = this.links.find((link) => link.to === node.id)?.from;
+    this.session.document.edit((edit) => edit.remove(node));
+    this.view.face(before ?? this.session.document.nodes[0]?.id ?? "").focus();
   }
 
   private open(id: string): void {
@@ -101,7 +115,11 @@ export class Canvas {
     const { nodes, options } = this.session.document;
     if (!options) return;
     const links = this.links;
-    const drawn = nodes.map((node) => ({ id: node.id, hasInput: node.type !== "source", ports: this.session.ports(node) }));
+    const drawn = nodes.map((node) => ({
+      id: node.id,
+      hasInput: node.type !== "source",
+      ports: this.session.ports(node),
+    }));
     this.view.draw(drawn, links, (id) => this.makeFace(id));
     this.paint();
     const structure = JSON.stringify([nodes.map(({ id }) => id), links]);
@@ -119,14 +137,20 @@ export class Canvas {
     const face = this.view.face(node.id);
     const problems = this.session.problems.filter((problem) => problem.node === node.id);
     const rows = this.session.preview?.nodes[node.id]?.total;
-    const mark = problems.length ? badge(String(problems.length), "bad") : rows !== undefined && badge(String(rows));
-    face.title = problems.length ? problems.map(describe).join("\n") : rows === undefined ? "" : t("row-count", { count: rows });
     face.ariaPressed = String(node.id === this.session.selected);
+    // Only what has changed is redrawn: it is quicker, and a face redrawn under the pointer loses its click.
+    const painted = JSON.stringify([node.type, summary(node), problems, rows]);
+    if (painted === this.painted.get(face)) return;
+    this.painted.set(face, painted);
+    const mark = problems.length ? badge(String(problems.length), "bad") : rows !== undefined && badge(String(rows));
+    face.title = problems.length
+      ? problems.map(describe).join("\n")
+      : rows === undefined
+        ? ""
+        : t("row-count", { count: rows });
     if (problems.length) face.dataset.tone = "bad";
     else delete face.dataset.tone;
-    // A face that is redrawn under the pointer loses the click that is under way.
-    const content = [nodeHead(node, mark), h("span", { class: "node-summary" }, summary(node))];
-    if (!content.every((part, index) => part.isEqualNode(face.children.item(index)))) fill(face, content);
+    fill(face, nodeHead(node, mark), h("span", { class: "node-summary" }, summary(node)));
   }
 
   /** Gives every node back to the automatic layout. */

@@ -1,7 +1,19 @@
 // The one document behind the canvas, the forms and the YAML view. Its text is the truth: every edit
 // goes through a YAML tree that keeps comments and order, and undo goes back to an earlier text.
 
-import { Document, type YAMLMap, type YAMLSeq, isCollection, isMap, isNode, isScalar, isSeq, parseDocument, visit } from "yaml";
+import {
+  Document,
+  type YAMLMap,
+  type YAMLSeq,
+  isCollection,
+  isMap,
+  isNode,
+  isScalar,
+  isSeq,
+  parseDocument,
+  visit,
+} from "yaml";
+import { freeName } from "../form/known";
 import { type Options, isOptions } from "../form/schema";
 import { type Link, type TopologyNode, inputsOf, reference } from "../graph/topology";
 
@@ -27,7 +39,9 @@ function read(tree: Document): Options | undefined {
 
 /** A document that was saved as JSON is easier to edit as YAML. */
 export function asYaml(text: string): string {
-  return text.trimStart().startsWith("{") ? new Document(read(parse(text))).toString(STYLE) : text.replaceAll("\r\n", "\n");
+  return text.trimStart().startsWith("{")
+    ? new Document(read(parse(text))).toString(STYLE)
+    : text.replaceAll("\r\n", "\n");
 }
 
 /** Lists of names and a field's details stand on one line, as people write them. */
@@ -88,8 +102,11 @@ export class TopologyDocument {
   private load(text: string, origin: Origin): void {
     this.text = text;
     this.options = read(parse(text));
-    const listed = [this.options?.nodes].flat().filter(isOptions).filter((node) => typeof node.id === "string");
-    const nodes = listed.map((node) => ({ ...node, id: String(node.id), type: String(node.type) }));
+    const listed = [this.options?.nodes]
+      .flat()
+      .filter(isOptions)
+      .filter((node) => typeof node.id === "string");
+    const nodes = listed.map((node) => ({ ...node, id: String(node.id), type: String(node.type ?? "?") }));
     this.nodes = nodes.filter((node, index) => nodes.findIndex(({ id }) => id === node.id) === index);
     for (const listener of this.listeners) listener(origin);
   }
@@ -130,15 +147,12 @@ export class TopologyDocument {
   }
 
   freeId(wanted: string): string {
-    return freeName(wanted, "_", this.nodes.map(({ id }) => id));
+    return freeName(
+      wanted,
+      "_",
+      this.nodes.map(({ id }) => id),
+    );
   }
-}
-
-/** `wanted`, or else with the first number that makes it differ from those `taken`. */
-export function freeName(wanted: string, joint: string, taken: string[]): string {
-  let name = wanted;
-  for (let count = 2; taken.includes(name); count++) name = `${wanted}${joint}${count}`;
-  return name;
 }
 
 export class Edit {
@@ -161,7 +175,8 @@ export class Edit {
     const owner = id === undefined ? (this.tree.contents as YAMLMap) : this.find(id);
     if (owner) assign(this.tree, owner, option, value);
     // The settings stay above the nodes, and a node's input beside its name.
-    const rank = (key: unknown): number => ({ id: -3, type: -2, input: -1, nodes: 1 })[String(isScalar(key) ? key.value : key)] ?? 0;
+    const rank = (key: unknown): number =>
+      ({ id: -3, type: -2, input: -1, nodes: 1 })[String(isScalar(key) ? key.value : key)] ?? 0;
     if (id === undefined || option === "input") owner?.items.sort((a, b) => rank(a.key) - rank(b.key));
   }
 
@@ -201,7 +216,9 @@ export class Edit {
 
   /** Closes the gap: the node's readers take its inputs. */
   remove(node: TopologyNode): void {
-    this.rewire((inputs) => inputs.flatMap((input) => (input === node.id ? inputsOf(node) : input.startsWith(`${node.id}.`) ? [] : input)));
+    this.rewire((inputs) =>
+      inputs.flatMap((input) => (input === node.id ? inputsOf(node) : input.startsWith(`${node.id}.`) ? [] : input)),
+    );
     this.list.items = this.list.items.filter((item) => item !== this.find(node.id));
   }
 }

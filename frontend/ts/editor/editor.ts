@@ -19,26 +19,49 @@ class Editor {
   private readonly session: Session;
   private readonly results: Results;
   private savedText: string;
+  private savedName: string;
   private readonly title = h("div", { class: "row" });
   private readonly undo = iconButton("undo-2", t("undo"), () => this.session.document.undo());
   private readonly redo = iconButton("redo-2", t("redo"), () => this.session.document.redo());
   private readonly saveButton = button(t("save"), () => attempt(this.saveButton, () => this.save()), "", "save");
-  private readonly deployButton = button(t("deploy"), () => attempt(this.deployButton, () => this.deploy()), "primary", "rocket");
+  private readonly deployButton = button(
+    t("deploy"),
+    () => attempt(this.deployButton, () => this.deploy()),
+    "primary",
+    "rocket",
+  );
   private readonly unreadable = notice("bad", t("yaml-unreadable"));
   private readonly welcome: HTMLElement;
 
   constructor(root: HTMLElement) {
     const session = (this.session = new Session(given<Setup>(root)));
     this.savedText = session.document.text;
-    this.welcome = empty("workflow", "canvas-empty", button(t("sample-open"), () => sampleDialog(session), "primary", "sparkles"));
+    this.savedName = session.document.name;
+    this.welcome = empty(
+      "workflow",
+      "canvas-empty",
+      button(t("sample-open"), () => sampleDialog(session), "primary", "sparkles"),
+    );
     const [graph, text] = [h("div", { class: "graph" }), h("div", { class: "yaml", hidden: true })];
     const hint = h("small", { class: "stage-hint" }, t("canvas-hint"));
-    const views = segments([["canvas", [icon("workflow"), t("canvas")]], ["yaml", [icon("code"), "YAML"]]], "canvas", (view) => {
-      graph.hidden = hint.hidden = !(text.hidden = view === "canvas");
-      this.update();
-    });
+    const views = segments(
+      [
+        ["canvas", [icon("workflow"), t("canvas")]],
+        ["yaml", [icon("code"), "YAML"]],
+      ],
+      "canvas",
+      (view) => {
+        text.hidden = view === "canvas";
+        graph.hidden = hint.hidden = view === "yaml";
+        this.update();
+      },
+    );
     const tidy = iconButton("wand-sparkles", t("auto-layout"), () => canvas.tidy());
-    const actions = h("div", { class: "row push" }, session.setup.can_edit ? [this.saveButton, this.deployButton] : badge(t("read-only")));
+    const actions = h(
+      "div",
+      { class: "row push" },
+      session.setup.can_edit ? [this.saveButton, this.deployButton] : badge(t("read-only")),
+    );
     fill(
       root,
       h("div", { class: "editor-bar row" }, this.title, views, this.undo, this.redo, tidy, actions),
@@ -54,7 +77,10 @@ class Editor {
     this.results = new Results(find(".results"), session);
     session.document.onChange(() => this.update());
     document.addEventListener("keydown", (event) => this.shortcut(event));
-    window.addEventListener("beforeunload", (event) => this.isChanged && session.setup.can_edit && event.preventDefault());
+    window.addEventListener(
+      "beforeunload",
+      (event) => this.isChanged && session.setup.can_edit && event.preventDefault(),
+    );
     this.update();
     void session.validate().then(() => session.runPreview());
     if (location.hash === "#sample") void sampleDialog(session);
@@ -67,8 +93,13 @@ class Editor {
   private update(): void {
     const { document, setup } = this.session;
     const onCanvas = !find(".graph").hidden;
-    const name = setup.version ? h("a", { class: "title", href: at`/topologies/${document.name}` }, document.name) : document.name;
-    const state = this.isChanged || !setup.version ? badge(t("unsaved"), "warn") : badge(t("version-number", { version: setup.version }));
+    const name = setup.version
+      ? h("a", { class: "title", href: at`/topologies/${this.savedName}` }, document.name)
+      : document.name;
+    const state =
+      this.isChanged || !setup.version
+        ? badge(t("unsaved"), "warn")
+        : badge(t("version-number", { version: setup.version }));
     fill(this.title, h("h1", {}, name || t("new-topology")), state);
     this.undo.disabled = !document.canUndo;
     this.redo.disabled = !document.canRedo;
@@ -97,6 +128,7 @@ class Editor {
     const saved = await api<{ version: number }>("PUT", at`/topologies/${name}`, text, { headers });
     setup.version = saved.version;
     this.savedText = text;
+    this.savedName = name;
     history.replaceState(null, "", at`/topologies/${name}/edit`);
     this.update();
   }
@@ -106,10 +138,12 @@ class Editor {
     await session.validate();
     if (session.problems.length) this.results.show("problems");
     if (session.problems.length) throw new Refusal(t("mend-first", { count: session.problems.length }));
+    // Under another name it is a new topology, and the old one stays.
+    const base = session.document.name === this.savedName ? session.setup.version : 0;
     try {
-      await this.put(session.setup.version);
+      await this.put(base);
     } catch (error) {
-      if (!(error instanceof Refusal && error.status === 409 && session.setup.version)) throw error;
+      if (!(error instanceof Refusal && error.status === 409 && base)) throw error;
       if (!(await this.resolveConflict(error))) return false;
     }
     toast("good", t("saved-version", { version: session.setup.version }));
@@ -118,7 +152,10 @@ class Editor {
 
   private async resolveConflict(refusal: Refusal): Promise<boolean> {
     const { document, setup } = this.session;
-    const theirs = await api<{ version: number; updated_by: string; text: string }>("GET", at`/topologies/${document.name}`);
+    const theirs = await api<{ version: number; updated_by: string; text: string }>(
+      "GET",
+      at`/topologies/${document.name}`,
+    );
     if (theirs.version === setup.version) throw refusal;
     const href = at`/topologies/${document.name}/versions?version=${theirs.version}&against=${setup.version}`;
     const load = button(t("conflict-load"), () => {
@@ -141,10 +178,13 @@ class Editor {
     if ((this.isChanged || !setup.version) && !(await this.save())) return;
     // A stream that is new is empty, so the pasted lines are the quickest way to a first result.
     const isNew = (stream: unknown): boolean => !setup.known.streams.some(({ name }) => name === stream);
-    const pasted = document.nodes.filter((node) => samples.has(node.id) && !node.connection && node.stream && isNew(node.stream));
+    const pasted = document.nodes.filter(
+      (node) => samples.has(node.id) && !node.connection && node.stream && isNew(node.stream),
+    );
     const [wanted, offer] = checkbox("deploy-send-sample", true);
     if (!(await deploy({ name: document.name, version: String(setup.version) }, pasted.length > 0 && offer))) return;
-    for (const node of wanted.checked ? pasted : []) await send(document.project, String(node.stream), samples.get(node.id) ?? "");
+    for (const node of wanted.checked ? pasted : [])
+      await send(document.project, String(node.stream), samples.get(node.id) ?? "");
     location.assign(at`/topologies/${document.name}`);
   }
 }

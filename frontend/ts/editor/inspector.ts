@@ -45,12 +45,20 @@ export class Inspector {
 
   private changed(node?: TopologyNode): (options: Options, option?: string) => void {
     return (options, option = "") =>
-      this.session.document.edit((edit) => edit.set(node?.id, option, options[option]), "form", `${node?.id} ${option}`);
+      this.session.document.edit(
+        (edit) => edit.set(node?.id, option, options[option]),
+        "form",
+        `${node?.id} ${option}`,
+      );
   }
 
   private settingsForm(options: Options): Child {
     const { settings, version, known } = this.session.setup;
-    const suggest = (option: string): string[] => (option === "project" ? known.projects : []);
+    const suggest = (option: string): string[] =>
+      ({
+        project: known.projects,
+        "engine.flink": namesIn(known.connections, this.session.document.project, ["flink"]),
+      })[option] ?? [];
     const form: Form = { owner: "settings", suggest, advanced: ADVANCED.settings, omit: version ? ["name"] : [] };
     return [
       h("header", { class: "row" }, h("h2", {}, t("settings"))),
@@ -65,13 +73,20 @@ export class Inspector {
     const vocabulary = (): Vocabulary => ({ columns: session.columns(this.current(node)), functions });
     const suggest = (option: string): string[] => this.suggestions(this.current(node), option);
     const tuning = { owner: "wiring", suggest, omit: ["id", "input"], advanced: ["parallelism", "grouping"] };
-    const own = schemaForm({ owner: node.type, suggest, vocabulary, advanced: ADVANCED[node.type] }, schema, node, this.changed(node));
+    const own = schemaForm(
+      { owner: node.type, suggest, vocabulary, advanced: ADVANCED[node.type] },
+      schema,
+      node,
+      this.changed(node),
+    );
     const shared = schemaForm(tuning, wiring, node, this.changed(node));
     // One fold holds the rarer options of both.
     const [ownFold, sharedFold] = [own, shared].map((form) => form.querySelector(":scope > .more"));
     if (ownFold && sharedFold) ownFold.lastElementChild?.append(...(sharedFold.lastElementChild?.children ?? []));
     if (ownFold) sharedFold?.remove();
-    const remove = iconButton("trash-2", t("remove-node"), () => session.document.edit((edit) => edit.remove(this.current(node))));
+    const remove = iconButton("trash-2", t("remove-node"), () =>
+      session.document.edit((edit) => edit.remove(this.current(node))),
+    );
     remove.classList.add("push");
     const close = iconButton("x", t("show-settings"), () => session.select(undefined));
     return [
@@ -82,7 +97,8 @@ export class Inspector {
         h("small", {}, prose(wording(node.type, [], schema).help)),
         this.unplaced,
         h("div", { class: "fields" }, this.idField(node), node.type !== "source" && this.inputField(node)),
-        node.type === "source" && button(t("sample-open"), () => sampleDialog(session, this.current(node)), "", "sparkles"),
+        node.type === "source" &&
+          button(t("sample-open"), () => sampleDialog(session, this.current(node)), "", "sparkles"),
         this.picture,
         own,
         shared,
@@ -101,7 +117,12 @@ export class Inspector {
 
   private idField(node: TopologyNode): HTMLElement {
     const { session } = this;
-    const input = h("input", { value: node.id, "aria-label": t("node-id"), required: true, pattern: "[\\p{L}\\p{N}_\\-]+" });
+    const input = h("input", {
+      value: node.id,
+      "aria-label": t("node-id"),
+      required: true,
+      pattern: "[\\p{L}\\p{N}_\\-]+",
+    });
     input.onchange = () => {
       const id = input.value;
       input.setCustomValidity(id !== node.id && session.document.node(id) ? t("name-taken") : "");
@@ -122,16 +143,21 @@ export class Inspector {
       document.nodes
         .filter((other) => !upstream(other.id, linksOf(document.nodes)).has(node.id))
         .flatMap((other) => this.session.ports(other).map((port) => reference({ from: other.id, port })));
-    const changed = (inputs: unknown): void => document.edit((edit) => edit.setInputs(node.id, (inputs ?? []) as string[]), "form");
+    const changed = (inputs: unknown): void =>
+      document.edit((edit) => edit.setInputs(node.id, (inputs ?? []) as string[]), "form");
     return this.wiringField("input", namesInput(t("node-input"), inputsOf(node), choices, changed));
   }
 
   private suggestions(node: TopologyNode, option: string): string[] {
     const [{ known }, { project }] = [this.session.setup, this.session.document];
     if (option === "stream") return node.connection ? [] : namesIn(known.streams, project);
-    if (option === "connection") return namesIn(known.connections, project, node.type === "lookup" ? STORES : ["kafka"]);
+    if (option === "connection")
+      return namesIn(known.connections, project, node.type === "lookup" ? STORES : ["kafka"]);
     if (!["key", "keep", "set", "grouping.fields"].includes(option)) return [];
-    return [...this.session.columns(node).map(({ name }) => name), ...Object.keys(option === "keep" ? (node.set ?? {}) : {})];
+    return [
+      ...this.session.columns(node).map(({ name }) => name),
+      ...Object.keys(option === "keep" ? (node.set ?? {}) : {}),
+    ];
   }
 
   private drawPicture(): void {
@@ -140,13 +166,17 @@ export class Inspector {
     if (node?.type !== "window") return void fill(this.picture);
     const feeding = upstream(node.id, linksOf(document.nodes));
     const usual = setup.kinds.source?.properties?.lag?.default;
-    const lags = document.nodes.filter(({ id, type }) => type === "source" && feeding.has(id)).map(({ lag }) => String(lag ?? usual));
+    const lags = document.nodes
+      .filter(({ id, type }) => type === "source" && feeding.has(id))
+      .map(({ lag }) => String(lag ?? usual));
     const longest = lags.toSorted((a, b) => (milliseconds(b) ?? 0) - (milliseconds(a) ?? 0))[0];
     fill(this.picture, timeline(node, longest ?? String(usual)));
   }
 
   private showProblems(): void {
-    const own = this.session.problems.filter(({ node, option }) => (node ?? undefined) === this.session.selected && option !== "nodes");
+    const own = this.session.problems.filter(
+      ({ node, option }) => (node ?? undefined) === this.session.selected && option !== "nodes",
+    );
     const unplaced = showProblems(this.element, own).map((problem) => ({ ...problem, node: null }));
     fill(this.unplaced, unplaced.length > 0 && notice("bad", problemList(unplaced)));
   }

@@ -55,6 +55,9 @@ export function palette(element: HTMLElement, session: Session): void {
       kindName(type),
     );
   const ungrouped = Object.keys(session.setup.kinds).filter((type) => !Object.values(GROUPS).flat().includes(type));
-  const groups = Object.entries(GROUPS).map(([group, types]) => [h("div", { class: "nav-group" }, t(group)), types.map(entry)]);
+  const groups = Object.entries(GROUPS).map(([group, types]) => [
+    h("div", { class: "nav-group" }, t(group)),
+    types.map(entry),
+  ]);
   fill(element, groups, ungrouped.map(entry));
 }

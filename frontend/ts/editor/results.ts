@@ -35,13 +35,22 @@ export class Results {
 
   private draw(): void {
     const { problems, preview, document } = this.session;
-    const counts = { preview: 0, "dead-letters": preview?.dead_letters.length ?? 0, problems: document.nodes.length && problems.length };
+    const counts = {
+      preview: 0,
+      "dead-letters": preview?.dead_letters.length ?? 0,
+      problems: document.nodes.length && problems.length,
+    };
     for (const [tab, element] of this.buttons) {
       element.ariaPressed = String(tab === this.tab);
       fill(element, t(tab), counts[tab] > 0 && badge(String(counts[tab]), tab === "problems" ? "bad" : "warn"));
     }
     fill(this.place);
-    fill(this.body, { preview: () => this.rows(), "dead-letters": () => this.deadLetters(), problems: () => this.problems() }[this.tab]());
+    fill(
+      this.body,
+      { preview: () => this.rows(), "dead-letters": () => this.deadLetters(), problems: () => this.problems() }[
+        this.tab
+      ](),
+    );
   }
 
   private rows(): Child {
@@ -53,14 +62,24 @@ export class Results {
     const ports = Object.keys(preview?.nodes ?? {}).filter((name) => name.split(".")[0] === id);
     const port = ports.find((name) => name === this.port) ?? ports[0];
     const shown = preview?.nodes[port ?? ""];
-    if (!shown) return preview?.problems.length ? notice("warn", h("strong", {}, t("preview-blocked")), problemList(preview.problems)) : empty("eye", "preview-none", paste);
-    const menu = select(ports.map((name) => [name, name]), port);
+    if (!shown)
+      return preview?.problems.length
+        ? notice("warn", h("strong", {}, t("preview-blocked")), problemList(preview.problems))
+        : empty("eye", "preview-none", paste);
+    const menu = select(
+      ports.map((name) => [name, name]),
+      port,
+    );
     menu.ariaLabel = t("port");
     menu.onchange = () => {
       this.port = menu.value;
       this.draw();
     };
-    fill(this.place, h("small", {}, t("row-count", { count: shown.total })), ports.length > 1 ? menu : h("code", {}, port));
+    fill(
+      this.place,
+      h("small", {}, t("row-count", { count: shown.total })),
+      ports.length > 1 ? menu : h("code", {}, port),
+    );
     const hasInput = preview.dead_letters.length > 0 || Object.values(preview.nodes).some(({ total }) => total > 0);
     const warnings = preview.warnings.map((warning) => notice("warn", prose(warning)));
     if (!hasInput) return [empty("eye", "preview-none", paste), warnings];

@@ -25,7 +25,9 @@ function showProposal({ options, first_time }: Proposal): Child {
     const type = isOptions(field) ? field.type : field;
     return badge(`${name}: ${String(type)}`, name === options.event_time ? "info" : "plain");
   });
-  const time = first_time ? t("sample-time", { field: String(options.event_time), time: first_time }) : t("sample-no-time");
+  const time = first_time
+    ? t("sample-time", { field: String(options.event_time), time: first_time })
+    : t("sample-no-time");
   const found = h("strong", {}, t("sample-format", { format: String(options.format ?? "json") }));
   return [notice("good", found, h("p", {}, time)), fields.length > 0 && h("div", { class: "row" }, fields)];
 }
@@ -34,32 +36,53 @@ function showProposal({ options, first_time }: Proposal): Child {
 function start(edit: Edit, name: string, source: Options): void {
   edit.set(undefined, "name", name);
   edit.add({ id: "events", type: "source", stream: `${name}-in`, ...source });
-  edit.add({ id: "per_minute", type: "window", input: "events", length: "1m", aggregates: { events: "count(*)" }, emit_every: "1s" });
+  edit.add({
+    id: "per_minute",
+    type: "window",
+    input: "events",
+    length: "1m",
+    aggregates: { events: "count(*)" },
+    emit_every: "1s",
+  });
   edit.add({ id: "results", type: "output", input: "per_minute", stream: `${name}-results` });
 }
 
 export async function sampleDialog(session: Session, node?: TopologyNode): Promise<void> {
   const { document, setup } = session;
-  const lines = h("textarea", { rows: 7, required: true, autofocus: true, spellcheck: "false", placeholder: t("sample-placeholder") });
+  const lines = h("textarea", {
+    rows: 7,
+    required: true,
+    autofocus: true,
+    spellcheck: "false",
+    placeholder: t("sample-placeholder"),
+  });
   const name = nameInput(document.name);
   const result = h("div", { class: "stack", "aria-live": "polite" });
   const newest = newestOnly();
-  const propose = (): Promise<Proposal> => api("POST", "/propose", { sample: lines.value, timezone: document.options?.timezone });
+  const propose = (): Promise<Proposal> =>
+    api("POST", "/propose", { sample: lines.value, timezone: document.options?.timezone });
   const show = async (): Promise<void> => {
     const shown = await newest(lines.value.trim() ? propose().then(showProposal, failure) : Promise.resolve([]));
     if (shown) fill(result, shown);
   };
 
   const streams = node?.connection ? [String(node.stream)] : namesIn(setup.known.streams, document.project);
-  const stream = select(streams.map((name) => [name, name]), String(node?.stream));
+  const stream = select(
+    streams.map((name) => [name, name]),
+    String(node?.stream),
+  );
   let origin: Options = {};
   const take = button(t("sample-take"), () =>
-    attempt(take, async () => {
-      origin = { stream: stream.value, connection: node?.connection };
-      lines.value = await sampleOf(document.project, stream.value, node?.connection);
-      if (!lines.value) throw new Refusal(t("sample-empty-stream"));
-      await show();
-    }, result),
+    attempt(
+      take,
+      async () => {
+        origin = { stream: stream.value, connection: node?.connection };
+        lines.value = await sampleOf(document.project, stream.value, node?.connection);
+        if (!lines.value) throw new Refusal(t("sample-empty-stream"));
+        await show();
+      },
+      result,
+    ),
   );
   stream.ariaLabel = t("stream");
   lines.value = session.samples.get(node?.id ?? "") ?? "";
@@ -72,7 +95,8 @@ export async function sampleDialog(session: Session, node?: TopologyNode): Promi
     else session.samples.set(id, lines.value);
     document.edit((edit) => {
       if (!node) return start(edit, name.value, { ...origin, ...options });
-      for (const option of options ? new Set([...READING, ...Object.keys(options)]) : []) edit.set(id, option, options?.[option]);
+      for (const option of options ? new Set([...READING, ...Object.keys(options)]) : [])
+        edit.set(id, option, options?.[option]);
       if (origin.stream) edit.set(id, "stream", origin.stream);
     });
     session.select(node?.id ?? "per_minute");
@@ -89,7 +113,9 @@ export async function sampleDialog(session: Session, node?: TopologyNode): Promi
       labelled(t("sample-lines"), lines, t("sample-lines.hint")),
       streams.length > 0 && h("div", { class: "row" }, h("span", { class: "muted" }, t("sample-or")), stream, take),
       result,
-      node ? isDescribed && h("label", { class: "check" }, replace, t("sample-replace")) : labelled(t("topology-name"), name),
+      node
+        ? isDescribed && h("label", { class: "check" }, replace, t("sample-replace"))
+        : labelled(t("topology-name"), name),
     ],
     action: () => accept(replace.checked),
   });

@@ -1,12 +1,12 @@
 // What the editor's views share: the document, the selection, samples, and the server's verdict on them.
 
-import { type Known, namesIn } from "../form/known";
+import { type Known, freeName, namesIn } from "../form/known";
 import type { Schema } from "../form/schema";
 import { type TopologyNode, inputsOf } from "../graph/topology";
 import { type Problem, Refusal, api, newestOnly } from "../lib/api";
 import { debounce } from "../lib/dom";
 import type { Column, Row } from "../lib/rows";
-import { TopologyDocument, asYaml, freeName } from "./document";
+import { TopologyDocument, asYaml } from "./document";
 
 /** What the page hands to the editor. */
 export interface Setup {
@@ -73,7 +73,9 @@ export class Session {
   }
 
   ports(node: TopologyNode): string[] {
-    return this.shapes.get(node.id)?.ports ?? (["output", "split"].includes(node.type) ? [] : [""]);
+    // The server names ports only for a node without problems, and one that is being drawn often has some.
+    if (node.type === "split") return [...new Set([...Object.keys(node.routes ?? {}), "rest"])];
+    return node.type === "output" ? [] : (this.shapes.get(node.id)?.ports ?? [""]);
   }
 
   /** The columns that a node's options may name. */
@@ -97,7 +99,12 @@ export class Session {
     if (!this.document.nodes.length || !this.setup.can_edit) return;
     const samples = Object.fromEntries([...this.samples].filter(([id]) => this.document.node(id)));
     const call = api<Preview>("POST", "/preview", { topology: this.document.text, samples }, { exact: true });
-    const refused = (error: unknown): Preview => ({ problems: asProblems(error), nodes: {}, dead_letters: [], warnings: [] });
+    const refused = (error: unknown): Preview => ({
+      problems: asProblems(error),
+      nodes: {},
+      dead_letters: [],
+      warnings: [],
+    });
     const answer = await this.previewing(call.catch(refused));
     if (!answer) return;
     this.preview = answer;
@@ -111,7 +118,8 @@ function adopted(text: string, { topologies, projects }: Known): string {
   const [name, project] = [freeName(template.name, "-", namesIn(topologies)), template.project];
   template.edit((edit) => {
     edit.set(undefined, "name", name);
-    if (!projects.includes(project)) edit.set(undefined, "project", projects.includes("default") ? undefined : projects[0]);
+    if (!projects.includes(project))
+      edit.set(undefined, "project", projects.includes("default") ? undefined : projects[0]);
   });
   return template.text;
 }

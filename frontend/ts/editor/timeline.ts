@@ -27,15 +27,30 @@ export function timeline(node: TopologyNode, lagText: string): Child {
   if (![node.length, slideText].every((text) => milliseconds(text) || rows(text))) return undefined;
   const sentence = `${t(`timeline-${kind}`, words)} ${t("timeline-lag", words)}`;
   // Rows against time have no common scale, so those are drawn as a sketch.
-  const [length, slide] = size(node.length) && size(slideText) ? [size(node.length) ?? 0, size(slideText) ?? 0] : [3, 1];
+  const [length, slide] =
+    size(node.length) && size(slideText) ? [size(node.length) ?? 0, size(slideText) ?? 0] : [3, 1];
   const [lag, grace] = inTime ? [milliseconds(lagText) ?? 0, milliseconds(node.allowed_lateness) ?? 0] : [0, 0];
   const spans = Array.from({ length: WINDOWS }, (_, index): [number, number] =>
-    node.step ? [0, index === WINDOWS - 1 ? length : Math.min(length, (index + 1) * slide)] : [index * slide, index * slide + length],
+    node.step
+      ? [0, index === WINDOWS - 1 ? length : Math.min(length, (index + 1) * slide)]
+      : [index * slide, index * slide + length],
   );
   const scale = (WIDTH - 2) / (Math.max(...spans.map(([, end]) => end)) + lag + grace);
   const bar = (style: string, lane: number, from: number, size: number): Child =>
-    size > 0 && svg("rect", { class: style, x: from * scale, y: 18 + lane * LANE, width: Math.max(2, size * scale - 1), height: 10, rx: 2 });
-  const bars = spans.map(([start, end], lane) => [bar("span", lane, start, end - start), bar("lag", lane, end, lag), bar("grace", lane, end + lag, grace)]);
+    size > 0 &&
+    svg("rect", {
+      class: style,
+      x: from * scale,
+      y: 18 + lane * LANE,
+      width: Math.max(2, size * scale - 1),
+      height: 10,
+      rx: 2,
+    });
+  const bars = spans.map(([start, end], lane) => [
+    bar("span", lane, start, end - start),
+    bar("lag", lane, end, lag),
+    bar("grace", lane, end + lag, grace),
+  ]);
   const base = 22 + WINDOWS * LANE;
   const measure = (size: number, y: number, text: string, textY: number): Child => [
     svg("path", { class: "axis", fill: "none", d: `M0.5 ${y - 3}v6m0 -3H${size * scale}m0 -3v6` }),
@@ -47,7 +62,10 @@ export function timeline(node: TopologyNode, lagText: string): Child {
     measure(length, 12, t("timeline-length", words), 8),
     bars,
     measure(slide, base - 2, t(node.step ? "timeline-step" : "timeline-slide", words), base + 12),
-    lag > 0 && [svg("rect", { class: "lag", x: WIDTH - 9, y: base + 4, width: 8, height: 8, rx: 2 }), svg("text", { x: WIDTH - 13, y: base + 12, "text-anchor": "end" }, t("timeline-wait", words))],
+    lag > 0 && [
+      svg("rect", { class: "lag", x: WIDTH - 9, y: base + 4, width: 8, height: 8, rx: 2 }),
+      svg("text", { x: WIDTH - 13, y: base + 12, "text-anchor": "end" }, t("timeline-wait", words)),
+    ],
   );
   return h("figure", { class: "timeline" }, picture, h("figcaption", {}, sentence));
 }

@@ -36,8 +36,17 @@ export function yamlView(parent: HTMLElement, session: Session): void {
     const tree = parse(view.state.doc.toString());
     const end = view.state.doc.length;
     const marks = tree.errors.length
-      ? tree.errors.map(({ pos: [from, to], message }) => ({ from: Math.min(from, end), to: Math.min(to, end), message }))
+      ? tree.errors.map(({ pos: [from, to], message }) => ({
+          from: Math.min(from, end),
+          to: Math.min(to, end),
+          message,
+        }))
       : session.problems.map((problem) => ({ ...locate(tree, problem), message: describe(problem) }));
-    view.dispatch(setDiagnostics(view.state, marks.map((mark): Diagnostic => ({ ...mark, severity: "error" }))));
+    view.dispatch(
+      setDiagnostics(
+        view.state,
+        marks.map((mark): Diagnostic => ({ ...mark, severity: "error" })),
+      ),
+    );
   });
 }

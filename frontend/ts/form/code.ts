@@ -10,7 +10,8 @@ import { classHighlighter } from "@lezer/highlight";
 import { find, h } from "../lib/dom";
 import type { Column } from "../lib/rows";
 
-const KEYWORDS = "and or not in is null like ilike between case when then else end cast as distinct filter where interval true false";
+const KEYWORDS =
+  "and or not in is null like ilike between case when then else end cast as distinct filter where interval true false";
 const dialect = SQLDialect.define({ keywords: `${KEYWORDS} select from group by order join on having` });
 
 export interface Vocabulary {
@@ -49,19 +50,34 @@ function completions({ columns, functions }: Vocabulary): Completion[] {
   ];
 }
 
-export function sqlInput(label: string, text: string, vocabulary: () => Vocabulary, changed: (text: string) => void): HTMLElement {
+export function sqlInput(
+  label: string,
+  text: string,
+  vocabulary: () => Vocabulary,
+  changed: (text: string) => void,
+): HTMLElement {
   const parent = h("div", { class: "code-input" });
   const completion = autocompletion({
     icons: false,
     override: [
       (context) => {
         const word = context.matchBefore(/[\p{L}_][\p{L}\d_]*/u);
-        return word || context.explicit ? { from: word?.from ?? context.pos, options: completions(vocabulary()) } : null;
+        return word || context.explicit
+          ? { from: word?.from ?? context.pos, options: completions(vocabulary()) }
+          : null;
       },
     ],
   });
   const keys = keymap.of([{ key: "Tab", run: acceptCompletion }, ...standardKeymap, ...historyKeymap]);
-  const extensions = [basics(label, changed), dialect, completion, closeBrackets(), history(), keys, EditorView.lineWrapping];
+  const extensions = [
+    basics(label, changed),
+    dialect,
+    completion,
+    closeBrackets(),
+    history(),
+    keys,
+    EditorView.lineWrapping,
+  ];
   new EditorView({ parent, doc: text, extensions });
   return parent;
 }

@@ -5,7 +5,7 @@ import { fill, h } from "../lib/dom";
 import { t, translation } from "../lib/i18n";
 import { describe, prose, select } from "../lib/widgets";
 import { type Vocabulary, sqlInput } from "./code";
-import { type Changed, type Suggest, TYPES, fieldInput, namesInput, pairsInput, textInput } from "./inputs";
+import { type Changed, type Suggest, TYPES, fieldInput, menuInput, namesInput, pairsInput, textInput } from "./inputs";
 import { type Options, type Schema, fits, isOptions, tagOf, typeOf, variantName, variantsOf, wording } from "./schema";
 
 export interface Form {
@@ -20,12 +20,16 @@ export interface Form {
   advanced?: string[];
   /** The kind of text, such as `sql` or `password`, for options whose schema does not say. */
   formats?: Record<string, string>;
+  /** The prefix of further messages that name choices, such as `status`. */
+  labels?: string;
   /** An example to show in an empty option. */
   placeholder?: (option: string) => string | undefined;
   /** Options that the form leaves to someone else. */
   omit?: string[];
 }
 
+/** Options that name something saved, and so are menus of their suggestions. */
+const NAMED_THINGS = ["project", "connection", "topology", "mapping", "flink"];
 const DURATIONS = ["1s", "10s", "1m", "5m", "1h", "1d"];
 const BY_FORMAT: Record<string, () => string[]> = {
   duration: () => DURATIONS,
@@ -46,7 +50,8 @@ function control(place: Place, schema: Schema, value: unknown, changed: Changed)
   const [only = schema] = variants;
   const { form, path, label } = place;
   const option = path.join(".");
-  if (variants.length > 1 && (!form.formats?.[option] || isOptions(value))) return choice(place, variants, schema.default, value, changed);
+  if (variants.length > 1 && (!form.formats?.[option] || isOptions(value)))
+    return choice(place, variants, schema.default, value, changed);
   const format = form.formats?.[option] ?? only.format ?? "";
   const suggest: Suggest = () => BY_FORMAT[format]?.() ?? only.examples ?? form.suggest?.(option) ?? [];
   const entries = only.additionalProperties;
@@ -60,7 +65,9 @@ function control(place: Place, schema: Schema, value: unknown, changed: Changed)
     return pairsInput({ label, option, value, suggest, blank, control: entry }, changed);
   }
   if (typeOf(only) === "array") {
-    const items = variantsOf(only.items ?? {}).flatMap((item) => (item.const === undefined ? [] : [String(item.const)]));
+    const items = variantsOf(only.items ?? {}).flatMap((item) =>
+      item.const === undefined ? [] : [String(item.const)],
+    );
     return namesInput(label, value, items.length ? () => items : suggest, changed);
   }
   if (format === "sql") {
@@ -74,8 +81,11 @@ function control(place: Place, schema: Schema, value: unknown, changed: Changed)
   }
   // Text that is no number is passed on as it is, for the server to name the problem.
   const numeric = ["integer", "number"].includes(typeOf(only) ?? "");
-  const read = (text?: string): unknown => (numeric && text?.trim() && Number.isFinite(Number(text)) ? Number(text) : text);
+  const read = (text?: string): unknown =>
+    numeric && text?.trim() && Number.isFinite(Number(text)) ? Number(text) : text;
   const placeholder = form.placeholder?.(option) ?? String(schema.default ?? "");
+  if (NAMED_THINGS.includes(path.at(-1) ?? ""))
+    return menuInput({ label, value, placeholder }, () => suggest() as string[], changed);
   const input = textInput({ label, value, placeholder, suggest }, (text) => changed(read(text)));
   if (format === "password") Object.assign(input, { type: "password", autocomplete: "new-password" });
   return input;
@@ -85,8 +95,14 @@ function control(place: Place, schema: Schema, value: unknown, changed: Changed)
 function choice(place: Place, variants: Schema[], fallback: unknown, value: unknown, changed: Changed): HTMLElement {
   const names = variants.map(variantName);
   const first = variants.findIndex((variant) => fits(variant, value ?? fallback));
-  const choices = names.map((name): [string, string] => [name, translation(`choice-${name}`) ?? name]);
-  const menu = select(first < 0 || (fallback == null && place.path.length) ? [["", "–"], ...choices] : choices, names[first]);
+  const choices = names.map((name): [string, string] => [
+    name,
+    translation(`choice-${name}`) ?? translation(`${place.form.labels}-${name}`) ?? name,
+  ]);
+  const menu = select(
+    first < 0 || (fallback == null && place.path.length) ? [["", "–"], ...choices] : choices,
+    names[first],
+  );
   const detail = h("div");
   menu.ariaLabel = place.label;
   const draw = (value: unknown): void => {
@@ -106,7 +122,14 @@ function choice(place: Place, variants: Schema[], fallback: unknown, value: unkn
   return h("div", { class: "variant" }, menu, detail);
 }
 
-function field(form: Form, path: string[], schema: Schema, required: boolean, value: unknown, changed: Changed): HTMLElement {
+function field(
+  form: Form,
+  path: string[],
+  schema: Schema,
+  required: boolean,
+  value: unknown,
+  changed: Changed,
+): HTMLElement {
   const { label, help } = wording(form.owner, path, schema);
   const name = path.at(-1) ?? "";
   const isName = label.toLowerCase() === name.replaceAll("_", " ");
@@ -118,7 +141,12 @@ function field(form: Form, path: string[], schema: Schema, required: boolean, va
   return h("div", attributes, main, h("div", { class: "field-problem" }), help && h("small", {}, prose(help)));
 }
 
-function fields({ form, path }: Place, schema: Schema, value: unknown, changed: (value: unknown, option?: string) => void): HTMLElement {
+function fields(
+  { form, path }: Place,
+  schema: Schema,
+  value: unknown,
+  changed: (value: unknown, option?: string) => void,
+): HTMLElement {
   const current = new Map(Object.entries(isOptions(value) ? value : {}));
   const [usual, folded]: [HTMLElement[], HTMLElement[]] = [[], []];
   for (const [name, property] of Object.entries(schema.properties ?? {})) {
@@ -132,12 +160,22 @@ function fields({ form, path }: Place, schema: Schema, value: unknown, changed: 
     });
     (form.advanced?.includes(option) && current.get(name) == null ? folded : usual).push(element);
   }
-  const more = h("details", { class: "more" }, h("summary", {}, t("more-options")), h("div", { class: "fields" }, folded));
+  const more = h(
+    "details",
+    { class: "more" },
+    h("summary", {}, t("more-options")),
+    h("div", { class: "fields" }, folded),
+  );
   return h("div", { class: "fields" }, usual, folded.length > 0 && more);
 }
 
 /** `changed` gets all the options and, where one alone has changed, its name. */
-export function schemaForm(form: Form, schema: Schema, value: Options, changed: (value: Options, option?: string) => void): HTMLElement {
+export function schemaForm(
+  form: Form,
+  schema: Schema,
+  value: Options,
+  changed: (value: Options, option?: string) => void,
+): HTMLElement {
   const report = (value: unknown, option?: string): void => changed(isOptions(value) ? value : {}, option);
   const element = control({ form, path: form.within ?? [], label: t("type") }, schema, value, report);
   if (variantsOf(schema).length > 1) element.prepend(h("div", { class: "label" }, t("type")));
@@ -154,7 +192,11 @@ export function showProblems(root: HTMLElement, problems: Problem[]): Problem[] 
     const text = place.querySelector(":scope > .field-problem");
     // A remedy that only repeats the help is left out, since the help stands right below.
     const lines = own.map((problem) => (/^`\w+` is: /.test(problem.remedy) ? problem.message : describe(problem)));
-    if (text) fill(text, lines.map((line) => h("p", {}, prose(line))));
+    if (text)
+      fill(
+        text,
+        lines.map((line) => h("p", {}, prose(line))),
+      );
     place.classList.toggle("invalid", own.length > 0);
     if (own.length) place.closest("details")?.setAttribute("open", "");
   }

@@ -15,18 +15,50 @@ interface Text {
   suggest?: Suggest;
 }
 
-export function textInput({ label, value, placeholder, suggest }: Text, changed: (text: string | undefined) => void): HTMLInputElement {
-  const input = h("input", { "aria-label": label, value: String(value ?? ""), placeholder, spellcheck: "false", autocomplete: "off" });
+export function textInput(
+  { label, value, placeholder, suggest }: Text,
+  changed: (text: string | undefined) => void,
+): HTMLInputElement {
+  const input = h("input", {
+    "aria-label": label,
+    value: String(value ?? ""),
+    placeholder,
+    spellcheck: "false",
+    autocomplete: "off",
+  });
   input.oninput = () => changed(input.value || undefined);
   if (suggest) {
     const list = h("datalist", { id: uniqueId() });
     input.setAttribute("list", list.id);
     input.onfocus = async () => {
       input.after(list);
-      fill(list, (await suggest()).map((value) => h("option", { value })));
+      fill(
+        list,
+        (await suggest()).map((value) => h("option", { value })),
+      );
     };
   }
   return input;
+}
+
+/** For a name that must be one of a list. A saved name that is no longer on it stays on offer. */
+export function menuInput(
+  { label, value, placeholder }: Text,
+  choices: () => string[],
+  changed: Changed,
+): HTMLSelectElement {
+  const menu = h("select", { "aria-label": label });
+  const draw = (chosen: string): void => {
+    const names = [...new Set([...choices(), chosen])].filter((name) => name && name !== placeholder);
+    const options = [h("option", { value: "" }, placeholder || "–"), ...names.map((name) => h("option", {}, name))];
+    if (options.map(({ text }) => text).join() === [...menu.options].map(({ text }) => text).join()) return;
+    fill(menu, options).value = chosen === placeholder ? "" : chosen;
+  };
+  // The list may depend on other options, such as the project.
+  menu.onfocus = () => draw(menu.value);
+  menu.onchange = () => changed(menu.value || undefined);
+  draw(String(value ?? ""));
+  return menu;
 }
 
 export function namesInput(label: string, value: unknown, suggest: Suggest, changed: Changed): HTMLElement {
@@ -40,7 +72,14 @@ export function namesInput(label: string, value: unknown, suggest: Suggest, chan
         update(names.filter((other) => other !== name));
         input.focus();
       };
-      input.before(h("button", { type: "button", class: "chip", "aria-label": t("remove-name", { name }), onclick }, name, icon("x")));
+      input.before(
+        h(
+          "button",
+          { type: "button", class: "chip", "aria-label": t("remove-name", { name }), onclick },
+          name,
+          icon("x"),
+        ),
+      );
     }
   };
   const update = (next: string[]): void => {
@@ -49,7 +88,10 @@ export function namesInput(label: string, value: unknown, suggest: Suggest, chan
     changed(names.length ? names : undefined);
   };
   const take = (): void => {
-    const typed = input.value.split(/[,，]/).map((name) => name.trim()).filter(Boolean);
+    const typed = input.value
+      .split(/[,，]/)
+      .map((name) => name.trim())
+      .filter(Boolean);
     input.value = "";
     if (typed.length) update([...names, ...typed]);
   };
@@ -76,7 +118,9 @@ interface Pairs {
 }
 
 export function pairsInput({ label, option, value, suggest, blank, control }: Pairs, changed: Changed): HTMLElement {
-  const given: [string, unknown][] = isOptions(value) ? Object.entries(value) : [value ?? []].flat().map((name) => [String(name), name]);
+  const given: [string, unknown][] = isOptions(value)
+    ? Object.entries(value)
+    : [value ?? []].flat().map((name) => [String(name), name]);
   const entries = new Set<{ name: string; value: unknown }>();
   const report = (): void => {
     const named = [...entries].filter((entry) => entry.name);
@@ -84,13 +128,18 @@ export function pairsInput({ label, option, value, suggest, blank, control }: Pa
   };
   const append = (name: string, value: unknown): HTMLElement => {
     const entry = { name, value };
-    const nameInput = textInput({ label: t("entry-name", { label }), value: name, placeholder: t("name"), suggest }, (name = "") => {
-      nameInput.setCustomValidity([...entries].some((other) => other !== entry && other.name === name) ? t("name-taken") : "");
-      if (!nameInput.reportValidity()) return;
-      entry.name = name;
-      row.dataset.option = `${option}.${name}`;
-      report();
-    });
+    const nameInput = textInput(
+      { label: t("entry-name", { label }), value: name, placeholder: t("name"), suggest },
+      (name = "") => {
+        nameInput.setCustomValidity(
+          [...entries].some((other) => other !== entry && other.name === name) ? t("name-taken") : "",
+        );
+        if (!nameInput.reportValidity()) return;
+        entry.name = name;
+        row.dataset.option = `${option}.${name}`;
+        report();
+      },
+    );
     const valueInput = control(t("entry-value", { label }), value, (value) => {
       entry.value = value;
       report();

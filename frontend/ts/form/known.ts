@@ -21,13 +21,24 @@ export interface Known {
 
 export const STORES = ["postgres", "mysql", "redis", "hbase", "http"];
 
+/** Those of a project, and those of the default project, which an administrator may lend to any. */
 export function namesIn(things: Thing[], project?: unknown, types?: string[]): string[] {
-  const fits = (thing: Thing): boolean => (!project || thing.project === project) && (!types || types.includes(thing.type ?? ""));
+  const fits = (thing: Thing): boolean =>
+    (!project || thing.project === project || thing.project === "default") &&
+    (!types || types.includes(thing.type ?? ""));
   return things.filter(fits).map(({ name }) => name);
 }
 
 export async function loadForm(name: string): Promise<{ schema: Schema; known: Known }> {
   const response = await fetch(`/forms/${name}`).catch(() => undefined);
-  if (!response?.ok || response.redirected) throw new Refusal(t(response?.redirected ? "session-ended" : "unreachable"));
+  if (!response?.ok || response.redirected)
+    throw new Refusal(t(response?.redirected ? "session-ended" : "unreachable"));
   return (await response.json()) as { schema: Schema; known: Known };
+}
+
+/** `wanted`, or else with the first number that makes it differ from those `taken`. */
+export function freeName(wanted: string, joint: string, taken: string[]): string {
+  let name = wanted;
+  for (let count = 2; taken.includes(name); count++) name = `${wanted}${joint}${count}`;
+  return name;
 }

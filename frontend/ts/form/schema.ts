@@ -31,7 +31,9 @@ export function typeOf(schema: Schema): string | undefined {
 /** The shapes that a value may take, but for null. Each has the properties that they all share. */
 export function variantsOf(schema: Schema): Schema[] {
   if (schema.enum) return schema.enum.filter((value) => value !== null).map((value) => ({ const: value }));
-  const variants = (schema.oneOf ?? schema.anyOf)?.filter((variant) => variant.type !== "null" && variant.const !== null);
+  const variants = (schema.oneOf ?? schema.anyOf)?.filter(
+    (variant) => variant.type !== "null" && variant.const !== null,
+  );
   if (!variants) return [schema];
   return variants.flatMap(variantsOf).map((variant) =>
     schema.properties
@@ -63,7 +65,11 @@ export function fits(variant: Schema, value: unknown): boolean {
 
 /** The schema of only these options, in this order. The first of them names it as a variant. */
 export function pick(schema: Schema, names: string[], required = schema.required): Schema {
-  return { type: "object", required, properties: Object.fromEntries(names.map((name) => [name, schema.properties?.[name] ?? {}])) };
+  return {
+    type: "object",
+    required,
+    properties: Object.fromEntries(names.map((name) => [name, schema.properties?.[name] ?? {}])),
+  };
 }
 
 /** A variant for each `type`, with only the options that apply to it. */
@@ -83,7 +89,9 @@ export function byType(schema: Schema, options: (type: string) => string[]): Sch
 export function wording(owner: string, path: string[], schema: Schema): { label: string; help: string } {
   const keys = [path, path.slice(-1)].map((path) => ["option", owner, ...path].join("-"));
   const key = keys.find((key) => translation(key)) ?? "";
-  const words = (path.at(-1) ?? owner).replaceAll("_", " ").replace(/\b(url|ttl|id|smtp)\b/g, (word) => word.toUpperCase());
+  const words = (path.at(-1) ?? owner)
+    .replaceAll("_", " ")
+    .replace(/\b(url|ttl|id|smtp)\b/g, (word) => word.toUpperCase());
   return {
     label: translation(key) ?? words.charAt(0).toUpperCase() + words.slice(1),
     help: translation(`${key}.help`) ?? schema.description ?? "",

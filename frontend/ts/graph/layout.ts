@@ -15,18 +15,29 @@ export interface Spacing {
   gap: number;
 }
 
-/** The top left corner of each node. */
-export function layout(ids: string[], links: Link[], { width, height, gap }: Spacing): Map<string, Point> {
+const ROW_GAP = 32;
+
+/** The top left corner of each node. Those that are `pinned` stay, and the others make way for them. */
+export function layout(
+  ids: string[],
+  links: Link[],
+  { width, height, gap }: Spacing,
+  pinned: Map<string, Point>,
+): Map<string, Point> {
   // Dagre keeps nodes in plain objects, where a user's `constructor` would not be safe as a name.
   const key = (id: string): string => `node ${id}`;
-  const graph = new dagre.graphlib.Graph().setGraph({ rankdir: "LR", nodesep: 32, ranksep: gap });
+  const graph = new dagre.graphlib.Graph().setGraph({ rankdir: "LR", nodesep: ROW_GAP, ranksep: gap });
   for (const id of ids) graph.setNode(key(id), { width, height });
   for (const link of links) graph.setEdge(key(link.from), key(link.to), {});
   dagre.layout(graph);
-  return new Map(
-    ids.map((id) => {
-      const { x, y } = graph.node(key(id)) as Point;
-      return [id, { x: x - width / 2, y: y - height / 2 }];
-    }),
-  );
+  const placed = new Map([...pinned].filter(([id]) => ids.includes(id)));
+  const isTaken = ({ x, y }: Point): boolean =>
+    [...placed.values()].some((other) => Math.abs(other.x - x) < width && Math.abs(other.y - y) < height);
+  for (const id of ids.filter((id) => !pinned.has(id))) {
+    const centre = graph.node(key(id)) as Point;
+    const corner = { x: centre.x - width / 2, y: centre.y - height / 2 };
+    while (isTaken(corner)) corner.y += height + ROW_GAP;
+    placed.set(id, corner);
+  }
+  return placed;
 }

@@ -88,5 +88,7 @@ export function summary(node: TopologyNode): string {
     lookup: [node.connection, key],
     output: [node.stream],
   };
-  return (parts[node.type] ?? [key, node.within]).filter(Boolean).join(" · ") || t("node-unset");
+  return (
+    (new Map(Object.entries(parts)).get(node.type) ?? [key, node.within]).filter(Boolean).join(" · ") || t("node-unset")
+  );
 }

@@ -25,7 +25,15 @@ export const WIRE = {
     { tagName: "path", selector: "wrap", className: "wire-area" },
     { tagName: "path", selector: "line", className: "wire" },
   ],
-  attrs: { wrap: { connection: true }, line: { connection: true, stroke: null, strokeWidth: null, targetMarker: { name: "block", width: 7, height: 7, offset: -5 } } },
+  attrs: {
+    wrap: { connection: true },
+    line: {
+      connection: true,
+      stroke: null,
+      strokeWidth: null,
+      targetMarker: { name: "block", width: 7, height: 7, offset: -5 },
+    },
+  },
   connector: { name: "smooth", args: { direction: "H" } },
   zIndex: 0,
 };
@@ -50,11 +58,20 @@ export class GraphView {
     const container = h("div", { class: "graph-paper" });
     const zoom = (step: number) => () => this.graph.zoom(step);
     const tools = [iconButton("minus", t("zoom-out"), zoom(-0.15)), iconButton("plus", t("zoom-in"), zoom(0.15))];
-    frame.append(container, h("div", { class: "card graph-tools" }, tools, iconButton("maximize", t("zoom-fit"), () => this.fit())));
+    frame.append(
+      container,
+      h(
+        "div",
+        { class: "card graph-tools" },
+        tools,
+        iconButton("maximize", t("zoom-fit"), () => this.fit(0.15)),
+      ),
+    );
     const scaling = { min: 0.15, max: 2 };
     const mousewheel = { enabled: true, modifiers: "ctrl|meta" };
     this.graph = new Graph({ container, async: false, panning: true, grid: 1, scaling, mousewheel, ...options });
     new ResizeObserver(() => this.resize()).observe(frame);
+    container.addEventListener("focusin", ({ target }) => this.reveal(target as Element));
   }
 
   private resize(): void {
@@ -63,8 +80,17 @@ export class GraphView {
     this.fit();
   }
 
+  /** Pans to a node that the keyboard has reached outside the view. */
+  private reveal(face: Element): void {
+    const [inner, outer] = [face.getBoundingClientRect(), this.frame.getBoundingClientRect()];
+    const isInside =
+      inner.left >= outer.left && inner.right <= outer.right && inner.top >= outer.top && inner.bottom <= outer.bottom;
+    const cell = this.graph.findViewByElem(face)?.cell;
+    if (cell && !isInside && face.matches(":focus-visible")) this.graph.centerCell(cell);
+  }
+
   /** Shows everything if it stays legible, and else the graph's beginning. */
-  fit(minScale = 0.5): void {
+  fit(minScale = 0.65): void {
     if (!this.graph.getCellCount()) return;
     this.graph.zoomToFit({ padding: 28, minScale, maxScale: 1, useCellGeometry: true });
     const left = this.graph.localToGraph(this.graph.getContentArea({ useCellGeometry: true })).x;
@@ -92,11 +118,19 @@ export class GraphView {
     }
     for (const drawn of nodes) {
       const used = links.filter((link) => link.from === drawn.id).map((link) => link.port);
-      this.setPorts(this.node(drawn.id) ?? this.add(drawn.id, makeFace(drawn.id)), drawn.hasInput, [...new Set([...drawn.ports, ...used])]);
+      this.setPorts(this.node(drawn.id) ?? this.add(drawn.id, makeFace(drawn.id)), drawn.hasInput, [
+        ...new Set([...drawn.ports, ...used]),
+      ]);
     }
     for (const link of links.filter((link) => !this.edge(link))) {
       const source = { cell: cellId(link.from), port: `out ${link.port}` };
-      this.graph.addEdge({ ...WIRE, id: linkId(link), data: link, source, target: { cell: cellId(link.to), port: "in" } });
+      this.graph.addEdge({
+        ...WIRE,
+        id: linkId(link),
+        data: link,
+        source,
+        target: { cell: cellId(link.to), port: "in" },
+      });
     }
   }
 
@@ -118,8 +152,14 @@ export class GraphView {
   private setPorts(node: Node, hasInput: boolean, ports: string[]): void {
     // The main port stays level with the next node's input, and a lone side port goes below it.
     const { height } = this.spacing;
-    const args = (port: string): object => (ports.length === 2 && ports.includes("") ? { y: port ? height - 15 : height / 2 } : {});
-    const outs = ports.map((port) => ({ id: `out ${port}`, group: "out", args: args(port), attrs: { text: { text: port } } }));
+    const args = (port: string): object =>
+      ports.length === 2 && ports.includes("") ? { dy: port ? 6 : height / 4 } : {};
+    const outs = ports.map((port) => ({
+      id: `out ${port}`,
+      group: "out",
+      args: args(port),
+      attrs: { text: { text: port } },
+    }));
     const items = hasInput ? [{ id: "in", group: "in" }, ...outs] : outs;
     const ids = (ports: { id?: string }[]): string => ports.map(({ id }) => id).join();
     if (ids(items) !== ids(node.getPorts())) node.prop("ports/items", items, { rewrite: true });
@@ -128,6 +168,6 @@ export class GraphView {
   /** Lays the graph out afresh, but for the nodes that are `pinned`. */
   arrange(links: Link[], pinned = new Map<string, Point>()): void {
     const ids = this.graph.getNodes().map((node) => node.getData<string>());
-    for (const [id, point] of layout(ids, links, this.spacing)) this.node(id)?.setPosition(pinned.get(id) ?? point);
+    for (const [id, point] of layout(ids, links, this.spacing, pinned)) this.node(id)?.setPosition(point);
   }
 }

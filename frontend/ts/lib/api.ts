@@ -33,7 +33,12 @@ export function parseExact(text: string): unknown {
 }
 
 /** A string is sent as it is, and any other body as JSON. */
-export async function api<T = unknown>(method: string, path: string, body?: unknown, options: Options = {}): Promise<T> {
+export async function api<T = unknown>(
+  method: string,
+  path: string,
+  body?: unknown,
+  options: Options = {},
+): Promise<T> {
   const isText = typeof body === "string";
   const response = await fetch(`/api/v1${path}`, {
     method,

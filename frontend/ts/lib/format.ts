@@ -12,9 +12,26 @@ const moment = new Intl.DateTimeFormat("sv", { dateStyle: "short", timeStyle: "m
 
 type Scale<Unit extends string = string> = [[number, Unit], ...[number, Unit][]];
 
-const BYTES: Scale = [[1, "B"], [2 ** 10, "KiB"], [2 ** 20, "MiB"], [2 ** 30, "GiB"], [2 ** 40, "TiB"]];
-const MILLISECONDS: Scale = [[1, "ms"], [1000, "s"], [60_000, "min"], [3_600_000, "h"], [86_400_000, "d"]];
-const AGES: Scale<Intl.RelativeTimeFormatUnit> = [[1000, "second"], [60_000, "minute"], [3_600_000, "hour"], [86_400_000, "day"]];
+const BYTES: Scale = [
+  [1, "B"],
+  [2 ** 10, "KiB"],
+  [2 ** 20, "MiB"],
+  [2 ** 30, "GiB"],
+  [2 ** 40, "TiB"],
+];
+const MILLISECONDS: Scale = [
+  [1, "ms"],
+  [1000, "s"],
+  [60_000, "min"],
+  [3_600_000, "h"],
+  [86_400_000, "d"],
+];
+const AGES: Scale<Intl.RelativeTimeFormatUnit> = [
+  [1000, "second"],
+  [60_000, "minute"],
+  [3_600_000, "hour"],
+  [86_400_000, "day"],
+];
 
 function unitOf<Unit extends string>(value: number, scale: Scale<Unit>): [number, Unit] {
   const [size, unit] = scale.findLast(([size]) => Math.abs(value) >= size) ?? scale[0];

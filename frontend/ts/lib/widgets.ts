@@ -39,7 +39,14 @@ export function labelled(label: string, control: HTMLElement, help?: string): HT
 
 /** For the name under which something is saved. It cannot be changed once it `exists`. */
 export function nameInput(value = "", exists = false): HTMLInputElement {
-  return h("input", { value, required: true, readonly: exists, pattern: "[a-z0-9][a-z0-9_\\-]*", title: t("name-rule"), autocomplete: "off" });
+  return h("input", {
+    value,
+    required: true,
+    readonly: exists,
+    pattern: "[a-z0-9][a-z0-9_\\-]*",
+    title: t("name-rule"),
+    autocomplete: "off",
+  });
 }
 
 export function checkbox(key: string, checked = false): [input: HTMLInputElement, field: HTMLElement] {
@@ -48,7 +55,11 @@ export function checkbox(key: string, checked = false): [input: HTMLInputElement
 }
 
 export function select(choices: [value: string, label: string][], chosen?: string): HTMLSelectElement {
-  return h("select", {}, choices.map(([value, label]) => h("option", { value, selected: value === chosen }, label)));
+  return h(
+    "select",
+    {},
+    choices.map(([value, label]) => h("option", { value, selected: value === chosen }, label)),
+  );
 }
 
 /** Buttons of which one is pressed. */

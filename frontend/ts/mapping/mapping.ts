@@ -1,11 +1,11 @@
 // The mapping editor: a form on one side, and on the other what the server says it would write.
 
 import { type Form, schemaForm, showProblems } from "../form/form";
-import { type Known, STORES, loadForm, namesIn } from "../form/known";
+import { type Known, STORES, freeName, loadForm, namesIn } from "../form/known";
 import { type Options, type Schema, isOptions, pick } from "../form/schema";
 import { Refusal, api, at, newestOnly } from "../lib/api";
 import { attempt } from "../lib/dialog";
-import { debounce, fill, given, h } from "../lib/dom";
+import { type Child, debounce, fill, given, h } from "../lib/dom";
 import { t } from "../lib/i18n";
 import { button, empty, failure, labelled, nameInput, notice, problemList } from "../lib/widgets";
 import { type Plan, showPlan } from "./plan";
@@ -34,7 +34,8 @@ class MappingEditor {
   /** Until the user touches `key` or `columns`, they follow the server's proposal. */
   private isProposed: boolean;
   private readonly name: HTMLInputElement;
-  private readonly ends = h("div", { class: "stack" });
+  private isNamed: boolean;
+  private readonly connection = h("div");
   private readonly target = h("div");
   private readonly columns = h("div");
   private readonly forms = h("div", { class: "stack" });
@@ -48,20 +49,49 @@ class MappingEditor {
   ) {
     this.document = setup.document;
     this.isProposed = !setup.name;
-    this.name = nameInput(setup.name ?? String(this.side("from").stream ?? "").toLowerCase().replaceAll(".", "-"), Boolean(setup.name));
+    this.name = nameInput(setup.name ?? "", (this.isNamed = Boolean(setup.name)));
     const report = h("div", { role: "alert", hidden: true });
     const save = h("button", { class: "button primary" }, t(setup.name ? "save" : "mapping-start"));
     const onsubmit = (event: Event): void => {
       event.preventDefault();
       void attempt(save, () => this.save(), report);
     };
-    const card = (key: string, ...content: HTMLElement[]): HTMLElement =>
-      h("section", { class: "card" }, h("header", {}, h("h2", {}, t(key))), h("div", { class: "padded stack" }, content));
-    fill(this.ends, labelled(t("name"), this.name), this.form(["project", "from"]), this.connectionForm());
-    fill(this.forms, card("mapping-ends", this.ends), card("columns", this.columns));
-    const cancel = h("a", { class: "button", href: setup.name ? at`/mappings/${setup.name}` : "/mappings" }, t("cancel"));
-    fill(root, h("form", { class: "columns", onsubmit }, this.forms, h("div", { class: "stack sticky" }, this.preview, report, h("div", { class: "row" }, save, cancel))));
-    this.drawTarget();
+    const card = (key: string, ...content: Child[]): HTMLElement =>
+      h(
+        "section",
+        { class: "card" },
+        h("header", {}, h("h2", {}, t(key))),
+        h("div", { class: "padded stack" }, content),
+      );
+    const from = this.sideForm("from", ["stream", "connection"], () => this.proposeName());
+    const add = button(t("new-connection"), () => attempt(add, () => this.addConnection()), "small", "plus");
+    fill(
+      this.forms,
+      card(
+        "mapping-from",
+        h("div", { class: "columns" }, labelled(t("name"), this.name), this.form(["project"])),
+        from,
+      ),
+      card("mapping-to", this.connection, setup.is_admin && h("div", {}, add), this.target),
+      card("columns", this.columns),
+    );
+    this.name.oninput = () => (this.isNamed = true);
+    this.proposeName();
+    this.drawConnection();
+    const cancel = h(
+      "a",
+      { class: "button", href: setup.name ? at`/mappings/${setup.name}` : "/mappings" },
+      t("cancel"),
+    );
+    fill(
+      root,
+      h(
+        "form",
+        { class: "columns", onsubmit },
+        this.forms,
+        h("div", { class: "stack sticky" }, this.preview, report, h("div", { class: "row" }, save, cancel)),
+      ),
+    );
     this.drawColumns();
     void this.askPlan();
   }
@@ -94,33 +124,45 @@ class MappingEditor {
     return {
       owner: "mapping",
       suggest: (option) => this.suggestions(option),
-      vocabulary: () => ({ columns: [...(this.plan?.stream_key ?? []), ...(this.plan?.stream_columns ?? [])], functions: this.setup.functions }),
-      advanced: ["project", "from.connection", "rate", "timezone", "latest_by", "mode"],
+      vocabulary: () => ({
+        columns: [...(this.plan?.stream_key ?? []), ...(this.plan?.stream_columns ?? [])],
+        functions: this.setup.functions,
+      }),
+      advanced: ["from.connection", "rate", "timezone", "latest_by", "mode"],
     };
   }
 
-  private form(options: string[]): HTMLElement {
-    return schemaForm(this.behaviour, pick(this.setup.schema, options), this.document, (values, option = "") => {
+  private form(options: string[], shown = this.document): HTMLElement {
+    return schemaForm(this.behaviour, pick(this.setup.schema, options), shown, (values, option = "") => {
       this.document[option] = values[option];
       if (["key", "columns"].includes(option)) this.isProposed = false;
       this.replan();
     });
   }
 
-  /** A form for some options of `to`. */
-  private targetForm(options: string[], changed?: () => void): HTMLElement {
-    const schema = pick(this.setup.schema.properties?.to ?? {}, options);
-    return schemaForm({ ...this.behaviour, within: ["to"] }, schema, this.side("to"), (values, option = "") => {
-      this.document.to = { ...this.side("to"), [option]: values[option] };
+  /** A form for some options of `from` or `to`. */
+  private sideForm(side: "from" | "to", options: string[], changed?: () => void): HTMLElement {
+    const schema = pick(this.setup.schema.properties?.[side] ?? {}, options);
+    return schemaForm({ ...this.behaviour, within: [side] }, schema, this.side(side), (values, option = "") => {
+      this.document[side] = { ...this.side(side), [option]: values[option] };
       changed?.();
       this.replan();
     });
   }
 
-  private connectionForm(): HTMLElement {
-    const add = button(t("new-connection"), () => attempt(add, () => this.addConnection()), "small", "plus");
-    const picker = this.targetForm(["connection"], () => this.drawTarget());
-    return h("div", { class: "stack target" }, picker, this.setup.is_admin && h("div", {}, add), this.target);
+  private proposeName(): void {
+    const stream = String(this.side("from").stream ?? "");
+    if (!this.isNamed)
+      this.name.value =
+        stream && freeName(stream.toLowerCase().replaceAll(".", "-"), "-", namesIn(this.setup.known.mappings));
+  }
+
+  private drawConnection(): void {
+    fill(
+      this.connection,
+      this.sideForm("to", ["connection"], () => this.drawTarget()),
+    );
+    this.drawTarget();
   }
 
   private async addConnection(): Promise<void> {
@@ -128,9 +170,11 @@ class MappingEditor {
     if (!(await (await import("../dialogs/documents")).connection({}))) return;
     const before = namesIn(known.connections);
     known.connections = (await loadForm("connection")).known.connections;
-    this.document.to = { ...this.side("to"), connection: namesIn(known.connections).find((name) => !before.includes(name)) };
-    this.ends.lastElementChild?.replaceWith(this.connectionForm());
-    this.drawTarget();
+    this.document.to = {
+      ...this.side("to"),
+      connection: namesIn(known.connections).find((name) => !before.includes(name)),
+    };
+    this.drawConnection();
     this.replan();
   }
 
@@ -138,11 +182,13 @@ class MappingEditor {
     const options = DESTINATIONS[this.storeType] ?? ["table"];
     const kept = Object.entries(this.side("to")).filter(([name]) => name === "connection" || options.includes(name));
     this.document.to = Object.fromEntries(kept);
-    fill(this.target, this.targetForm(options));
+    fill(this.target, this.sideForm("to", options));
   }
 
   private drawColumns(): void {
-    fill(this.columns, this.form(["key", "columns", "rate", "timezone", "latest_by", "mode"]));
+    // A mapping that names no columns writes them all, so the form begins with them all.
+    const shown = { ...this.document, columns: this.document.columns ?? this.plan?.proposed?.columns };
+    fill(this.columns, this.form(["key", "columns", "rate", "timezone", "latest_by", "mode"], shown));
   }
 
   private async askPlan(): Promise<void> {
@@ -151,7 +197,11 @@ class MappingEditor {
       return void fill(this.preview, h("div", { class: "card" }, empty("table-2", "mapping-unplanned")));
     }
     // A missing table is offered rather than refused, so the plan is made as if it will be created.
-    const asked = { ...this.document, ...(this.isProposed && { key: undefined, columns: undefined }), create_table: !(this.storeType in DESTINATIONS) };
+    const asked = {
+      ...this.document,
+      ...(this.isProposed && { key: undefined, columns: undefined }),
+      create_table: !(this.storeType in DESTINATIONS),
+    };
     try {
       const plan = await this.newest(api<Plan>("POST", "/sink-mapping-plan", asked));
       if (plan) this.takePlan(plan);
@@ -161,11 +211,11 @@ class MappingEditor {
   }
 
   private takePlan(plan: Plan): void {
+    const isStale = this.isProposed || !this.plan;
     this.plan = plan;
-    if (this.isProposed && plan.proposed) {
+    if (this.isProposed && plan.proposed)
       Object.assign(this.document, { key: plan.proposed.key, columns: plan.proposed.columns });
-      if (!this.columns.contains(document.activeElement)) this.drawColumns();
-    }
+    if (isStale && !this.columns.contains(document.activeElement)) this.drawColumns();
     if (plan.create_statement) this.document.create_table = true;
     const unplaced = showProblems(this.forms, plan.problems);
     fill(this.preview, unplaced.length > 0 && notice("bad", problemList(unplaced)), showPlan(plan));

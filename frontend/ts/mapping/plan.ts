@@ -24,10 +24,20 @@ function card(key: string, ...content: Child[]): HTMLElement {
 export function showPlan({ table, create_statement, sample }: Plan): Child {
   const isKey = (name: string): boolean => table?.unique[0]?.includes(name) ?? false;
   const columns = table?.columns.map(({ name, type }) => badge(`${name}: ${type}`, isKey(name) ? "info" : "plain"));
-  const rows = sample.map((row) => (row.refusal || row.delete ? { ...row.cells, [t("note")]: row.refusal ?? t("mapping-deletes") } : row.cells));
+  const rows = sample.map((row) =>
+    row.refusal || row.delete ? { ...row.cells, [t("note")]: row.refusal ?? t("mapping-deletes") } : row.cells,
+  );
   return [
     create_statement
-      ? card("mapping-creates", h("div", { class: "padded stack" }, h("p", { class: "muted" }, t("mapping-creates.hint")), h("pre", {}, create_statement)))
+      ? card(
+          "mapping-creates",
+          h(
+            "div",
+            { class: "padded stack" },
+            h("p", { class: "muted" }, t("mapping-creates.hint")),
+            h("pre", {}, create_statement),
+          ),
+        )
       : table && card("mapping-table", h("div", { class: "padded row" }, columns)),
     card("mapping-sample", rows.length ? scroller(rowTable(rows)) : empty("table-2", "mapping-no-sample")),
   ];

@@ -19,9 +19,12 @@ interface Alert {
 
 export function watchAlerts(): void {
   const shown = new Set<number>();
+  // The last page's count stands in until the answer comes, so that it does not blink.
+  const badge = find(".nav-count");
+  badge.textContent = sessionStorage.getItem("firing");
   const count = debounce(100, async () => {
     const firing = await api<Alert[]>("GET", "/alerts?status=firing").catch(() => undefined);
-    if (firing) find(".nav-count").textContent = firing.length ? String(firing.length) : "";
+    if (firing) sessionStorage.setItem("firing", (badge.textContent = firing.length ? String(firing.length) : ""));
   });
   onLive<Alert>("alert", (alert) => {
     count();

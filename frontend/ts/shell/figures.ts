@@ -30,8 +30,13 @@ export class Sparkline extends HTMLElement {
     const values = (this.getAttribute("values") ?? "").split(",").map(Number);
     if (values.length < 2) return void fill(this);
     const top = Math.max(...values) || 1;
-    const points = values.map((value, index) => `${(index * WIDTH) / (values.length - 1)},${HEIGHT - 1 - (value / top) * (HEIGHT - 3)}`).join(" ");
+    const points = values
+      .map((value, index) => `${(index * WIDTH) / (values.length - 1)},${HEIGHT - 1 - (value / top) * (HEIGHT - 3)}`)
+      .join(" ");
     const area = svg("polygon", { points: `0,${HEIGHT} ${points} ${WIDTH},${HEIGHT}` });
-    fill(this, svg("svg", { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, "aria-hidden": "true" }, area, svg("polyline", { points })));
+    fill(
+      this,
+      svg("svg", { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, "aria-hidden": "true" }, area, svg("polyline", { points })),
+    );
   }
 }

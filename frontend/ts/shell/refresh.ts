@@ -10,7 +10,7 @@ Object.assign(htmx.config, {
   history: false,
   noSwap: [204, 304, "4xx", "5xx"],
   morphSkip: "[data-island]",
-  morphSkipChildren: "weir-value, weir-sparkline",
+  morphSkipChildren: "weir-value, weir-sparkline, weir-traffic",
   morphIgnore: ["data-htmx-powered", "aria-busy", "open", "hidden"],
 });
 

@@ -13,7 +13,10 @@ export class Visitor {
 
   constructor(readonly page: Page) {
     page.setDefaultTimeout(PATIENCE);
-    page.on("console", (message) => message.type() === "error" && this.errors.push(`${message.text()} at ${message.location().url}`));
+    page.on(
+      "console",
+      (message) => message.type() === "error" && this.errors.push(`${message.text()} at ${message.location().url}`),
+    );
     page.on("pageerror", (error) => this.errors.push(error.stack ?? error.message));
     page.on("dialog", (dialog) => void dialog.accept());
   }
@@ -24,7 +27,10 @@ export class Visitor {
   }
 
   checkConsole(): void {
-    assert.deepEqual(this.errors.filter((error) => !this.expected.some((pattern) => pattern.test(error))), []);
+    assert.deepEqual(
+      this.errors.filter((error) => !this.expected.some((pattern) => pattern.test(error))),
+      [],
+    );
   }
 
   async logIn(user = "admin", password = PASSWORD): Promise<void> {
@@ -40,7 +46,11 @@ export class Visitor {
   /** A button or link of the page, or of the dialog while one is open. */
   async press(name: string | RegExp, within?: Locator): Promise<void> {
     const root = within ?? ((await this.dialog.count()) ? this.dialog : this.page.locator("main"));
-    await root.getByRole("button", { name, exact: true }).or(root.getByRole("link", { name, exact: true })).first().click();
+    await root
+      .getByRole("button", { name, exact: true })
+      .or(root.getByRole("link", { name, exact: true }))
+      .first()
+      .click();
   }
 
   /** Presses the dialog's main button, and waits for it to close. */
@@ -50,7 +60,9 @@ export class Visitor {
     await this.checkAccess();
     const dialog = await this.dialog.elementHandle();
     await button.click();
-    await eventually(async () => assert.ok(await dialog?.isHidden().catch(() => true), await dialog?.innerText().catch(() => "")));
+    await eventually(async () =>
+      assert.ok(await dialog?.isHidden().catch(() => true), await dialog?.innerText().catch(() => "")),
+    );
   }
 
   /** The control of an option in a form that was made from a schema. */
@@ -58,10 +70,19 @@ export class Visitor {
     return this.page.locator(`[data-option="${path}"]`).last().locator("input, select, .cm-content").first();
   }
 
+  /** Replaces the text of a code editor. */
+  async retype(editor: Locator, text: string): Promise<void> {
+    await editor.locator(".cm-content").press("Control+a");
+    await this.page.keyboard.insertText(text);
+  }
+
   async sees(selector: string, text: string | RegExp): Promise<void> {
     await eventually(async () => {
       const shown = (await this.page.locator(selector).allInnerTexts()).join("\n").replace(/[^\S\n]+/g, " ");
-      assert.ok(typeof text === "string" ? shown.includes(text) : text.test(shown), `${selector} lacks ${text}:\n${shown}`);
+      assert.ok(
+        typeof text === "string" ? shown.includes(text) : text.test(shown),
+        `${selector} lacks ${text}:\n${shown}`,
+      );
     });
   }
 
@@ -69,7 +90,12 @@ export class Visitor {
   async photograph(name: string): Promise<void> {
     const folder = process.env.WEIR_SCREENSHOTS;
     // Hiding the caret would take a style element, which the pages' policy refuses.
-    if (folder) await this.page.screenshot({ path: `${folder}/${name.replaceAll("/", "_")}.png`, fullPage: true, caret: "initial" });
+    if (folder)
+      await this.page.screenshot({
+        path: `${folder}/${name.replaceAll("/", "_")}.png`,
+        fullPage: true,
+        caret: "initial",
+      });
   }
 
   /** No serious or critical finding of axe-core on the page as it is now. */
@@ -77,7 +103,12 @@ export class Visitor {
     await this.page.evaluate(axe.source);
     const { violations } = await this.page.evaluate<axe.AxeResults>("axe.run({resultTypes: ['violations']})");
     const serious = violations.filter(({ impact }) => impact === "serious" || impact === "critical");
-    assert.deepEqual(serious.flatMap(({ id, nodes }) => nodes.map((node) => `${this.page.url()} ${id}: ${node.html} ${node.failureSummary}`)), []);
+    assert.deepEqual(
+      serious.flatMap(({ id, nodes }) =>
+        nodes.map((node) => `${this.page.url()} ${id}: ${node.html} ${node.failureSummary}`),
+      ),
+      [],
+    );
   }
 }
 
@@ -102,7 +133,12 @@ export function stage(...flags: string[]): Stage {
   });
   after(() => Promise.all([browser.close(), stage.weir.stop()]));
   stage.visit = async (path, steps, { user = "admin", ...options } = {}) => {
-    const usual = { baseURL: stage.weir.url, viewport: { width: 1440, height: 900 }, locale: "en-US", timezoneId: "UTC" };
+    const usual = {
+      baseURL: stage.weir.url,
+      viewport: { width: 1440, height: 900 },
+      locale: "en-US",
+      timezoneId: "UTC",
+    };
     const context = await browser.newContext({ ...usual, ...options });
     const visitor = new Visitor(await context.newPage());
     try {

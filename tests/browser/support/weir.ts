@@ -69,12 +69,22 @@ export class Weir {
 
   async serve(): Promise<void> {
     const binary = process.env.WEIR_BIN ?? assert.fail("set WEIR_BIN to the path of the weir binary");
-    const where = ["--listen", new URL(this.url).host, "--data-dir", "data", "--database-url", `${this.postgres}/postgres`];
+    const where = [
+      "--listen",
+      new URL(this.url).host,
+      "--data-dir",
+      "data",
+      "--database-url",
+      `${this.postgres}/postgres`,
+    ];
     const env = { ...process.env, WEIR_ADMIN_PASSWORD: PASSWORD };
     this.process = spawn(binary, ["serve", ...where, "--timezone", "UTC", ...this.flags], { cwd: this.folder, env });
-    for (const output of [this.process.stdout, this.process.stderr]) output?.on("data", (text: Buffer) => (this.log += text.toString()));
+    for (const output of [this.process.stdout, this.process.stderr])
+      output?.on("data", (text: Buffer) => (this.log += text.toString()));
     await eventually(async () => assert.ok((await fetch(`${this.url}/healthz`).catch(() => undefined))?.ok, this.log));
-    this.token = (await this.call<{ token: string }>("POST", "/login", { username: "admin", password: PASSWORD })).token;
+    this.token = (
+      await this.call<{ token: string }>("POST", "/login", { username: "admin", password: PASSWORD })
+    ).token;
   }
 
   async crash(): Promise<void> {
@@ -100,14 +110,22 @@ export class Weir {
   /** A REST call as the administrator, which must succeed. */
   async call<T = unknown>(method: string, path: string, body?: unknown): Promise<T> {
     const headers = { Authorization: `Bearer ${this.token}` };
-    const response = await fetch(`${this.url}/api/v1${path}`, { method, headers, body: typeof body === "string" ? body : JSON.stringify(body) });
+    const response = await fetch(`${this.url}/api/v1${path}`, {
+      method,
+      headers,
+      body: typeof body === "string" ? body : JSON.stringify(body),
+    });
     const text = await response.text();
     assert.ok(response.ok, `${method} ${path}: ${response.status} ${text}`);
     return JSON.parse(text || "null") as T;
   }
 
   async send(stream: string, records: (object | string)[]): Promise<void> {
-    await this.call("POST", `/streams/${stream}/records`, records.map((record) => (typeof record === "string" ? record : JSON.stringify(record))).join("\n"));
+    await this.call(
+      "POST",
+      `/streams/${stream}/records`,
+      records.map((record) => (typeof record === "string" ? record : JSON.stringify(record))).join("\n"),
+    );
   }
 
   async deploy(name: string, text: string): Promise<void> {
