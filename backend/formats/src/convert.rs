@@ -52,6 +52,11 @@ impl Converter {
             (Type::Int, Raw::Text(text) | Raw::Json(text)) if let Some(value) = plain_int(text) => {
                 column.push(Cell::Int(value))
             }
+            (Type::Timestamp, Raw::Text(text) | Raw::Json(text))
+                if let Some(instant) = self.times.plain_epoch(text) =>
+            {
+                column.push(Cell::Int(instant))
+            }
             (_, Raw::Text(text) | Raw::Json(text)) => {
                 let cell = self.cell(text.trim_ascii(), matches!(raw, Raw::Json(_)));
                 column.push(cell.ok_or_else(|| self.complaint(text))?);

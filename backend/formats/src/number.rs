@@ -6,10 +6,27 @@ pub fn plain_int(text: &[u8]) -> Option<i64> {
     if !(1..=18).contains(&text.len()) {
         return None;
     }
-    text.iter().try_fold(0i64, |sum, byte| {
+    let (head, rest) = match text.split_first_chunk() {
+        Some((head, rest)) => (eight_digits(*head)?, rest),
+        None => (0, text),
+    };
+    rest.iter().try_fold(head, |sum, byte| {
         let digit = byte.wrapping_sub(b'0');
         (digit < 10).then(|| sum * 10 + i64::from(digit))
     })
+}
+
+/// Joins neighbouring digits within one word: into pairs, fours, and all eight.
+#[inline(always)]
+fn eight_digits(text: [u8; 8]) -> Option<i64> {
+    const EACH_BYTE: u64 = u64::MAX / 255;
+    let digits = u64::from_le_bytes(text) ^ (EACH_BYTE * u64::from(b'0'));
+    if (digits | digits.wrapping_add(EACH_BYTE * 6)) & (EACH_BYTE * 0xf0) != 0 {
+        return None;
+    }
+    let pairs = (digits * 10 + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
+    Some((fours as u32 as u64 * 10_000 + (fours >> 32)) as i64)
 }
 
 pub struct Scaled {

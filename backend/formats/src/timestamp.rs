@@ -6,7 +6,10 @@ use chrono::{
     NaiveDate, NaiveTime,
     format::{Item, Parsed, StrftimeItems},
 };
-use weir_model::{problem::Problem, time::Millis};
+use weir_model::{
+    problem::Problem,
+    time::{INSTANTS, Millis},
+};
 
 use crate::number::{plain_int, scaled};
 
@@ -52,13 +55,19 @@ impl TimeFormat {
         }
     }
 
+    /// The common case: a whole number of seconds or milliseconds.
+    #[inline(always)]
+    pub fn plain_epoch(&self, text: &[u8]) -> Option<Millis> {
+        let Self::Epoch(scale @ 0..) = self else { return None };
+        plain_int(text)?.checked_mul(if *scale == 0 { 1 } else { 1000 }).filter(|instant| INSTANTS.contains(instant))
+    }
+
     #[inline]
     pub fn read(&mut self, text: &[u8]) -> Option<Reading> {
         match self {
             Self::Iso => iso(text),
             Self::Epoch(scale) => {
-                let quick = plain_int(text).filter(|_| *scale == 0);
-                Some(Reading { local: quick.or_else(|| scaled(text, *scale)?.value.try_into().ok())?, offset: Some(0) })
+                Some(Reading { local: scaled(text, *scale)?.value.try_into().ok()?, offset: Some(0) })
             }
             Self::Pattern(items, recent) => {
                 let (known, answer) =

@@ -157,7 +157,7 @@ impl Operator for Enricher {
             }
             self.enrich(waiting, context);
         }
-        context.report_size(Size::new(self.cache.len(), self.cached_bytes))?;
+        context.report_size(Size::new(self.cache.len(), self.cached_bytes));
         self.watermark = watermark;
         Ok(watermark)
     }

@@ -203,22 +203,25 @@ impl Context {
     }
 
     /// Fails the run if this takes the topology past its `memory_limit`.
-    pub fn report_size(&mut self, size: Size) -> Result<(), Fault> {
+    pub fn report_size(&mut self, size: Size) {
         self.meter.state_entries.store(size.entries, Ordering::Relaxed);
         let growth = size.bytes.wrapping_sub(self.meter.state_bytes.swap(size.bytes, Ordering::Relaxed));
-        let total = self.shared.state_bytes.fetch_add(growth, Ordering::Relaxed).wrapping_add(growth);
+        self.shared.state_bytes[self.node].fetch_add(growth, Ordering::Relaxed);
         self.journal.trim(size.bytes);
-        let limit = self.plan.settings.memory_limit;
-        if total <= limit.0 || growth as i64 <= 0 {
-            return Ok(());
-        }
-        let (own, remedy) = (
-            Bytes(size.bytes >> 10 << 10),
-            "raise it, or hold less: a shorter window or `within`, `approx_count_distinct`, or `method: bloom`",
+        let (held, limit) = (
+            self.shared.state_bytes.iter().map(|bytes| bytes.load(Ordering::Relaxed)),
+            self.plan.settings.memory_limit,
         );
-        Err(Fault::Permanent(format!(
-            "the topology's state has passed its `memory_limit` of {limit}, with {own} in one task of this node; {remedy}"
-        )))
+        if let Some((bytes, node)) =
+            held.clone().zip(&self.plan.nodes).max_by_key(|(bytes, _)| *bytes).filter(|_| held.sum::<u64>() > limit.0)
+        {
+            self.shared.end(Err(Fault::Permanent(format!(
+                "node `{}` holds {}, and the topology's state has passed its `memory_limit` of {limit}; raise it, or hold less: \
+                 a shorter window or `within`, `approx_count_distinct`, or `method: bloom`",
+                node.id,
+                Bytes(bytes >> 10 << 10)
+            ))));
+        }
     }
 
     pub fn wake_at(&mut self, time: Millis) {

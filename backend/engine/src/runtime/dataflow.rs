@@ -105,6 +105,7 @@ impl Dataflow {
         let shared = Arc::new(Shared {
             signals: (0..task_count + 2).map(|_| Arc::default()).collect(),
             queries: (0..task_count).map(|_| Default::default()).collect(),
+            state_bytes: plan.nodes.iter().map(|_| Default::default()).collect(),
             sources_reading: source_tasks.len().into(),
             source_tasks,
             paused: job.paused.into(),

@@ -150,7 +150,7 @@ impl Meters {
             latency: self.shared.take_latency(),
             checkpoints,
             last_checkpoint,
-            state_bytes: self.shared.state_bytes.load(Relaxed),
+            state_bytes: self.shared.state_bytes.iter().map(|bytes| bytes.load(Relaxed)).sum(),
         }
     }
 }

@@ -10,7 +10,7 @@ use crate::{
     batch::Batch,
     operators::{Item, block_group, window_group},
     plan::Route,
-    state::{encode_row, group_of, owner_of},
+    state::{Keys, group_of, owner_of},
 };
 
 pub struct Outlet {
@@ -56,11 +56,8 @@ impl Outlet {
     fn deal(&mut self, batch: &Batch) -> Vec<Vec<u32>> {
         let (tasks, rows) = (self.queues.len(), batch.rows());
         let by_key = |columns: Vec<Cells<'_>>| {
-            let mut key = Vec::new();
-            by_group(rows, tasks, |row| {
-                encode_row(&columns, row, &mut key);
-                group_of(&key)
-            })
+            let keys = Keys::of(&columns, rows);
+            by_group(rows, tasks, |row| group_of(keys.get(row)))
         };
         let all_to = |task: usize| {
             (0..tasks).map(|at| if at == task % tasks { (0..rows as u32).collect() } else { Vec::new() }).collect()

@@ -83,7 +83,8 @@ pub struct Shared {
     pub outcome: Mutex<Option<Result<Ending, Fault>>>,
     /// For each task.
     pub queries: Vec<Mutex<Vec<WindowQuery>>>,
-    pub state_bytes: AtomicU64,
+    /// For each node.
+    pub state_bytes: Vec<AtomicU64>,
     pub checkpoints: Mutex<(u64, Option<CheckpointMetrics>)>,
     pub latency: Mutex<Option<Histogram<u64>>>,
 }

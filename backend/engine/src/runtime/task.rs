@@ -203,22 +203,22 @@ impl Step {
             }
         }
         if had_input {
-            self.measure(started)?;
+            self.measure(started);
         }
         self.watermark_out = self.watermark_out.max(self.operator.advance(self.watermark_in, &mut self.context)?);
         if self.context.flushing {
-            self.measure(self.next_measure)?;
+            self.measure(self.next_measure);
         }
         self.context.meter.watermark.store(self.watermark_in.max(self.watermark_out), Ordering::Relaxed);
         self.context.meter.add(Count::BusyNanos, started.elapsed().as_nanos() as u64);
         Ok(())
     }
 
-    fn measure(&mut self, now: Instant) -> Result<(), Fault> {
-        let Some(state) = self.operator.state().filter(|_| now >= self.next_measure) else { return Ok(()) };
+    fn measure(&mut self, now: Instant) {
+        let Some(state) = self.operator.state().filter(|_| now >= self.next_measure) else { return };
         let started = Instant::now();
         let size = state.size();
         self.next_measure = started + started.elapsed() * MEASURING_SHARE;
-        self.context.report_size(size)
+        self.context.report_size(size);
     }
 }

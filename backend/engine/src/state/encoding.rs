@@ -3,7 +3,6 @@
 //! A cell is a tag and a body. The tag is 0 for null, 1 to 8 for an integer of that many bytes, 9 for a
 //! wide one, 10 for a float, 16 plus the length for a short text, and 255 for one with its length next.
 
-use serde::{Deserialize, Serialize};
 use weir_columns::{Cell, Cells};
 
 const WIDE: u8 = 9;
@@ -89,45 +88,6 @@ pub fn encode_sortable(cell: Cell<'_>, descending: bool, out: &mut Vec<u8>) {
     }
     if descending {
         out[start..].iter_mut().for_each(|byte| *byte = !*byte);
-    }
-}
-
-/// A list of byte strings in one buffer.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Keys {
-    #[serde(with = "serde_bytes")]
-    bytes: Vec<u8>,
-    ends: Vec<usize>,
-}
-
-impl Keys {
-    #[inline]
-    pub fn push(&mut self, key: &[u8]) {
-        self.bytes.extend_from_slice(key);
-        self.ends.push(self.bytes.len());
-    }
-
-    #[inline]
-    pub fn push_cell(&mut self, cell: Cell<'_>) {
-        encode(cell, &mut self.bytes);
-        self.ends.push(self.bytes.len());
-    }
-
-    #[inline]
-    pub fn get(&self, index: usize) -> &[u8] {
-        &self.bytes[if index == 0 { 0 } else { self.ends[index - 1] }..self.ends[index]]
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = &[u8]> {
-        (0..self.count()).map(|index| self.get(index))
-    }
-
-    pub fn count(&self) -> usize {
-        self.ends.len()
-    }
-
-    pub fn bytes(&self) -> usize {
-        self.bytes.len() + size_of_val(self.ends.as_slice())
     }
 }
 

@@ -8,12 +8,13 @@
 mod encoding;
 mod inheritance;
 mod journal;
+mod keys;
 mod manifest;
 mod table;
 
 use weir_model::{fault::Fault, time::Millis, topology::MAX_PARALLELISM};
 
-pub use self::{encoding::*, inheritance::*, journal::*, manifest::*, table::*};
+pub use self::{encoding::*, inheritance::*, journal::*, keys::*, manifest::*, table::*};
 
 pub const GROUPS: usize = MAX_PARALLELISM as usize;
 

@@ -1,78 +1,132 @@
 //! Gives each distinct key a number, counting from 0, so that what belongs to keys can lie in plain vectors.
+//!
+//! State is larger than the processor's cache, so a lookup costs a trip to memory. This table probes in
+//! line, which makes it one trip, and lets a batch make its trips side by side (`warm`). A general map
+//! offers neither.
 
-use std::hash::{BuildHasher, Hash, Hasher};
+use std::{
+    hash::{BuildHasher, Hash, Hasher},
+    sync::LazyLock,
+};
 
 use foldhash::fast::RandomState;
-use hashbrown::{HashTable, hash_table::Entry};
 
 use super::Keys;
 
+/// How many keys to `warm` at a time: as many as stay in the fastest cache.
+pub const WARM_KEYS: usize = 128;
+
+/// One for all tables, so that a key is hashed once however many it is sought in.
+static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::default);
+
 /// A key is some bytes and a tag. Keys are never removed: state is freed a whole table at a time.
 pub struct KeyTable<T = ()> {
-    slots: HashTable<Slot>,
+    /// A key's hash above its number plus one, or 0. Hashes rise along the vector, so growing it is one pass.
+    slots: Vec<u64>,
     keys: Keys,
     tags: Vec<T>,
-    hasher: RandomState,
-}
-
-/// With the hash at hand, growing the table reads no key.
-struct Slot {
-    hash: u32,
-    id: u32,
 }
 
 #[inline(always)]
-fn spread(hash: u32) -> u64 {
-    u64::from(hash).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+pub fn hash_of(salt: impl Hash, key: &[u8]) -> u32 {
+    let mut hasher = HASHER.build_hasher();
+    salt.hash(&mut hasher);
+    hasher.write(key);
+    (hasher.finish().wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as u32
+}
+
+/// `a == b`, without a call for the short keys that most are.
+#[inline(always)]
+pub fn same_bytes(a: &[u8], b: &[u8]) -> bool {
+    #[inline(always)]
+    fn ends<const N: usize>(bytes: &[u8]) -> (Option<&[u8; N]>, Option<&[u8; N]>) {
+        (bytes.first_chunk(), bytes.last_chunk())
+    }
+    match a.len() {
+        length if length != b.len() => false,
+        4..8 => ends::<4>(a) == ends::<4>(b),
+        8..=16 => ends::<8>(a) == ends::<8>(b),
+        17..=32 => ends::<16>(a) == ends::<16>(b),
+        _ => a == b,
+    }
 }
 
 impl<T> Default for KeyTable<T> {
     fn default() -> Self {
-        Self { slots: HashTable::new(), keys: Keys::default(), tags: Vec::new(), hasher: RandomState::default() }
+        Self { slots: vec![0; 4], keys: Keys::default(), tags: Vec::new() }
     }
 }
 
 impl<T: Copy + Eq + Hash> KeyTable<T> {
     /// Room for `keys` spares the table its steps of growth.
     pub fn with_capacity(keys: usize) -> Self {
-        Self { slots: HashTable::with_capacity(keys), ..Self::default() }
+        Self { slots: vec![0; 2 * keys + 4], ..Self::default() }
     }
 
     #[inline(always)]
-    fn hash(&self, tag: T, key: &[u8]) -> u32 {
-        let mut hasher = self.hasher.build_hasher();
-        tag.hash(&mut hasher);
-        hasher.write(key);
-        let hash = hasher.finish();
-        (hash ^ (hash >> 32)) as u32
+    fn home(&self, hash: u32) -> usize {
+        ((u64::from(hash) * self.slots.len() as u64) >> 32) as usize
     }
 
-    /// The key's number, and whether it is new.
+    /// Fetches the places of these keys into the cache.
+    #[inline]
+    pub fn warm(&self, hashes: &[u32]) {
+        std::hint::black_box(hashes.iter().fold(0, |sum, hash| sum ^ self.slots[self.home(*hash)]));
+    }
+
+    /// The number of the key with this hash that `is_it` confirms, or else the free slot for it.
     #[inline(always)]
-    pub fn intern(&mut self, tag: T, key: &[u8]) -> (usize, bool) {
-        let hash = self.hash(tag, key);
-        let same = |slot: &Slot| {
-            slot.hash == hash && self.tags[slot.id as usize] == tag && self.keys.get(slot.id as usize) == key
-        };
-        match self.slots.entry(spread(hash), same, |slot| spread(slot.hash)) {
-            Entry::Occupied(slot) => (slot.get().id as usize, false),
-            Entry::Vacant(slot) => {
-                let id = self.tags.len();
-                slot.insert(Slot { hash, id: id.try_into().expect("one table holds fewer than 2^32 keys") });
-                self.keys.push(key);
-                self.tags.push(tag);
-                (id, true)
+    pub fn probe(&self, hash: u32, is_it: impl Fn(T, &[u8]) -> bool) -> Result<usize, usize> {
+        let mut at = self.home(hash);
+        loop {
+            let slot = self.slots[at];
+            let Some(id) = (slot as u32 as usize).checked_sub(1) else { return Err(at) };
+            if (slot >> 32) as u32 == hash && is_it(self.tags[id], self.keys.get(id)) {
+                return Ok(id);
             }
+            at = if at + 1 == self.slots.len() { 0 } else { at + 1 };
+        }
+    }
+
+    /// The key's number, and whether it is new. A table's keys must all be hashed the same way.
+    #[inline(always)]
+    pub fn intern_hashed(&mut self, hash: u32, tag: T, key: &[u8]) -> (usize, bool) {
+        let free = match self.probe(hash, |its_tag, its_key| its_tag == tag && same_bytes(its_key, key)) {
+            Ok(id) => return (id, false),
+            Err(free) => free,
+        };
+        self.keys.push(key);
+        self.tags.push(tag);
+        self.slots[free] = u64::from(hash) << 32 | self.tags.len() as u64;
+        if self.tags.len() * 8 > self.slots.len() * 5 {
+            self.grow();
+        }
+        (self.tags.len() - 1, true)
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        assert!(self.slots.len() < 1 << 31, "one task's table holds up to a billion keys");
+        let larger = vec![0; 2 * self.slots.len()];
+        for slot in std::mem::replace(&mut self.slots, larger).into_iter().filter(|slot| *slot != 0) {
+            let (Ok(free) | Err(free)) = self.probe((slot >> 32) as u32, |_, _| false);
+            self.slots[free] = slot;
         }
     }
 
     #[inline(always)]
+    pub fn find_hashed(&self, hash: u32, tag: T, key: &[u8]) -> Option<usize> {
+        self.probe(hash, |its_tag, its_key| its_tag == tag && same_bytes(its_key, key)).ok()
+    }
+
+    #[inline(always)]
+    pub fn intern(&mut self, tag: T, key: &[u8]) -> (usize, bool) {
+        self.intern_hashed(hash_of(tag, key), tag, key)
+    }
+
+    #[inline(always)]
     pub fn find(&self, tag: T, key: &[u8]) -> Option<usize> {
-        let hash = self.hash(tag, key);
-        let same = |slot: &Slot| {
-            slot.hash == hash && self.tags[slot.id as usize] == tag && self.keys.get(slot.id as usize) == key
-        };
-        self.slots.find(spread(hash), same).map(|slot| slot.id as usize)
+        self.find_hashed(hash_of(tag, key), tag, key)
     }
 
     #[inline]
@@ -93,6 +147,6 @@ impl<T: Copy + Eq + Hash> KeyTable<T> {
     }
 
     pub fn bytes(&self) -> usize {
-        self.slots.allocation_size() + self.keys.bytes() + size_of_val(self.tags.as_slice())
+        size_of_val(self.slots.as_slice()) + self.keys.bytes() + size_of_val(self.tags.as_slice())
     }
 }

@@ -35,12 +35,6 @@ struct Group {
 /// A group as it is stored: keys, capacity, and each filter's number of hashes and its bits.
 type Stored = (usize, usize, Vec<(u32, Vec<u64>)>);
 
-/// Not the hash that picks the group, whose keys have bits of that one in common.
-#[inline]
-fn hash_of(key: &[u8]) -> u64 {
-    xxhash_rust::xxh3::xxh3_64_with_seed(key, 1)
-}
-
 impl Group {
     #[inline]
     fn has(&self, hash: u64) -> bool {
@@ -70,13 +64,20 @@ impl Bucket for Bloom {
         Self { rate, groups: (0..GROUPS).map(group).collect() }
     }
 
-    #[inline]
-    fn has(&self, key: &[u8], _: (Millis, Millis)) -> bool {
-        self.groups[group_of(key)].has(hash_of(key))
+    /// The key's group, and a hash other than the one that picks it, of which a group's keys share some bits.
+    type Hash = (usize, u64);
+
+    fn hash(key: &[u8]) -> Self::Hash {
+        (group_of(key), xxhash_rust::xxh3::xxh3_64_with_seed(key, 1))
     }
 
-    fn insert(&mut self, key: &[u8], _: Millis) -> bool {
-        let (group, hash) = (&mut self.groups[group_of(key)], hash_of(key));
+    #[inline]
+    fn has(&self, (group, hash): Self::Hash, _: &[u8], _: (Millis, Millis)) -> bool {
+        self.groups[group].has(hash)
+    }
+
+    fn insert(&mut self, (group, hash): Self::Hash, _: &[u8], _: Millis) -> bool {
+        let group = &mut self.groups[group];
         if group.has(hash) {
             return false;
         }

@@ -4,7 +4,7 @@ use serde_bytes::Bytes;
 use weir_model::time::Millis;
 
 use super::{Bucket, Entry};
-use crate::state::{Journal, KeyTable, Size};
+use crate::state::{Journal, KeyTable, Size, hash_of};
 
 pub struct Exact {
     keys: KeyTable,
@@ -18,14 +18,25 @@ impl Bucket for Exact {
         Self { keys: KeyTable::with_capacity(previous.map_or(0, |previous| previous.times.len())), times: Vec::new() }
     }
 
+    type Hash = u32;
+
     #[inline]
-    fn has(&self, key: &[u8], (from, to): (Millis, Millis)) -> bool {
-        self.keys.find((), key).is_some_and(|id| (from..=to).contains(&self.times[id]))
+    fn hash(key: &[u8]) -> u32 {
+        hash_of((), key)
+    }
+
+    fn warm(&self, hashes: &[u32]) {
+        self.keys.warm(hashes);
     }
 
     #[inline]
-    fn insert(&mut self, key: &[u8], time: Millis) -> bool {
-        let (_, new) = self.keys.intern((), key);
+    fn has(&self, hash: u32, key: &[u8], (from, to): (Millis, Millis)) -> bool {
+        self.keys.find_hashed(hash, (), key).is_some_and(|id| (from..=to).contains(&self.times[id]))
+    }
+
+    #[inline]
+    fn insert(&mut self, hash: u32, key: &[u8], time: Millis) -> bool {
+        let (_, new) = self.keys.intern_hashed(hash, (), key);
         if new {
             self.times.push(time);
         }

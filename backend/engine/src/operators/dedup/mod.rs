@@ -6,7 +6,7 @@
 mod bloom;
 mod exact;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, btree_map::Range};
 
 use serde::{Deserialize, Serialize};
 use serde_bytes::Bytes;
@@ -22,7 +22,7 @@ use crate::{
     batch::Batch,
     plan::{Route, Shape},
     runtime::{Context, Count},
-    state::{Entries, Journal, Restore, Size, State, encode_row, group_of},
+    state::{Entries, Journal, Keys, Restore, Size, State, WARM_KEYS, group_of, has_null},
 };
 
 const DEFAULT_FALSE_POSITIVE_RATE: f64 = 0.001;
@@ -67,11 +67,19 @@ trait Bucket: Send + Sized + 'static {
     /// The bucket before it tells how many keys to expect.
     fn new(settings: Self::Settings, previous: Option<&Self>) -> Self;
 
+    /// What it looks a key up by.
+    type Hash: Copy;
+
+    fn hash(key: &[u8]) -> Self::Hash;
+
+    /// Prepares for these keys being looked up.
+    fn warm(&self, _hashes: &[Self::Hash]) {}
+
     /// Whether it has the key, kept at a time in `near`.
-    fn has(&self, key: &[u8], near: (Millis, Millis)) -> bool;
+    fn has(&self, hash: Self::Hash, key: &[u8], near: (Millis, Millis)) -> bool;
 
     /// Adds the key unless it has it, and says whether it did. All of a bucket's times are near each other.
-    fn insert(&mut self, key: &[u8], time: Millis) -> bool;
+    fn insert(&mut self, hash: Self::Hash, key: &[u8], time: Millis) -> bool;
 
     fn size(&self) -> Size;
 
@@ -141,29 +149,37 @@ impl<B: Bucket> Deduplicator<B> {
         self.buckets.get_mut(&index).expect("it was just made")
     }
 
+    #[inline]
+    fn near(&self, time: Millis) -> Range<'_, i64, B> {
+        self.buckets.range((time - self.within).div_euclid(self.width)..=(time + self.within).div_euclid(self.width))
+    }
+
     /// Whether the row is kept.
     #[inline]
-    fn admit(&mut self, key: &[u8], time: Millis) -> bool {
+    fn admit(&mut self, hash: B::Hash, key: &[u8], time: Millis) -> bool {
         let (own, near) = (time.div_euclid(self.width), (time - self.within, time + self.within));
-        let mut others = self
-            .buckets
-            .range(near.0.div_euclid(self.width)..=near.1.div_euclid(self.width))
-            .filter(|(index, _)| **index != own);
-        !others.any(|(_, bucket)| bucket.has(key, near)) && self.bucket(own).insert(key, time)
+        let mut others = self.near(time).filter(|(index, _)| **index != own);
+        let repeated = others.any(|(_, bucket)| bucket.has(hash, key, near));
+        !repeated && self.bucket(own).insert(hash, key, time)
     }
 }
 
 impl<B: Bucket> Operator for Deduplicator<B> {
     fn process(&mut self, batch: Batch, context: &mut Context) -> Result<(), Fault> {
-        let (columns, mut key, mut kept, mut repeats) =
-            (batch.cells(&self.key), Vec::new(), Vec::with_capacity(batch.rows()), 0);
-        for (row, &time) in batch.times.iter().enumerate() {
-            if !encode_row(&columns, row, &mut key) {
+        let keys = Keys::of(&batch.cells(&self.key), batch.rows());
+        let hashes: Vec<B::Hash> = keys.iter().map(B::hash).collect();
+        let has_nulls = self.key.iter().any(|&column| batch.columns[column].null_count() > 0);
+        let (mut kept, mut repeats) = (Vec::with_capacity(batch.rows()), 0);
+        for (row, (&time, key)) in batch.times.iter().zip(keys.iter()).enumerate() {
+            if row % WARM_KEYS == 0 {
+                self.near(time).for_each(|(_, bucket)| bucket.warm(&hashes[row..hashes.len().min(row + WARM_KEYS)]));
+            }
+            if has_nulls && has_null(key) {
                 kept.push(row as u32);
             } else if self.is_too_old(time, batch.watermark(row)) || time - self.within < self.forgotten_before {
                 context.set_late_aside(&batch, row, "it is too old to be checked for a repeat");
-            } else if self.admit(&key, time) {
-                context.journal.record(&Entry::Key { time, key: Bytes::new(&key) });
+            } else if self.admit(hashes[row], key, time) {
+                context.journal.record(&Entry::Key { time, key: Bytes::new(key) });
                 kept.push(row as u32);
             } else {
                 repeats += 1;
@@ -204,7 +220,7 @@ impl<B: Bucket> State for Deduplicator<B> {
         let mut loaded = Ok(());
         entries.each(|entry: Entry<'_>| match entry {
             Entry::Key { time, key } if restore.owns(|| group_of(key)) => {
-                _ = self.bucket(time.div_euclid(self.width)).insert(key, time)
+                _ = self.bucket(time.div_euclid(self.width)).insert(B::hash(key), key, time)
             }
             Entry::Part { bucket, group, part } if restore.owns(|| group) => {
                 loaded = loaded.clone().and(self.bucket(bucket).load(group, part))

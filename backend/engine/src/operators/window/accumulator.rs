@@ -172,7 +172,7 @@ impl Accumulator {
     }
 
     /// Adds the rows of `other`. Distinct counts do not add up, and are left alone.
-    #[inline]
+    #[inline(always)]
     pub fn merge(&mut self, other: &Self) {
         match (&mut *self, other) {
             (Self::Count(rows), Self::Count(more)) => *rows += more,
@@ -198,6 +198,12 @@ impl Accumulator {
             }
             _ => self.merge(slice),
         }
+    }
+
+    /// Reads it and what it points to, so that they are in the cache.
+    #[inline(always)]
+    pub fn touch(&self) -> u64 {
+        if let Self::Distinct { elsewhere, .. } = self { elsewhere.first().map_or(0, |(_, values)| *values) } else { 0 }
     }
 
     /// Counts a distinct value for the windows `span`, or for all of the group's.

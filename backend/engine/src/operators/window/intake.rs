@@ -14,7 +14,7 @@ use crate::{
     batch::Batch,
     operators::Operator,
     runtime::{Context, Count},
-    state::{KeyTable, encode_row},
+    state::{KeyTable, Keys, hash_of},
 };
 
 /// Enough to fold most repeats, and few enough to stay in the processor's cache.
@@ -98,7 +98,7 @@ impl Operator for Intake {
     fn process(&mut self, batch: Batch, context: &mut Context) -> Result<(), Fault> {
         let mut failures = Failures::new();
         let arguments = self.spec.arguments(&batch, &mut failures);
-        let (columns, mut key) = (batch.cells(&self.spec.key), Vec::new());
+        let keys = Keys::of(&batch.cells(&self.spec.key), batch.rows());
         let (mut placed, mut late) = (Vec::with_capacity(batch.rows()), Vec::new());
         for (row, &time) in batch.times.iter().enumerate() {
             let time = self.windows.shifted(time);
@@ -110,8 +110,7 @@ impl Operator for Intake {
                 continue;
             };
             if failures.is_empty() || !failures.contains_key(&row) {
-                encode_row(&columns, row, &mut key);
-                let (cell, new) = self.cells.intern(span, &key);
+                let (cell, new) = self.cells.intern_hashed(hash_of(span.first, keys.get(row)), span, keys.get(row));
                 if new {
                     self.partial.accumulators.extend_from_slice(&self.spec.empty);
                 }

@@ -1,7 +1,11 @@
 //! The second step of a time window: keeps the partial aggregates, and reports windows when they close,
 //! when a late row corrects them, and early if that is asked for.
 
-use std::{collections::BTreeMap, mem, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    mem,
+    sync::Arc,
+};
 
 use weir_model::{
     fault::Fault,
@@ -19,7 +23,7 @@ use crate::{
     batch::Batch,
     operators::Operator,
     runtime::Context,
-    state::{Entries, Journal, KeyTable, Restore, Size, State},
+    state::{Entries, Journal, KeyTable, Restore, Size, State, WARM_KEYS},
 };
 
 /// After this many rows a run of closing windows pauses, so that the queues after it stay short.
@@ -97,29 +101,47 @@ impl Merge {
     ) {
         let (panes, bounds) =
             (self.panes.overlapping(Span { first: end, last: end }), (self.windows.start_of(end), end));
-        let mut totals = self.spec.empty.clone();
-        let mut read_key = |key: &[u8], known: Option<(&Pane, usize)>, others: &[&Pane]| {
-            totals.clone_from_slice(&self.spec.empty);
-            let places =
-                known.into_iter().chain(others.iter().filter_map(|pane| Some((*pane, pane.keys.find((), key)?))));
-            !places.fold(false, |found, (pane, id)| pane.fold(id, end, &mut totals) | found)
-                || report(key, bounds, &totals)
+        let (mut totals, mut found) = (Vec::new(), Vec::new());
+        // The keys may be those of one pane from a number on, and are then left to an earlier pane that has them.
+        let mut read_keys = |keys: &[&[u8]], own: Option<(usize, usize)>| {
+            totals.clear();
+            keys.iter().for_each(|_| totals.extend_from_slice(&self.spec.empty));
+            found.clear();
+            found.resize(keys.len(), false);
+            let mut places: Vec<usize> = (0..keys.len()).collect();
+            for (at, pane) in panes.iter().enumerate() {
+                let find = |place: &usize| pane.keys.find((), keys[*place]);
+                match own {
+                    Some((own, _)) if at < own => places.retain(|place| find(place).is_none()),
+                    Some((own, first)) if at == own => {
+                        pane.fold(places.iter().map(|place| (*place, first + place)), end, &mut totals, &mut found)
+                    }
+                    _ => pane.fold(
+                        places.iter().filter_map(|place| Some((*place, find(place)?))),
+                        end,
+                        &mut totals,
+                        &mut found,
+                    ),
+                }
+            }
+            keys.iter()
+                .zip(totals.chunks(self.spec.empty.len()))
+                .zip(&found)
+                .all(|((key, totals), found)| !found || report(key, bounds, totals))
         };
-        if let Some(keys) = only {
-            keys.iter().all(|key| read_key(key, None, &panes));
-        } else if self.sorted {
-            let keys: std::collections::BTreeSet<&[u8]> =
-                panes.iter().flat_map(|pane| pane.keys.iter().map(|((), key)| key)).collect();
-            keys.iter().all(|key| read_key(key, None, &panes));
-        } else {
-            panes.iter().enumerate().all(|(at, pane)| {
-                let mut unread =
-                    pane.keys.iter().enumerate().filter(|(_, ((), key))| {
-                        panes[..at].iter().all(|earlier| earlier.keys.find((), key).is_none())
-                    });
-                unread.all(|(id, ((), key))| read_key(key, Some((pane, id)), &panes[at + 1..]))
-            });
-        }
+        let in_order = || {
+            Vec::from_iter(panes.iter().flat_map(|pane| pane.keys.iter().map(|((), key)| key)).collect::<BTreeSet<_>>())
+        };
+        let sorted = (self.sorted && only.is_none()).then(in_order);
+        match only.or(sorted.as_deref()) {
+            Some(keys) => keys.chunks(WARM_KEYS).all(|keys| read_keys(keys, None)),
+            None => panes.iter().enumerate().all(|(at, pane)| {
+                let keys_from = |first: usize| {
+                    (first..pane.keys.count().min(first + WARM_KEYS)).map(|id| pane.keys.key(id)).collect::<Vec<_>>()
+                };
+                (0..pane.keys.count()).step_by(WARM_KEYS).all(|first| read_keys(&keys_from(first), Some((at, first))))
+            }),
+        };
     }
 
     /// Gives the number of rows.

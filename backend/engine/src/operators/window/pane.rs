@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use weir_model::time::Millis;
 
 use super::{Partial, accumulator::Accumulator, geometry::Span};
-use crate::state::{Journal, KeyTable, Size};
+use crate::state::{Journal, KeyTable, Size, WARM_KEYS, hash_of, same_bytes};
 
 const NONE: u32 = u32::MAX;
 
@@ -38,7 +38,7 @@ struct Cell {
 
 #[derive(Default)]
 struct Distinct {
-    /// Tagged with the key.
+    /// Tagged with the key's number, and hashed with its hash, which is the same in every pane.
     values: KeyTable<u32>,
     /// For each value, the cells with the earliest and the latest span that had it.
     cover: Vec<[u32; 2]>,
@@ -57,13 +57,17 @@ impl Pane {
         }
     }
 
+    /// Fetches these keys' latest cells into the cache, side by side.
+    fn warm_cells(&self, keys: &[usize]) {
+        let latest = keys.iter().map(|&key| self.latest[key] as usize);
+        let fetched =
+            latest.filter_map(|at| Some((self.cells.get(at)?, self.accumulators.get(at * self.distinct.len())?)));
+        std::hint::black_box(fetched.fold(0, |sum, (cell, total)| sum ^ cell.key ^ total.touch() as u32));
+    }
+
     /// Merges a partial's cell into the one of its key and span, and gives that one.
     #[inline]
-    fn absorb(&mut self, key: &[u8], span: Span, accumulators: &[Accumulator]) -> u32 {
-        let (key, new) = self.keys.intern((), key);
-        if new {
-            self.latest.push(NONE);
-        }
+    fn absorb(&mut self, key: usize, span: Span, accumulators: &[Accumulator]) -> u32 {
         let (mut later, mut at) = (NONE, self.latest[key]);
         while let Some(cell) = self.cells.get(at as usize).filter(|cell| cell.span >= span) {
             if cell.span == span {
@@ -87,9 +91,9 @@ impl Pane {
 
     /// Counts a cell's value for the windows that lack it, in this pane and in its `neighbours`.
     #[inline]
-    fn add_value(&mut self, aggregate: usize, cell: u32, value: &[u8], neighbours: &[&Self]) {
+    fn add_value(&mut self, aggregate: usize, cell: u32, (hash, value): (u32, &[u8]), neighbours: &[&Self]) {
         let Cell { span, key, .. } = self.cells[cell as usize];
-        let (id, new) = self.distinct[aggregate].values.intern(key, value);
+        let (id, new) = self.distinct[aggregate].values.intern_hashed(hash, key, value);
         let mut lacking = span;
         let mut subtract = |covered: Span| match covered.first <= span.first {
             true => lacking.first = lacking.first.max(covered.last + 1),
@@ -108,9 +112,10 @@ impl Pane {
         }
         for pane in neighbours {
             let distinct = &pane.distinct[aggregate];
-            if let Some(id) =
-                pane.keys.find((), self.keys.key(key as usize)).and_then(|key| distinct.values.find(key as u32, value))
-            {
+            let is_it = |its_key: u32, its_value: &[u8]| {
+                same_bytes(its_value, value) && same_bytes(pane.keys.key(its_key as usize), self.keys.key(key as usize))
+            };
+            if let Ok(id) = distinct.values.probe(hash, is_it) {
                 subtract(pane.covered(distinct.cover[id]));
             }
         }
@@ -120,19 +125,41 @@ impl Pane {
         }
     }
 
-    /// Adds to `totals` what the key has in the window that ends at `end`, and says whether it has anything.
-    #[inline]
-    pub fn fold(&self, key: usize, end: Millis, totals: &mut [Accumulator]) -> bool {
-        let (mut at, mut found) = (self.latest[key], false);
-        while let Some(cell) = self.cells.get(at as usize).filter(|cell| cell.span.last >= end) {
-            if cell.span.first <= end {
-                let own = &self.accumulators[at as usize * totals.len()..];
-                totals.iter_mut().zip(own).for_each(|(total, own)| total.merge_slice(own, end));
-                found = true;
+    /// Adds to `totals` what keys have in the window that ends at `end`. Each key comes with its place
+    /// among the totals, which is marked in `found` if it has anything.
+    ///
+    /// The keys' lists are walked in step, so that their cells are fetched side by side.
+    pub fn fold(
+        &self,
+        keys: impl Iterator<Item = (usize, usize)>,
+        end: Millis,
+        totals: &mut [Accumulator],
+        found: &mut [bool],
+    ) {
+        let width = self.distinct.len();
+        let mut walks: Vec<(u32, u32)> = keys.map(|(place, key)| (place as u32, self.latest[key])).collect();
+        let mut within = Vec::with_capacity(walks.len());
+        while !walks.is_empty() {
+            let (mut open, mut taken) = (0, 0);
+            within.resize(walks.len(), (0, 0));
+            // Without a branch on what was fetched, the processor runs ahead to the next key.
+            for step in 0..walks.len() {
+                let (place, at) = walks[step];
+                let cell = &self.cells[at as usize];
+                (within[taken], walks[open]) = ((place as usize, at as usize), (place, cell.earlier));
+                taken += usize::from((cell.span.first <= end) & (end <= cell.span.last));
+                open += usize::from((end <= cell.span.last) & (cell.earlier != NONE));
             }
-            at = cell.earlier;
+            walks.truncate(open);
+            for aggregate in 0..width {
+                let slices = within[..taken]
+                    .iter()
+                    .map(|&(place, at)| (place * width + aggregate, &self.accumulators[at * width + aggregate]));
+                std::hint::black_box(slices.clone().fold(0, |sum, (_, slice)| sum ^ slice.touch()));
+                slices.for_each(|(total, slice)| totals[total].merge_slice(slice, end));
+            }
+            within[..taken].iter().for_each(|&(place, _)| found[place] = true);
         }
-        found
     }
 
     pub fn size(&self) -> Size {
@@ -194,6 +221,7 @@ pub struct Panes(BTreeMap<Millis, Pane>);
 impl Panes {
     pub fn absorb(&mut self, partial: &Partial) {
         let width = partial.values.len();
+        let key_hashes: Vec<u32> = partial.keys.iter().map(|key| hash_of((), key)).collect();
         let mut places = vec![(0, NONE); partial.spans.len()];
         for (span, cells) in indices_by(partial.spans.iter().copied()) {
             let anchor = self.0.range(span.first..=span.last).next_back().map_or(span.last, |(anchor, _)| *anchor);
@@ -202,22 +230,43 @@ impl Panes {
             }
             let pane = self.0.get_mut(&anchor).expect("it was just made");
             pane.reach = Span { first: pane.reach.first.min(span.first), last: pane.reach.last.max(span.last) };
-            for cell in cells {
-                places[cell] =
-                    (anchor, pane.absorb(partial.keys.get(cell), span, &partial.accumulators[cell * width..][..width]));
+            for cells in cells.chunks(WARM_KEYS) {
+                let hashes: Vec<u32> = cells.iter().map(|&cell| key_hashes[cell]).collect();
+                pane.keys.warm(&hashes);
+                let keys: Vec<usize> = cells
+                    .iter()
+                    .zip(hashes)
+                    .map(|(&cell, hash)| pane.keys.intern_hashed(hash, (), partial.keys.get(cell)).0)
+                    .collect();
+                pane.latest.resize(pane.keys.count(), NONE);
+                pane.warm_cells(&keys);
+                for (&cell, key) in cells.iter().zip(keys) {
+                    places[cell] = (anchor, pane.absorb(key, span, &partial.accumulators[cell * width..][..width]));
+                }
             }
         }
         for (aggregate, values) in partial.values.iter().enumerate().filter(|(_, values)| !values.cells.is_empty()) {
             for (anchor, rows) in indices_by(values.cells.iter().map(|cell| places[*cell as usize].0)) {
                 let Some(mut pane) = self.0.remove(&anchor) else { continue };
                 let neighbours = self.overlapping(pane.reach);
-                for row in rows {
-                    pane.add_value(
-                        aggregate,
-                        places[values.cells[row] as usize].1,
-                        values.encoded.get(row),
-                        &neighbours,
-                    );
+                for rows in rows.chunks(WARM_KEYS) {
+                    let hashes: Vec<u32> = rows
+                        .iter()
+                        .map(|&row| hash_of(key_hashes[values.cells[row] as usize], values.encoded.get(row)))
+                        .collect();
+                    neighbours
+                        .iter()
+                        .copied()
+                        .chain([&pane])
+                        .for_each(|pane| pane.distinct[aggregate].values.warm(&hashes));
+                    for (&row, hash) in rows.iter().zip(hashes) {
+                        pane.add_value(
+                            aggregate,
+                            places[values.cells[row] as usize].1,
+                            (hash, values.encoded.get(row)),
+                            &neighbours,
+                        );
+                    }
                 }
                 self.0.insert(anchor, pane);
             }

@@ -1,0 +1,79 @@
+//! A list of encoded keys in one buffer.
+
+use serde::{Deserialize, Serialize};
+use weir_columns::{Cell, Cells};
+
+use super::{decode, encode};
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Keys {
+    #[serde(with = "serde_bytes")]
+    bytes: Vec<u8>,
+    /// The low 32 bits of where each key ends, and the keys at which the rest goes up by one.
+    ends: Vec<u32>,
+    carries: Vec<usize>,
+}
+
+impl Keys {
+    /// Each row's key.
+    pub fn of(columns: &[Cells<'_>], rows: usize) -> Self {
+        let mut keys = Self {
+            bytes: Vec::with_capacity(rows * columns.len() * 16),
+            ends: Vec::with_capacity(rows),
+            carries: Vec::new(),
+        };
+        for row in 0..rows {
+            columns.iter().for_each(|column| encode(column.get(row), &mut keys.bytes));
+            keys.end_key();
+        }
+        keys
+    }
+
+    #[inline(always)]
+    fn end_key(&mut self) {
+        if self.bytes.len() >> 32 > self.carries.len() {
+            self.carries.push(self.ends.len());
+        }
+        self.ends.push(self.bytes.len() as u32);
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, key: &[u8]) {
+        self.bytes.extend_from_slice(key);
+        self.end_key();
+    }
+
+    #[inline(always)]
+    pub fn push_cell(&mut self, cell: Cell<'_>) {
+        encode(cell, &mut self.bytes);
+        self.end_key();
+    }
+
+    #[inline(always)]
+    fn end(&self, index: usize) -> usize {
+        let high = if self.carries.is_empty() { 0 } else { self.carries.partition_point(|first| *first <= index) };
+        high << 32 | self.ends[index] as usize
+    }
+
+    #[inline(always)]
+    pub fn get(&self, index: usize) -> &[u8] {
+        &self.bytes[if index == 0 { 0 } else { self.end(index - 1) }..self.end(index)]
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &[u8]> {
+        (0..self.count()).map(|index| self.get(index))
+    }
+
+    pub fn count(&self) -> usize {
+        self.ends.len()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes.len() + size_of_val(self.ends.as_slice())
+    }
+}
+
+#[inline]
+pub fn has_null(key: &[u8]) -> bool {
+    decode(key).any(|cell| matches!(cell, Cell::Null))
+}
