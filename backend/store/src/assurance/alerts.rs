@@ -25,7 +25,8 @@ macro_rules! alerts {
                'status', case when resolved_at is not null then 'resolved'
                               when acknowledged_at is not null then 'acknowledged' else 'firing' end,
                'silenced', exists (
-                 select from silences s where s.since <= coalesce(resolved_at, now()) and until > coalesce(resolved_at, now()) and (s.project is null or s.project = a.project)
+                 select from silences s where s.since <= coalesce(resolved_at, now())
+                   and until > coalesce(resolved_at, now()) and (s.project is null or s.project = a.project)
                    and (s.kind is null or s.kind = a.kind) and (s.subject is null or s.subject in (a.subject, a.rule))))
              from a order by id desc"
         )
@@ -88,7 +89,8 @@ pub async fn raise(tx: &mut Tx, sighting: &Sighting, span: Option<Range>) -> Res
                 where kind = $1 and subject_type = $2 and subject = $3 and rule is not distinct from $4
                   and resolved_at is null and (span is null or span && int8range($6, $7)) returning id";
     let open = "insert into alerts (kind, subject_type, subject, rule, message, span, project, severity)
-                values ($1, $2, $3, $4, $5, case when $6::bigint is not null then int8range($6, $7) end, $8, $9) returning id";
+                values ($1, $2, $3, $4, $5, case when $6::bigint is not null then int8range($6, $7) end, $8, $9)
+                returning id";
     let identity = &sighting.identity;
     let query = |sql| {
         sqlx::query_scalar::<_, i64>(sql)

@@ -37,7 +37,8 @@ pub async fn enqueue(tx: &mut Tx, channel: &str, alert: &Alert) -> Result<()> {
 
 impl Store {
     pub async fn channels(&self) -> Result<Vec<StoredChannel>> {
-        let sql = "select *, (select count(*) from notifications where channel = name) as pending from channels order by name";
+        let sql = "select *, (select count(*) from notifications where channel = name) as pending
+                   from channels order by name";
         Ok(sqlx::query_as(sql).fetch_all(&self.pool).await?)
     }
 

@@ -45,7 +45,8 @@ impl Store {
 
     /// The blocks that start from `from` to `to`, oldest first.
     pub async fn metric_blocks(&self, subject: &str, step: Millis, from: Millis, to: Millis) -> Result<Vec<Vec<u8>>> {
-        let sql = "select body from metric_blocks where subject = $1 and step = $2 and start between $3 and $4 order by start";
+        let sql = "select body from metric_blocks where subject = $1 and step = $2 and start between $3 and $4
+                   order by start";
         Ok(sqlx::query_scalar(sql).bind(subject).bind(step).bind(from).bind(to).fetch_all(&self.pool).await?)
     }
 

@@ -109,7 +109,8 @@ impl Store {
 
     /// The run of that id, or else the newest.
     pub async fn check(&self, name: &str, id: Option<i64>) -> Result<Option<Check>> {
-        let sql = "select * from checks where reconciliation = $1 and ($2::bigint is null or id = $2) order by id desc limit 1";
+        let sql = "select * from checks where reconciliation = $1 and ($2::bigint is null or id = $2)
+                   order by id desc limit 1";
         let row: Option<CheckRow> = sqlx::query_as(sql).bind(name).bind(id).fetch_optional(&self.pool).await?;
         Ok(row.map(Check::from))
     }

@@ -25,7 +25,8 @@ pub async fn stage(control: &Control, history: Range<Millis>) -> Result<()> {
     let document = json!({
         "realtime": {
             "connection": CONNECTION,
-            "query": "select city, window_start, orders, revenue from demo_revenue\nwhere window_start >= :from and window_start < :to",
+            "query": "select city, window_start, orders, revenue from demo_revenue\n\
+                      where window_start >= :from and window_start < :to",
         },
         "offline": {"recompute": {"topology": NAME, "output": "totals"}},
         "key": ["city", "window_start"],

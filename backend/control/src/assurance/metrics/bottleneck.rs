@@ -36,7 +36,10 @@ pub(super) fn bottleneck(topology: &Topology, sample: &TopologySample) -> Option
     if let Some(lookup) = first(&|node, operator| matches!(operator, Operator::Lookup(_)) && failing(node)) {
         return blame(lookup, Cause::Store, None);
     }
-    let at_its_rate = |node: &NodeSample, operator: &Operator| matches!(operator, Operator::Throttle(throttle) if node.rows_out_rate >= throttle.rate * SATURATED);
+    let at_its_rate = |node: &NodeSample, operator: &Operator| match operator {
+        Operator::Throttle(throttle) => node.rows_out_rate >= throttle.rate * SATURATED,
+        _ => false,
+    };
     if let Some(throttle) = first(&at_its_rate) {
         return blame(throttle, Cause::Throttle, None);
     }

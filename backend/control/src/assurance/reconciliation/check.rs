@@ -7,28 +7,21 @@ use weir_model::{
     alert::{AlertKind, Severity, SubjectType},
     engine::Range,
     fault::Fault,
-    reconciliation::{Check, Outcome, Reconciliation, Repair, Trigger, Verdict},
+    reconciliation::{Check, Outcome, Reconciliation, Trigger, Verdict},
     time::{Millis, rfc3339},
 };
-use weir_store::{
-    assurance::{
-        alerts::{self, Identity, Sighting},
-        reconciliations,
-    },
-    storable,
+use weir_store::assurance::{
+    alerts::{self, Identity, Sighting},
+    reconciliations,
 };
 
 use super::{
-    compare::{Comparison, Layout, SIDES},
-    origin::Origin,
+    compare::{Layout, SIDES},
     sides::is_ranged,
+    verdict::{Judgement, judgement},
     zone_of,
 };
-use crate::{
-    Caller, Control, Error, Result,
-    assurance::ranges::{between, utc},
-    blocking,
-};
+use crate::{Caller, Control, Error, Result, assurance::ranges::utc, blocking};
 
 /// How long a run waits for a mapping to deliver what was published before it began.
 const DELIVERY_PATIENCE: Duration = Duration::from_secs(10);
@@ -37,18 +30,12 @@ pub(super) fn identity(kind: AlertKind, name: &str) -> Identity {
     Identity { kind, subject_type: SubjectType::Reconciliation, subject: name.to_owned(), rule: None }
 }
 
-fn inconclusive(message: String) -> Outcome {
-    Outcome { status: Verdict::Inconclusive, message: Some(message), ..Outcome::default() }
-}
-
 impl Control {
     pub(super) async fn check_now(&self, document: &Reconciliation, range: Range, trigger: Trigger) -> Result<Check> {
         let _turn = self.assurance.checks.0.acquire().await;
         let (started_at, began) = (Utc::now(), Instant::now());
-        let failed = |error: Error| {
-            (Outcome { status: Verdict::Error, ..inconclusive(storable(&error.to_string()).into()) }, None)
-        };
-        let (outcome, differing) = self.judge(document, range).await.unwrap_or_else(failed);
+        let failed = |error: Error| Judgement::without_figures(Verdict::Error, &error.to_string());
+        let Judgement { outcome, differing, agreed } = self.judge(document, range).await.unwrap_or_else(failed);
         let mut check = Check {
             id: 0,
             name: document.name.clone(),
@@ -61,24 +48,18 @@ impl Control {
             outcome,
             replay: None,
         };
-        // Differences outside the range come from queries that take no notice of it.
-        let span = differing.map(|span| Range { to: span.to.min(range.to), ..span });
-        let span = span.filter(|span| range.from <= span.from && span.from < span.to).unwrap_or(range);
-        self.record_check(document, &mut check, span).await?;
+        self.record_check(document, &mut check, differing.unwrap_or(range), agreed).await?;
         Ok(check)
     }
 
-    /// The outcome, and the event time that its differences cover.
-    async fn judge(&self, document: &Reconciliation, range: Range) -> Result<(Outcome, Option<Range>)> {
+    async fn judge(&self, document: &Reconciliation, range: Range) -> Result<Judgement> {
+        let inconclusive = |message: &str| Ok(Judgement::without_figures(Verdict::Inconclusive, message));
         if !self.is_ready(document, range).await.map_err(|error| Fault::from(error).context("ready_when"))? {
-            return Ok((inconclusive("`ready_when` says that the figures are not ready".into()), None));
+            return inconclusive("`ready_when` says that the figures are not ready");
         }
         let origin = self.origin(document).await?;
         if let Some(mapping) = self.undelivered(&origin.mappings, DELIVERY_PATIENCE).await? {
-            return Ok((
-                inconclusive(format!("the real-time side is behind: the mapping `{mapping}` has a backlog")),
-                None,
-            ));
+            return inconclusive(&format!("the real-time side is behind: the mapping `{mapping}` has a backlog"));
         }
         let columns: Vec<String> = document.key.iter().chain(document.compare.keys()).cloned().collect();
         let in_side = |side: usize| move |error: Error| Fault::from(error).context(SIDES[side]);
@@ -110,15 +91,19 @@ impl Control {
                     offline.join().unwrap_or_else(|_| Err(Fault::permanent("offline: it cannot be read"))),
                 )
             });
-            let comparison = layout.compare([realtime?, offline?])?;
-            let differing = comparison.differing;
-            Ok((verdict(&layout, &origin, comparison), differing))
+            Ok(judgement(&layout, &origin, layout.compare([realtime?, offline?])?))
         };
         blocking(compare).await?
     }
 
     /// Stores the run together with what follows from it, and then tells the pages.
-    async fn record_check(&self, document: &Reconciliation, check: &mut Check, span: Range) -> Result<()> {
+    async fn record_check(
+        &self,
+        document: &Reconciliation,
+        check: &mut Check,
+        span: Range,
+        agreed: Option<Range>,
+    ) -> Result<()> {
         let (name, status) = (&document.name, check.outcome.status);
         let mut repair = None;
         if status == Verdict::Mismatch && document.auto_repair && check.trigger != Trigger::Repair {
@@ -139,7 +124,6 @@ impl Control {
             severity,
             message,
         };
-        let range = between(check.from, check.to);
         let mut changed = Vec::new();
         match status {
             // Whoever runs it by hand sees the error.
@@ -153,8 +137,8 @@ impl Control {
             }
             _ => changed.extend(alerts::resolve(&mut tx, &identity(AlertKind::CheckFailing, name), None).await?),
         }
-        if status == Verdict::Match {
-            changed.extend(alerts::resolve(&mut tx, &identity(AlertKind::Mismatch, name), Some(range)).await?);
+        if agreed.is_some() {
+            changed.extend(alerts::resolve(&mut tx, &identity(AlertKind::Mismatch, name), agreed).await?);
         }
         let mut started = None;
         if status == Verdict::Mismatch {
@@ -182,34 +166,4 @@ impl Control {
         }
         Ok(())
     }
-}
-
-fn verdict(layout: &Layout, origin: &Origin, comparison: Comparison) -> Outcome {
-    let Comparison { mut outcome, rows, differing, stops_short } = comparison;
-    let differs = outcome.missing + outcome.extra + outcome.different > 0;
-    // Of a recompute, and of a table whose topology is known, Weir knows itself whether it is behind.
-    let may_lag = [origin.settled_until.is_none(), layout.document.offline.recompute.is_none()];
-    let side_name = |side: usize| ["real-time", "offline"][side];
-    (outcome.status, outcome.message) = match (rows.iter().position(|rows| *rows == 0), stops_short) {
-        (Some(side), _) => (Verdict::Inconclusive, Some(format!("the {} side has no rows", side_name(side)))),
-        (_, Some(side)) if may_lag[side] => (
-            Verdict::Inconclusive,
-            Some(format!("the {} side is behind: it agrees as far as it goes", side_name(side))),
-        ),
-        _ if differs => (Verdict::Mismatch, None),
-        _ if outcome.unsettled > 0 => {
-            (Verdict::Inconclusive, Some("the real-time side is behind: windows that are still open differ".into()))
-        }
-        _ => (Verdict::Match, None),
-    };
-    if let Some(topology) = origin.topology.clone().filter(|_| differs && rows[1] > 0) {
-        let settled = Range { to: layout.range.to.min(layout.settled_until), ..layout.range };
-        // A column of another name may stand for many windows, as an hour does in a query that groups by it.
-        let is_window = layout.time_column().is_some_and(|at| layout.columns[at].to_lowercase().starts_with("window_"));
-        let range = differing
-            .map_or(settled, |span| if is_window { span } else { Range { to: span.to.max(settled.to), ..span } });
-        let repair = Repair { topology, output: origin.output.clone(), from: utc(range.from), to: utc(range.to) };
-        outcome.repair = (range.from < range.to).then_some(repair);
-    }
-    outcome
 }

@@ -8,6 +8,7 @@ mod document;
 mod origin;
 mod schedule;
 mod sides;
+mod verdict;
 
 use chrono::Utc;
 use serde_json::Value;

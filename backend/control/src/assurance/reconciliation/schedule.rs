@@ -58,7 +58,8 @@ pub(super) async fn run(control: Control, lease: Lease) {
                 }
                 for (document, due) in control.store.due_reconciliations().await.unwrap_or_default() {
                     if busy.insert(document.name.clone()) {
-                        running.push(Box::pin(async move { (document.name.clone(), on_schedule(control, &document, due).await) }));
+                        let name = document.name.clone();
+                        running.push(Box::pin(async move { (name, on_schedule(control, &document, due).await) }));
                     }
                 }
             }

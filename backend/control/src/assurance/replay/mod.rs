@@ -151,7 +151,8 @@ impl Control {
         }
         let written = |instant| rfc3339(topology.zone(), instant);
         Err(Error::Conflict(format!(
-            "the live run still holds open windows of this range until its watermark is {}, and {}; wait, or end the range earlier",
+            "the live run still holds open windows of this range until its watermark is {}, and {}; \
+             wait, or end the range earlier",
             written(plan.settled_at),
             watermark.map_or("it has none yet".to_owned(), |watermark| format!("it is {}", written(watermark))),
         )))
