@@ -70,7 +70,3 @@ def reconcile(settings: Settings) -> None:
             measure(weir, name, {"connection": name.lower(), "query": QUERY.format("offline")}, keys, settings.runs)
         for name, file in files.items():
             measure(weir, name, {"file": file}, keys, settings.runs)
-
-
-if __name__ == "__main__":
-    reconcile(Settings(events=10_000_000, runs=3, peer_runs=0, workloads=[], peers=[]))

@@ -1,0 +1,171 @@
+//! The default alerts, rules, and an alert's life.
+
+use weir_tests::*;
+
+use super::{hook::Hook, shop::*};
+
+async fn count(admin: &Client, kind: &str) -> usize {
+    admin.get("/alerts").await.ok().as_array().unwrap().iter().filter(|alert| alert["kind"] == kind).count()
+}
+
+#[tokio::test]
+async fn a_topology_that_fails_again_and_again_is_one_alert_even_across_a_restart() {
+    let weir = Weir::start().await;
+    let (admin, mut document) = (weir.admin(), revenue("true"));
+    let (hook, mut live) = (Hook::saved(&admin).await, admin.live().await);
+    document["memory_limit"] = json!("1MiB");
+    admin.deploy(&document.to_string()).await;
+    admin.send("orders", (0..40_000).map(|city| order(0, &format!("{city:0>40}"), 1))).await;
+    let alert = live.next_where("alert", |alert| alert["kind"] == "topology_failing").await;
+    assert!(alert["severity"] == "critical" && alert["message"].to_string().contains("per_city"), "{alert}");
+    eventually_eq("the webhook to hear", ["firing"], async || hook.heard_of(&alert)).await;
+
+    let acknowledged = admin.post(&format!("/alerts/{}/acknowledge", alert["id"]), Value::Null).await.ok();
+    assert_eq!([&acknowledged["status"], &acknowledged["acknowledged_by"]], ["acknowledged", "admin"]);
+    let restarts = admin.get("/topologies/revenue").await.ok()["restarts"].as_u64();
+    weir.terminate().await;
+    weir.restart().await;
+    eventually("another failure", async || admin.get("/topologies/revenue").await.ok()["restarts"].as_u64() > restarts)
+        .await;
+    admin.act("revenue", "kill", Value::Null).await.ok();
+    eventually_eq("the webhook to hear", ["firing", "resolved"], async || hook.heard_of(&alert)).await;
+    assert_eq!(count(&admin, "topology_failing").await, 1);
+}
+
+#[tokio::test]
+async fn rows_set_aside_a_failing_mapping_and_a_full_stream_alert_by_default() {
+    let weir = Weir::start().await;
+    let admin = weir.admin();
+    open_shop(&admin).await;
+    let database = map_totals(&admin).await;
+    eventually("the table", async || {
+        sqlx::query("select from totals having count(*) = 20").fetch_one(&database.pool).await
+    })
+    .await;
+    database.execute("alter table totals rename column gmv to lost").await;
+    admin.send("orders", [order(1, "Oslo", 1), order(12, "Oslo", 1)]).await;
+    admin.put("/streams/small", json!({"max_bytes": "1MiB"})).await.ok();
+    admin.send("small", (0..100_000).map(|_| format!("{:032x}", rand::random::<u128>()))).await;
+
+    assert!(await_alert(&admin, "rows_set_aside", "firing").await["message"].to_string().contains("1 late"));
+    assert!(await_alert(&admin, "mapping_failing", "firing").await["message"].to_string().contains("gmv"));
+    assert_eq!(await_alert(&admin, "stream_full", "firing").await["subject"], "small");
+    database.execute("alter table totals rename column lost to gmv").await;
+    await_alert(&admin, "mapping_failing", "resolved").await;
+}
+
+#[tokio::test]
+async fn a_rule_on_a_result_column_fires_on_a_threshold_or_a_sudden_change() {
+    let weir = Weir::start().await;
+    let admin = weir.admin();
+    open_shop(&admin).await;
+    let mut live = admin.live().await;
+    let drop = json!({"topology": "revenue", "column": "gmv", "change": {"by": 0.5, "direction": "down"}});
+    admin.put("/alert-rules/drop", drop).await.ok();
+    admin
+        .put(
+            "/alert-rules/spike",
+            json!({"topology": "revenue", "column": "gmv", "where": {"city": "Oslo"}, "above": 15}),
+        )
+        .await
+        .ok();
+
+    admin.send("orders", [order(11, "Oslo", 10), order(11, "上海", 4), order(12, "Oslo", 99)]).await;
+    let alert = live.next_of("alert").await;
+    assert_eq!(
+        [&alert["rule"], &alert["message"]],
+        ["drop", "`gmv` for city=上海 is 4, down 80% from 20.00 just before."]
+    );
+    admin.send("orders", [order(12, "上海", 20), order(13, "Oslo", 10)]).await;
+    let alert = live.next_where("alert", |alert| alert["rule"] == "spike").await;
+    assert_eq!(alert["message"], "`gmv` for city=Oslo is 99, above 15.");
+    assert_eq!(await_alert(&admin, "rule", "resolved").await["rule"], "drop");
+
+    admin
+        .put("/alert-rules/x", json!({"topology": "revenue", "column": "gmw", "above": 1}))
+        .await
+        .refused(422, "did you mean `gmv`");
+    admin
+        .put("/alert-rules/x", json!({"topology": "revenue", "metric": "backlogg", "above": 1}))
+        .await
+        .refused(422, "did you mean `backlog`");
+    admin
+        .put("/alert-rules/x", json!({"topology": "revenue", "metric": "backlog"}))
+        .await
+        .refused(422, "needs a condition");
+}
+
+#[tokio::test]
+async fn a_rule_on_a_metric_waits_its_time_and_a_silence_keeps_it_from_the_channels() {
+    let weir = Weir::start().await;
+    let admin = weir.admin();
+    open_shop(&admin).await;
+    let hook = Hook::saved(&admin).await;
+    let silence = admin.post("/silences", json!({"subject": "quiet", "for": "1h", "comment": "holiday"})).await.ok();
+    let saved = std::time::Instant::now();
+    admin
+        .put(
+            "/alert-rules/quiet",
+            json!({"topology": "revenue", "metric": "nodes.in.rows_in_rate", "below": 1, "for": "4s"}),
+        )
+        .await
+        .ok();
+    let quiet = await_alert(&admin, "rule", "firing").await;
+    assert!(saved.elapsed().as_secs() >= 4 && quiet["silenced"] == true, "{quiet}");
+
+    // Channels are told in order, so the silenced alert would have come before this one.
+    admin
+        .put("/alert-rules/grown", json!({"topology": "revenue", "metric": "state_bytes", "change": {"by": 3}}))
+        .await
+        .ok();
+    admin.send("orders", (0..20_000).map(|city| order(10, &city.to_string(), 1))).await;
+    let grown = eventually("the webhook to hear", async || hook.calls().pop()).await.body;
+    assert_eq!((&grown["rule"], hook.calls().len()), (&json!("grown"), 1));
+    admin.delete(&format!("/silences/{}", silence["id"])).await.ok();
+    eventually("the silence to end", async || hook.calls().iter().any(|call| call.body["rule"] == "quiet")).await;
+    admin.delete("/alert-rules/quiet").await.ok();
+    eventually_eq("its alert to resolve", json!([]), async || {
+        let open = admin.get("/alerts?status=open").await.ok();
+        open.as_array().unwrap().iter().filter(|alert| alert["rule"] == "quiet").cloned().collect::<Value>()
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn another_projects_editor_sees_and_changes_nothing() {
+    let weir = Weir::start().await;
+    let admin = weir.admin();
+    open_shop(&admin).await;
+    admin.put("/connections/db", json!({"type": "postgres", "url": weir.database_url()})).await.ok();
+    admin.send("orders", ["not json"]).await;
+    let alert = await_alert(&admin, "rows_set_aside", "firing").await;
+    admin.put("/projects/other", json!({})).await.ok();
+    admin.put("/users/guest", json!({"password": "a long password", "roles": {"other": "editor"}})).await.ok();
+    let guest = weir.login("guest", "a long password").await;
+
+    assert!(!guest.get("/alerts").await.ok().to_string().contains("revenue"));
+    let (query, recompute) =
+        (json!({"connection": "db", "query": "select 1 as k"}), json!({"recompute": {"topology": "revenue"}}));
+    let reconciliation =
+        |realtime, offline| json!({"project": "other", "realtime": realtime, "offline": offline, "key": ["k"]});
+    admin
+        .put("/connections/own", json!({"type": "postgres", "url": weir.database_url(), "project": "other"}))
+        .await
+        .ok();
+    let own = json!({"connection": "own", "query": "select 1 as k"});
+    for reply in [
+        guest.post(&format!("/alerts/{}/acknowledge", alert["id"]), Value::Null).await,
+        guest.post("/silences", json!({"for": "1h"})).await,
+        guest.post("/silences", json!({"for": "1h", "project": "default"})).await,
+        guest
+            .put("/alert-rules/spy", json!({"project": "other", "topology": "revenue", "column": "gmv", "above": 0}))
+            .await,
+        guest.put("/channels/out", json!({"url": "http://127.0.0.1:1/"})).await,
+        guest.put("/reconciliations/spy", reconciliation(&own, &query)).await,
+        guest.put("/reconciliations/spy", reconciliation(&own, &recompute)).await,
+        guest.act("revenue", "replays", minutes(0, 5)).await,
+    ] {
+        assert_eq!(reply.status, 403, "{reply:?}");
+    }
+    guest.put("/reconciliations/mine", reconciliation(&own, &own)).await.ok();
+}
