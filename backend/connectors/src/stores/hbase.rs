@@ -36,7 +36,7 @@ impl Hbase {
     }
 
     fn request(&self, method: Method, path: &str) -> Result<RequestBuilder, Fault> {
-        self.http.request(method, &format!("{}/{path}", escape(&self.name).replace("%3A", ":")))
+        self.http.request(method, &format!("{}/{path}", plain_in_url(&self.name)))
     }
 
     /// The table's column families. `None` if there is no such table.
@@ -69,7 +69,7 @@ impl Hbase {
         while !rest.is_empty() {
             let mut bytes = 0;
             let fits = |key: &&&str| {
-                bytes += "&row=".len() + key.len();
+                bytes += "&row=".len() + escape(key).len();
                 bytes <= URL_KEY_BYTES
             };
             let (now, later) = rest.split_at(rest.iter().take_while(fits).count().max(1));
@@ -137,13 +137,18 @@ pub fn qualified(name: &str, family: Option<&str>, families: &[String]) -> Resul
 /// So names go as they are only if all are plain, and else in base64, which the second part says.
 fn in_url(names: &[&str]) -> (Vec<String>, &'static str) {
     let reserved = ["schema", "regions", "exists", "scanner", "multiget", ".", ".."];
-    let plain =
-        |name: &&str| !reserved.contains(name) && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.:".contains(c));
+    let plain = |name: &&str| {
+        !reserved.contains(name) && name.chars().all(|c| !c.is_ascii() || c.is_alphanumeric() || "_-.:".contains(c))
+    };
     if names.iter().all(plain) {
-        (names.iter().map(|name| (*name).to_owned()).collect(), "")
+        (names.iter().map(|name| plain_in_url(name)).collect(), "")
     } else {
         (names.iter().map(|name| URL_SAFE_NO_PAD.encode(name)).collect(), "&e=b64")
     }
+}
+
+fn plain_in_url(name: &str) -> String {
+    escape(name).replace("%3A", ":")
 }
 
 pub fn parse(body: &[u8]) -> Result<Value, Fault> {

@@ -127,3 +127,14 @@ impl Target for Rows {
         Ok(stream::iter(deletes).buffer_unordered(CONCURRENT_REQUESTS).try_collect().await?)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn batches_within_one_millisecond_have_rising_timestamps() {
+        let (began, timestamps) = (now(), [(); 100].map(|()| next_timestamp()));
+        assert!(began <= timestamps[0] && timestamps.is_sorted_by(|a, b| a < b));
+    }
+}

@@ -83,8 +83,10 @@ impl Control {
         mapping: &Mapping,
         wanted: bool,
     ) -> Result<(Option<Schema>, Records)> {
-        if let Some(name) = &mapping.from.connection {
-            self.mapping_connection(caller, mapping, "from", name).await?;
+        // A caller who may not use the stream learns nothing of its topology either.
+        match &mapping.from.connection {
+            Some(name) => drop(self.mapping_connection(caller, mapping, "from", name).await?),
+            None => drop(Feed::open(self, caller, mapping, None).await?),
         }
         let written = self.written_schema(mapping).await?;
         let sample = async {

@@ -79,7 +79,10 @@ impl Control {
         check_name("mapping", name)?;
         let saved = self.store.mapping(name).await?.map(|saved| saved.mapping);
         saved.iter().try_for_each(|saved| caller.require(Role::Editor, &saved.project))?;
-        let mapping = self.read_mapping(caller, document).await?;
+        let mut mapping = self.read_mapping(caller, document).await?;
+        if let Some(saved) = saved.as_ref().filter(|_| document["timezone"].is_null()) {
+            mapping.timezone = saved.timezone;
+        }
         let (schema, _) = self.survey_stream(caller, &mapping, false).await?;
         let mut examination = self.examine(caller, &mapping, schema.as_ref()).await?.passed()?;
         match examination.create_table().await {
@@ -152,11 +155,15 @@ impl Control {
         Ok(saved)
     }
 
-    /// Reads a document that the caller may save. Left out, its zone is the server's, and its project that
-    /// of its built-in stream, or else of its target.
+    /// Reads a document that the caller may save. Left out, its zone is that of the stream's topology, or else
+    /// the server's, and its project that of its built-in stream, or else of its target.
     pub(super) async fn read_mapping(&self, caller: &Caller, document: &Value) -> Result<Mapping> {
         let mut mapping = Mapping::read(document)?;
-        mapping.timezone.get_or_insert(Zone(self.config.timezone));
+        if mapping.timezone.is_none() {
+            let writers = self.store.writers_of(&mapping.from.stream, mapping.from.connection.as_deref()).await?;
+            let theirs = writers.first().and_then(|topology| topology["timezone"].as_str()?.parse().ok());
+            mapping.timezone = theirs.or(Some(Zone(self.config.timezone)));
+        }
         if document["project"].is_null() {
             let stream = self.store.stream(&mapping.from.stream).await?.filter(|_| mapping.from.connection.is_none());
             let target = self.store.connection(&mapping.to.connection).await?.map(|connection| connection.project);

@@ -28,6 +28,7 @@ pub struct SavedMapping {
     pub round: i64,
     #[sqlx(json)]
     pub start: Start,
+    /// The last round in which records were to be written anew.
     pub generation: i64,
     pub stream_identity: String,
     pub inferred: Option<Value>,
@@ -73,8 +74,8 @@ async fn revise(tx: &mut Tx, name: &str) -> Result<i64> {
 }
 
 async fn begin_round(tx: &mut Tx, name: &str, start: Start, anew: bool) -> Result<()> {
-    let sql = "update mappings set round = nextval('delivery_clock'), start = $2::text::json, generation = generation + $3::int
-               where name = $1";
+    let sql = "update mappings set round = next, start = $2::text::json, generation = case when $3 then next else generation end
+               from nextval('delivery_clock') next where name = $1";
     sqlx::query(sql).bind(name).bind(json_text(&start)?).bind(anew).execute(&mut **tx).await?;
     // A statement of its own, which sees all that the last round has committed.
     let sql = "with held as (update stream_readers set offsets = '{}' where reader = $2)

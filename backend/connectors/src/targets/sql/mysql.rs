@@ -18,6 +18,8 @@ use crate::{
 /// The bytes that an index may have, and the most that a column other than text takes of them.
 const INDEX_BYTES: usize = 3072;
 const NUMBER_BYTES: usize = 20;
+/// No release has had a lower default for `max_allowed_packet`.
+const SMALLEST_PACKET_BYTES: usize = 1 << 20;
 
 /// The collation that tells all text apart has another name in each of the two.
 const EXACT_COLLATION: &str = "select collation_name from information_schema.collations
@@ -85,6 +87,7 @@ impl Dialect for Mysql {
     }
 
     async fn insert(tx: &mut Self::Tx, plan: &Plan, rows: &[Vec<Cell<'_>>]) -> Result<(), Failure> {
+        check_size(tx, rows).await?;
         let key = || plan.key.iter().map(|place| &plan.columns[*place]);
         let guards = key().filter(|column| column.collated).map(|column| guard(&column.name));
         let updates = guards.chain(plan.updated().map(|column| format!("{0} = values({0})", column.name)));
@@ -106,6 +109,22 @@ impl Dialect for Mysql {
     async fn commit(tx: Self::Tx) -> Result<(), Failure> {
         tx.commit().await.map_err(failure)
     }
+}
+
+/// The server answers a statement that is too large by hanging up, which would pass for an outage.
+async fn check_size(tx: &mut sqlx::MySqlTransaction<'_>, rows: &[Vec<Cell<'_>>]) -> Result<(), Failure> {
+    let size = |cell: &Cell<'_>| NUMBER_BYTES + if let Cell::Text(text) = cell { text.len() } else { 0 };
+    let bytes = statements(rows).map(|rows| rows.iter().flatten().map(size).sum()).max().unwrap_or(0_usize);
+    if bytes > SMALLEST_PACKET_BYTES {
+        let limit: u64 =
+            sqlx::query_scalar("select @@max_allowed_packet").fetch_one(&mut **tx).await.map_err(failure)?;
+        if bytes as u64 > limit {
+            return Err(Failure::Refused(format!(
+                "it is larger than the server's `max_allowed_packet` of {limit} bytes"
+            )));
+        }
+    }
+    Ok(())
 }
 
 const GUARD_ERROR: &str = "exp(";

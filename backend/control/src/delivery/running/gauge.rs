@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use weir_model::{
     fault::Fault,
     mapping::{MappingState, PartitionProgress, Progress},
-    time::now,
+    time::{Millis, now},
 };
 use weir_store::delivery::Report;
 
@@ -31,6 +31,17 @@ impl Gauge {
             .map(|partition| PartitionProgress { partition, ..Default::default() });
         partitions.extend(new);
         &mut partitions[partition as usize]
+    }
+
+    pub fn advance(&mut self, partition: u32, offset: i64, delivered: u64) {
+        self.partition(partition).offset = offset;
+        self.progress.delivered += delivered;
+    }
+
+    /// Notes a record that has yet to be delivered.
+    pub fn waits_since(&mut self, partition: u32, arrival: Millis) {
+        let oldest = &mut self.partition(partition).arrival;
+        *oldest = Some(oldest.map_or(arrival, |known| known.min(arrival)));
     }
 
     pub fn report(&mut self) -> Report {

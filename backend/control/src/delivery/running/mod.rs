@@ -5,6 +5,7 @@ mod gauge;
 mod lane;
 mod session;
 mod versions;
+mod writer;
 
 use std::{sync::Arc, time::Duration};
 
@@ -102,6 +103,7 @@ impl Held {
                 watched = None;
                 tracing::debug!("the mapping `{}` cannot report: {error}", self.saved.name);
             }
+            tokio::time::sleep(TICK / 10).await;
         }
     }
 

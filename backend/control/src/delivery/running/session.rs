@@ -13,9 +13,9 @@ use tokio_util::sync::CancellationToken;
 use weir_connectors::targets::{MAX_CONNECTIONS, Shape, Target};
 use weir_model::{engine::Start, records::Messages};
 
-use super::{Held, TICK, lane::Lane};
+use super::{Held, TICK, lane};
 use crate::{
-    Caller, Error, Result,
+    Caller, Error, Result, Role,
     delivery::{
         feed::Feed,
         rows::{Inferred, Schema},
@@ -51,6 +51,18 @@ pub(super) struct Outlet {
     pub target: Box<dyn Target>,
 }
 
+/// Why a lane ends.
+pub(super) enum End {
+    SessionOver,
+    Failed(Error),
+}
+
+impl<E: Into<Error>> From<E> for End {
+    fn from(error: E) -> Self {
+        Self::Failed(error.into())
+    }
+}
+
 /// Says whether the next session may start at once. A lane that fails has noted why.
 pub(super) async fn run(held: &Arc<Held>, over: &CancellationToken) -> Result<bool> {
     let Some(opened) = over.run_until_cancelled(Session::open(held, over)).await else { return Ok(true) };
@@ -58,7 +70,7 @@ pub(super) async fn run(held: &Arc<Held>, over: &CancellationToken) -> Result<bo
     held.trouble(None, None);
     let positions: Vec<i64> = held.gauge.lock().progress.partitions.iter().map(|it| it.offset).collect();
     for (partition, position) in (0..).zip(&positions).filter(|_| !held.saved.paused) {
-        lanes.spawn(Lane::run(session.clone(), partition, *position));
+        lanes.spawn(lane::run(session.clone(), partition, *position));
     }
     let grown = async {
         while held.gauge.lock().ends.len() <= positions.len() {
@@ -75,9 +87,9 @@ pub(super) async fn run(held: &Arc<Held>, over: &CancellationToken) -> Result<bo
 }
 
 /// Finds where each partition goes on. One that is new since the round began starts at its beginning.
-async fn place(held: &Held, feed: &Feed) -> Result<()> {
+async fn place(held: &Held, feed: &Feed, last_identity: &str) -> Result<()> {
     let (store, saved, identity) = (&held.control.store, &held.saved, feed.identity());
-    if !identity.is_empty() && !saved.stream_identity.is_empty() && identity != saved.stream_identity {
+    if !identity.is_empty() && !last_identity.is_empty() && identity != last_identity {
         store.restart_mapping(&held.round).await?;
         return Err(Error::Unavailable("the stream was made again, and is delivered from its beginning".to_owned()));
     }
@@ -89,7 +101,7 @@ async fn place(held: &Held, feed: &Feed) -> Result<()> {
             None => {
                 let start = if position.is_some() || positions.is_empty() { saved.start } else { Start::Earliest };
                 let offset = feed.offset_of(partition, start).await?;
-                store.place(&held.round, &identity, partition, offset, !saved.mapping.key.is_empty()).await?;
+                store.place(&held.round, &identity, partition, offset, saved.generation == saved.round).await?;
                 offset
             }
         });
@@ -107,11 +119,17 @@ impl Session {
         let (control, mapping, system) = (&held.control, &held.saved.mapping, Caller::system());
         let feed = Feed::open(control, &system, mapping, Some(format!("weir-mapping-{}", held.saved.name))).await?;
         let feed = feed.ok_or_else(|| Error::not_found("stream", &mapping.from.stream))?;
-        place(held, &feed).await?;
+        let learnt = control.mapping_for(&system, Role::Viewer, &held.saved.name).await?;
+        place(held, &feed, &learnt.stream_identity).await?;
         held.news.notify_one();
         let rate = mapping.rate.and_then(|rate| NonZeroU32::new(rate.min(MAX_RATE)));
         let burst = rate.map(|rate| NonZeroU32::new(rate.get() / BATCHES_A_SECOND).unwrap_or(NonZeroU32::MIN));
-        let inferred = control.store.mapping(&held.saved.name).await?.and_then(|saved| saved.inferred);
+        let (stamp, written) = (control.store.topologies_stamp().await?, control.written_schema(mapping).await?);
+        let mut inferred: Inferred = learnt.inferred.and_then(|it| serde_json::from_value(it).ok()).unwrap_or_default();
+        if written.is_none() && inferred == Inferred::default() {
+            inferred.learn(&control.survey_stream(&system, mapping, true).await?.1.messages);
+            control.store.save_inferred(&held.round, &inferred).await?;
+        }
         let batch_rows = control.mapping_target(&system, mapping).await?.batch_rows();
         let session = Self {
             held: held.clone(),
@@ -123,9 +141,9 @@ impl Session {
                 .zip(burst)
                 .map(|(rate, burst)| RateLimiter::direct(Quota::per_second(rate).allow_burst(burst))),
             batch_rows: burst.map_or(batch_rows, |burst| batch_rows.min(burst.get() as usize)),
-            stamp: Mutex::new(control.store.topologies_stamp().await?),
-            written: control.written_schema(mapping).await?,
-            inferred: Mutex::new(inferred.and_then(|it| serde_json::from_value(it).ok()).unwrap_or_default()),
+            stamp: Mutex::new(stamp),
+            written,
+            inferred: Mutex::new(inferred),
             outlet: OnceCell::new(),
         };
         if let Some(schema) = session.written.as_ref().filter(|_| !held.saved.paused) {
@@ -134,12 +152,17 @@ impl Session {
         Ok(session)
     }
 
-    /// The outlet for these messages. `None` ends the session, since the stream's columns have changed.
-    pub async fn outlet_for(&self, messages: &Messages) -> Result<Option<&Outlet>> {
+    pub async fn unless_over<T>(&self, wait: impl Future<Output = T>) -> Result<T, End> {
+        self.over.run_until_cancelled(wait).await.ok_or(End::SessionOver)
+    }
+
+    /// The outlet for these messages, unless no record has shown a column yet. If the stream's columns
+    /// have changed, the session is over.
+    pub async fn outlet_for(&self, messages: &Messages) -> Result<Option<&Outlet>, End> {
         let (control, mapping) = (&self.held.control, &self.held.saved.mapping);
         let stamp = control.store.topologies_stamp().await?;
         if stamp != *self.stamp.lock() && control.written_schema(mapping).await? != self.written {
-            return Ok(None);
+            return Err(End::SessionOver);
         }
         *self.stamp.lock() = stamp;
         let schema = match &self.written {
@@ -154,11 +177,12 @@ impl Session {
                 if before != after {
                     control.store.save_inferred(&self.held.round, &after).await?;
                 }
-                after.schema(mapping).unwrap_or_default()
+                let Some(schema) = after.schema(mapping) else { return Ok(None) };
+                schema
             }
         };
         let outlet = self.outlet(&schema).await?;
-        Ok((outlet.schema == schema).then_some(outlet))
+        if outlet.schema == schema { Ok(Some(outlet)) } else { Err(End::SessionOver) }
     }
 
     async fn outlet(&self, schema: &Schema) -> Result<&Outlet> {
