@@ -30,7 +30,7 @@ async fn weir(scratch: &Scratch, arguments: &str) -> Ran {
 }
 
 fn command(scratch: &Scratch, arguments: &str) -> tokio::process::Command {
-    let mut command = weir_command();
+    let mut command = tokio::process::Command::from(weir_command());
     command.args(arguments.split(' ')).current_dir(scratch.path());
     command
 }

@@ -22,6 +22,9 @@ use crate::{
     runtime::{Context, Count},
 };
 
+/// A record may arrive while the step that reads it is under way.
+const CLOCK_SLACK: Millis = 1000;
+
 pub struct Rules {
     pub layout: Arc<Layout>,
     pub demands: Vec<Demand>,
@@ -70,7 +73,7 @@ impl Rules {
         let (mut highest, mut outside) = (timeline.highest.unwrap_or(Millis::MIN), 0);
         for (row, (&index, &time)) in records.iter().zip(times.values()).enumerate() {
             // A producer's clock may be wrong, and nothing has arrived later than now.
-            let arrival = record(index).arrival.min(context.now);
+            let arrival = record(index).arrival.min(context.now + CLOCK_SLACK);
             watermarks.push(timeline.watermark.max(timeline.promised));
             if times.is_null(row) {
                 let cause = failures.remove(&row).unwrap_or_else(|| "it is null".to_owned());
