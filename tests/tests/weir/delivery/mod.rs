@@ -1,1 +1,11 @@
 //! Sink mappings and connections, on real stores.
+
+mod checks;
+mod hbase;
+mod kafka_in;
+mod kafka_out;
+mod outages;
+mod sql;
+mod steering;
+mod stores;
+pub mod support;
