@@ -160,7 +160,7 @@ async fn another_projects_editor_sees_and_changes_nothing() {
         guest
             .put("/alert-rules/spy", json!({"project": "other", "topology": "revenue", "column": "gmv", "above": 0}))
             .await,
-        guest.put("/channels/out", json!({"url": "http://127.0.0.1:1/"})).await,
+        guest.put("/channels/out", json!({"url": Hook::answering([]).await.url})).await,
         guest.put("/reconciliations/spy", reconciliation(&own, &query)).await,
         guest.put("/reconciliations/spy", reconciliation(&own, &recompute)).await,
         guest.act("revenue", "replays", minutes(0, 5)).await,
