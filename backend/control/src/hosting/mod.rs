@@ -6,6 +6,8 @@ mod job;
 mod ledger;
 mod outbox;
 mod outlets;
+mod rebuild;
+mod remote;
 mod sink;
 mod start;
 
@@ -14,8 +16,8 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use parking_lot::Mutex;
 use weir_model::{engine::Run, topology::Topology};
 
-pub(crate) use self::host::host;
-pub use self::{job::JobOptions, outlets::Outlets};
+pub(crate) use self::{host::host, remote::cluster_of};
+pub use self::{job::JobOptions, outlets::Outlets, remote::FlinkSql};
 use crate::Control;
 
 /// A run that has not stopped by then is cut off, and its last checkpoint stands.

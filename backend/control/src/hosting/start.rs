@@ -10,9 +10,8 @@ use weir_connectors::{
 };
 use weir_model::{
     connection::Connection,
-    engine::{Job, Scope, Start},
+    engine::{Job, Scope},
     problem::Problem,
-    time::Millis,
     topology::{Guarantee, Output, Topology},
 };
 use weir_store::{
@@ -36,7 +35,7 @@ use crate::{Control, Error, Result, blocking};
 pub(super) struct Plan {
     pub deployment: Deployment,
     pub topology: Arc<Topology>,
-    connections: BTreeMap<String, Connection>,
+    pub connections: BTreeMap<String, Connection>,
 }
 
 impl Control {
@@ -56,6 +55,7 @@ impl Control {
         cut_off: CancellationToken,
     ) -> Result<Option<Job>> {
         let (name, topology) = (&fence.name, &*plan.topology);
+        self.recall(fence, intent, Some(plan)).await?;
         let mut tx = self.store.fenced(fence).await?;
         let run = topologies::begin_run(&mut tx, name).await?;
         weir_store::commit(tx).await?;
@@ -102,7 +102,8 @@ impl Control {
             cut_off,
         };
         let job = self.job_with(topology, inputs.by_source, Box::new(HostSink::new(ledger, publishing, rules))).await?;
-        let scope = if restore.is_some() { Scope::Live } else { rebuild_scope(&job, intent.high_watermark) };
+        let scope =
+            if restore.is_some() { Scope::Live } else { self.rebuild_scope(&job, intent.high_watermark).await? };
         Ok(Some(Job { blobs: Some(files), restore, scope, paused: intent.wanted != Wanted::Running, ..job }))
     }
 
@@ -146,14 +147,4 @@ struct Outputs {
     publishing: Publishing,
     transactions: BTreeMap<String, Transactions>,
     rules: Vec<Option<(String, TopicRules)>>,
-}
-
-/// A rebuild from a time has not read all the rows of the windows that begin before it. If an earlier
-/// run got that far, it may have reported them whole, and they must not be overwritten with a part.
-fn rebuild_scope(job: &Job, high_watermark: Option<Millis>) -> Scope {
-    let times = job.inputs.values().filter_map(|input| match input.start {
-        Start::Time(time) => Some(time),
-        _ => None,
-    });
-    times.max().filter(|time| high_watermark >= Some(*time)).map_or(Scope::Live, Scope::From)
 }

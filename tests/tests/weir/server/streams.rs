@@ -136,3 +136,29 @@ async fn a_full_result_stream_holds_its_topology_back_and_loses_nothing() {
         await_copied(&admin, name, 20).await;
     }
 }
+
+#[tokio::test]
+async fn a_reset_over_partly_expired_input_writes_no_partial_window() {
+    let (weir, kafka) = (Weir::start().await, Kafka::shared().await);
+    let (admin, topic) = (weir.admin(), kafka.topic("expiring", 1).await);
+    admin.connect_kafka("kafka", &kafka.brokers()).await;
+    let source = format!(
+        "{{id: in, type: source, connection: kafka, stream: {}, idle_after: 100ms, lag: 0s, fields: {{n: int}}}}",
+        topic.name
+    );
+    let window = "{id: counts, type: window, input: in, length: 3s, aggregates: {rows: count(*)}}";
+    admin
+        .deploy(&format!(
+            "name: counts\nnodes: [{source}, {window}, {{id: out, type: output, input: counts, stream: counts}}]"
+        ))
+        .await;
+    let total = async || admin.table("counts").await.values().map(|row| row["rows"].as_i64().unwrap()).sum::<i64>();
+    topic.send(0, ["{}"; 100]).await;
+    eventually_eq("the whole window", 100, total).await;
+
+    topic.expire(0, 99).await;
+    admin.act("counts", "deploy", json!({"state": "reset"})).await.ok();
+    topic.send(0, ["{}"; 1000]).await;
+    eventually("the rows after the reset", async || total().await > 1000).await;
+    assert_eq!(total().await, 1100);
+}
