@@ -58,6 +58,10 @@ impl Page {
         assets::path(file)
     }
 
+    pub fn is_at(&self, path: impl AsRef<str>) -> bool {
+        self.path == path.as_ref()
+    }
+
     /// Whether this is the page at `path`, or one below it.
     pub fn is_in(&self, path: &str) -> bool {
         self.path.strip_prefix(path).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))

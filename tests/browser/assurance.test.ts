@@ -60,6 +60,7 @@ test("a mismatch is found, alerts on the open page, and is repaired", async () =
     await visitor.confirm("Replay and check again");
     await visitor.sees(".heading", /\bMatch/);
     assert.equal(await weir.shop("select sum(revenue) from sales"), "35");
+    await page.locator("weir-comparison[data-given*='\"realtime\":[15'] canvas").waitFor();
     await page.goto("/alerts");
     await visitor.sees("tbody", /Figures do not match[^]*Resolved/);
 

@@ -108,3 +108,24 @@ test("dead letters are listed, filtered and downloaded", async () => {
     assert.ok(file.includes("08:00:00") && !file.includes("broken"), file);
   });
 });
+
+test("a Kafka topic shows as results, and can be sampled in the editor", async () => {
+  await on.weir.addKafka();
+  await on.weir.deploy("relay", revenue("relay").replace("stream: relay-out", "stream: relay-out, connection: kafka"));
+  await on.weir.send(
+    "relay-in",
+    ["08:00", "08:01", "08:02"].map((time) => ({ ts: `2026-03-01T${time}:10Z`, city: "Bergen", amount: 7 })),
+  );
+  await on.visit("/topologies/relay/results", async (visitor, page) => {
+    await visitor.sees("weir-results .legend", /Bergen\s*7/);
+    await page.goto("/new/editor");
+    await visitor.press("Source");
+    await visitor.option("stream").fill("relay-out");
+    await visitor.option("connection").selectOption("kafka");
+    await visitor.press("Paste sample lines");
+    await visitor.press("Sample this stream");
+    await visitor.sees("dialog", "revenue: int");
+    await visitor.confirm("Use these lines");
+    await visitor.sees(".results .rows", "Bergen");
+  });
+});

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import type { Page } from "playwright-core";
 import { stage } from "./support/visitor";
-import { eventually, revenue } from "./support/weir";
+import { eventually, freePort, revenue } from "./support/weir";
 
 const on = stage();
 
@@ -93,6 +93,43 @@ test("deactivate, activate, rebalance, roll back and delete", async () => {
     await visitor.confirm("Delete");
     await page.waitForURL("**/topologies");
     assert.ok(!(await on.weir.call<{ name: string }[]>("GET", "/topologies")).some(({ name }) => name === "cycle"));
+  });
+});
+
+test("the graph follows a new version, and a failure says why", async () => {
+  await on.weir.deploy("grown", revenue("grown"));
+  await on.visit("/topologies/grown", async (visitor) => {
+    await visitor.sees(".node", "per_city");
+    await on.weir.deploy(
+      "grown",
+      `memory_limit: 1KiB\n${revenue("grown")}  - {id: copy, type: output, input: orders, stream: grown-copy}\n`,
+    );
+    await visitor.sees(".node", "copy");
+    await on.weir.send(
+      "grown-in",
+      orders(5000).map((order, index) => ({ ...order, city: `city ${index}` })),
+    );
+    await visitor.sees("main .notice[data-tone=bad]", "memory_limit");
+    await visitor.press("Checkpoints and errors");
+    await visitor.sees(".list", "memory_limit");
+  });
+  await on.weir.call("POST", "/topologies/grown/kill");
+});
+
+test("a topology for Flink shows its SQL", async () => {
+  await on.weir.call("PUT", "/connections/broker", { type: "kafka", brokers: `127.0.0.1:${await freePort()}` });
+  await on.weir.call("PUT", "/connections/cluster", {
+    type: "flink",
+    url: `http://127.0.0.1:${await freePort()}`,
+    job_manager: `http://127.0.0.1:${await freePort()}`,
+  });
+  const onKafka = revenue("far")
+    .replace("stream: far-in", "stream: far-in\n    connection: broker")
+    .replace("far-out", "far-out, connection: broker");
+  await on.weir.call("PUT", "/topologies/far", `engine: {flink: cluster}\n${onKafka}`);
+  await on.visit("/topologies/far", async (visitor) => {
+    await visitor.sees("main pre", /create[^]*far-in[^]*insert into/i);
+    await visitor.checkAccess();
   });
 });
 

@@ -4,7 +4,9 @@ use askama::Template;
 use axum::extract::{Path, Query};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use weir_control::{Caller, CheckpointInfo, Control, DeadLetters, Error, Failure, LetterFilter, TopologyInfo};
+use weir_control::{
+    Caller, CheckpointInfo, Control, DeadLetters, Error, Failure, FlinkSql, LetterFilter, TopologyInfo,
+};
 use weir_model::{
     dead_letter::Reason,
     mapping::MappingView,
@@ -34,14 +36,19 @@ struct DashboardPage {
     topology: TopologyInfo,
     version: i32,
     setup: Value,
+    /// For a topology on Flink: what it compiles to, or why it does not.
+    flink: Option<Result<FlinkSql, Error>>,
 }
 
 pub async fn dashboard(Visit { control, caller, p }: Visit, Path(name): Path<String>) -> Shown {
     let ((topology, version, document), now) =
         tokio::try_join!(shown(&control, &caller, &name), control.overview(&caller))?;
     let current = now.topologies.iter().find(|sample| sample.name == name && topology.node.is_some());
+    let on_flink = document["engine"].get("flink").is_some();
+    let flink = if on_flink { Some(control.topology_sql(&caller, &name, Some(version)).await) } else { None };
     show(DashboardPage {
         p,
+        flink,
         version,
         setup: json!({"name": name, "nodes": document["nodes"], "current": current}),
         topology,

@@ -135,7 +135,7 @@ export class Chart {
     const options: uPlot.Options = {
       ...this.size,
       ms: 1,
-      padding: [8, 18, 0, 0],
+      padding: [8, 24, 0, 0],
       legend: { show: false },
       cursor: { y: false, sync: group ? { key: group } : undefined },
       scales: {

@@ -16,7 +16,11 @@ const ADDRESSES: Record<string, string> = {
 };
 
 function address(document: Options, option: string): string | undefined {
-  return { url: ADDRESSES[String(document.type)] ?? "https://host/path", brokers: "host:9092" }[option];
+  return {
+    url: ADDRESSES[String(document.type)] ?? "https://host/path",
+    brokers: "host:9092",
+    job_manager: "http://host:8081",
+  }[option];
 }
 
 export function connection({ name }: DOMStringMap): Promise<boolean> {
@@ -24,6 +28,7 @@ export function connection({ name }: DOMStringMap): Promise<boolean> {
     kafka: ["brokers", "properties"],
     http: ["url", "headers"],
     hbase: ["url", "headers"],
+    flink: ["url", "job_manager", "headers"],
   };
   return edit({
     owner: "connection",

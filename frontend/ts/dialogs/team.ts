@@ -12,6 +12,7 @@ interface Named {
   name: string;
   admin?: boolean;
   description?: string;
+  labels?: string[];
   roles?: Roles;
   members?: Roles;
 }
@@ -81,6 +82,7 @@ export async function project({ name }: DOMStringMap): Promise<boolean> {
   const newcomer = h("input");
   const saved = projects.find((project) => project.name === name);
   const [named, description] = [nameInput(name, Boolean(saved)), h("input", { value: saved?.description })];
+  const labels = h("input", { value: saved?.labels?.join(", ") });
   const everyone = new Set([...users.map(({ name }) => name), ...Object.keys(saved?.members ?? {})]);
   const [membersField, members] = roleMenus(t("members"), [...everyone], saved?.members);
   return ask({
@@ -88,6 +90,7 @@ export async function project({ name }: DOMStringMap): Promise<boolean> {
     body: [
       labelled(t("name"), named),
       labelled(t("description"), description),
+      me.admin && labelled(t("project-labels"), labels, t("project-labels.hint")),
       membersField,
       !me.admin && labelled(t("add-member"), newcomer),
     ],
@@ -97,6 +100,7 @@ export async function project({ name }: DOMStringMap): Promise<boolean> {
       const added = newcomer.value ? { [newcomer.value]: "viewer" } : {};
       return api("PUT", at`/projects/${named.value}`, {
         description: description.value,
+        labels: me.admin ? labels.value.split(/[,\s]+/).filter(Boolean) : undefined,
         members: { ...added, ...members() },
       });
     },

@@ -33,6 +33,5 @@ export function watchAlerts(): void {
     const title = h("a", { class: "title", href: "/alerts" }, `${t(`alert-${alert.kind}`)}: ${alert.subject}`);
     toast(alert.severity === "critical" ? "bad" : "warn", title, h("p", {}, prose(alert.message)));
   });
-  onLive("reconnected", count);
-  count();
+  onLive("connected", count);
 }

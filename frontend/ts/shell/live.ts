@@ -14,7 +14,7 @@ export function isOnline(): boolean {
   return !isLost;
 }
 
-/** Listens for one `type` of the live feed's events, or for `reconnected`. */
+/** Listens for one `type` of the live feed's events, for `connected`, or for `reconnected` after a loss. */
 export function onLive<T>(type: string, listener: (event: T) => unknown, signal?: AbortSignal): void {
   events.addEventListener(type, (event) => listener((event as CustomEvent<T>).detail), { signal });
 }
@@ -46,6 +46,7 @@ export function connect(retry = FIRST_RETRY_MILLISECONDS): void {
   socket.onopen = () => {
     retry = FIRST_RETRY_MILLISECONDS;
     setLost(false);
+    events.dispatchEvent(new Event("connected"));
   };
   socket.onmessage = ({ data }: MessageEvent<string>) => {
     const detail = JSON.parse(data) as { type: string };

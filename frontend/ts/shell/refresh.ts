@@ -16,14 +16,15 @@ Object.assign(htmx.config, {
 
 export async function refresh(): Promise<void> {
   await htmx.ajax("GET", location.href, { source: "#page", target: "#page", select: "#page", swap: "outerMorph" });
-  document.querySelectorAll<Value>("weir-value[as=ago]").forEach((age) => age.draw());
 }
 
 /** The page names the live events that concern it, and may ask to be refreshed every few seconds too. */
 export function keepFresh(): void {
+  setInterval(() => document.querySelectorAll<Value>("weir-value[as=ago]").forEach((age) => age.draw()), 1000);
   const { on = "", every } = find("#page").dataset;
   if (!on && !every) return;
   const soon = debounce(150, refresh);
-  for (const type of [...on.split(" "), "reconnected"]) onLive(type, soon);
+  // Whatever happened between the page's rendering and the socket's opening has been missed.
+  for (const type of [...on.split(" "), "connected"]) onLive(type, soon);
   if (every) setInterval(() => isOnline() && !document.hidden && soon(), Number(every) * 1000);
 }

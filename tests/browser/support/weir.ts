@@ -2,9 +2,10 @@
 
 import assert from "node:assert/strict";
 import { type ChildProcess, execFile, spawn } from "node:child_process";
+import { randomInt } from "node:crypto";
 import { once } from "node:events";
 import { chmod, mkdir, mkdtemp } from "node:fs/promises";
-import { type AddressInfo, createServer } from "node:net";
+import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -27,12 +28,25 @@ export async function eventually<T>(check: () => Promise<T>): Promise<T> {
   }
 }
 
-export async function freePort(): Promise<number> {
-  const server = createServer().listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const { port } = server.address() as AddressInfo;
-  await promisify(server.close).call(server);
-  return port;
+/** The first of five free ports, since Kafka takes that many. They lie below those that outgoing connections get. */
+export function freePort(): Promise<number> {
+  return eventually(async () => {
+    const first = 10_000 + 5 * randomInt(1500);
+    for (let port = first; port < first + 5; port++) {
+      const server = createServer().listen(port, "127.0.0.1");
+      await once(server, "listening");
+      await once(server.close(), "close");
+    }
+    return first;
+  });
+}
+
+/** Starts one of the servers in `tests/servers`, and gives the address at which it will listen. */
+async function launch(server: string, folder: string): Promise<string> {
+  const [port, cwd] = [await freePort(), join(folder, server)];
+  await mkdir(cwd);
+  spawn(join(SERVERS, server), [String(port)], { cwd, stdio: "ignore" }).unref();
+  return `127.0.0.1:${port}`;
 }
 
 async function psql(url: string, statement: string): Promise<string> {
@@ -55,12 +69,9 @@ export class Weir {
   static async start(...flags: string[]): Promise<Weir> {
     const folder = await mkdtemp(join(tmpdir(), "weir-browser-"));
     await chmod(folder, 0o755);
-    await mkdir(join(folder, "postgres"));
     // When this process ends, however it ends, the sweeper takes the servers and the folder with it.
     const sweeper = spawn(join(SERVERS, "sweep"), [folder], { stdio: ["pipe", "ignore", "inherit"] });
-    const port = await freePort();
-    spawn(join(SERVERS, "postgres"), [String(port)], { cwd: join(folder, "postgres"), stdio: "ignore" }).unref();
-    const postgres = `postgres://weir:test-secret@127.0.0.1:${port}`;
+    const postgres = `postgres://weir:test-secret@${await launch("postgres", folder)}`;
     await eventually(() => psql(`${postgres}/postgres`, "create database shop"));
     const weir = new Weir(`http://127.0.0.1:${await freePort()}`, postgres, folder, sweeper, flags);
     await weir.serve();
@@ -95,6 +106,12 @@ export class Weir {
   async stop(): Promise<void> {
     this.sweeper.stdin?.end();
     await once(this.sweeper, "exit");
+  }
+
+  /** Starts a broker, and saves the connection `kafka` once it answers. */
+  async addKafka(): Promise<void> {
+    await this.call("PUT", "/connections/kafka", { type: "kafka", brokers: await launch("kafka", this.folder) });
+    await eventually(() => this.call("POST", "/connections/kafka/test"));
   }
 
   /** A database beside Weir's own, for results. */
