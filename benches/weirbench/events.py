@@ -40,6 +40,11 @@ def database() -> duckdb.DuckDBPyConnection:
     return connection
 
 
+def recipe(sql: str) -> str:
+    """Names what the SQL gives, in the cache."""
+    return hashlib.sha256(sql.encode()).hexdigest()[:8]
+
+
 def json_object(members: Mapping[str, str]) -> str:
     """SQL for a line of JSON with these members."""
     return "to_json({" + ", ".join(f"'{name}': {value}" for name, value in members.items()) + "})::varchar"
@@ -65,8 +70,7 @@ class Events:
 
     def folder(self) -> Path:
         """Holds one file for each partition, written on first use."""
-        recipe = hashlib.sha256(f"{self.relation()}{self.line}{self.partitions}".encode()).hexdigest()[:8]
-        folder = CACHE / "events" / f"{self.count}-{recipe}"
+        folder = CACHE / "events" / f"{self.count}-{recipe(f'{self.relation()}{self.line}{self.partitions}')}"
         if not folder.exists():
             draft = folder.with_suffix(".draft")
             shutil.rmtree(draft, ignore_errors=True)

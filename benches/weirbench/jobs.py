@@ -2,15 +2,14 @@
 
 import json
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from .events import Events, database
+from .events import Events, database, recipe
 from .measure import BenchError, Cost, median_of, scratch, whole_process
-from .places import BENCHES, WEIR
+from .places import BENCHES, CACHE, WEIR
 
 Document = dict[str, Any]
 TIME_COLUMNS = {"ts", "window_start", "window_end"}
@@ -74,16 +73,18 @@ class Job:
     def on_kafka(self, source: str, output: str) -> "Job":
         return self.with_node(0, connection="kafka", stream=source).with_node(-1, connection="kafka", stream=output)
 
-    @cached_property
-    def answer(self) -> tuple[list[str], object]:
-        """The right answer's columns and fingerprint."""
+    def answer(self) -> tuple[list[str], str]:
+        """The right answer's columns and fingerprint, worked out on first use."""
         rows = f"(with e as not materialized {self.events.relation()} {self.query})"
         columns = database().sql(f"from {rows}").columns
-        return columns, fingerprint(rows, [f'"{name}"' for name in columns])
+        kept = CACHE / "events" / f"answer-{recipe(rows)}"
+        if not kept.exists():
+            kept.write_text(fingerprint(rows, [f'"{name}"' for name in columns]))
+        return columns, kept.read_text()
 
     def check(self, who: str, files: list[Path]) -> None:
         """Fails unless the files hold the right answer as JSON lines, in any order."""
-        columns, expected = self.answer
+        columns, expected = self.answer()
         types = dict.fromkeys(columns, "varchar")
         rows = f"read_json({[str(file) for file in files]}, format = 'newline_delimited', columns = {types})"
         in_millis = "coalesce(try_cast({0} as bigint), epoch_ms(try_cast({0} as timestamp)))"
@@ -110,6 +111,6 @@ class Job:
         return median_of(runs, self.run_once)
 
 
-def fingerprint(rows: str, columns: list[str]) -> object:
+def fingerprint(rows: str, columns: list[str]) -> str:
     texts = ", ".join(f"{column}::varchar" for column in columns)
-    return database().execute(f"select count(*), sum(hash({texts})) from {rows}").fetchone()
+    return str(database().execute(f"select count(*), sum(hash({texts})) from {rows}").fetchone())
