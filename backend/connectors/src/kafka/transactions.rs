@@ -41,7 +41,7 @@ pub struct Transactions {
 }
 
 enum State {
-    Open(Session),
+    Open(Box<Session>),
     /// The last transaction's fate is unknown.
     Broken,
     /// Another owner of the id has come.
@@ -102,7 +102,7 @@ impl Transactions {
         let fenced = || Fault::permanent(format!("another process has taken over publishing as `{}`", self.id));
         let mut state = self.state.lock();
         if matches!(*state, State::Broken) {
-            *state = State::Open(self.begin_session()?);
+            *state = State::Open(self.begin_session()?.into());
         }
         let State::Open(session) = &mut *state else { return Err(fenced()) };
         let failure = match work(session) {
