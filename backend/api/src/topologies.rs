@@ -6,8 +6,8 @@ use axum::http::{HeaderMap, header};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use weir_control::{
-    CheckpointInfo, DEFAULT_PROJECT, Deploy, Failure, Kill, OpenWindows, PreviewRequest, Rebalance, TopologyDetail,
-    TopologyInfo, Version,
+    CheckpointInfo, DEFAULT_PROJECT, Deploy, Failure, FlinkSql, Kill, OpenWindows, PreviewRequest, Rebalance,
+    TopologyDetail, TopologyInfo, Version,
 };
 use weir_model::{
     engine::{NodeState, Preview, Proposal, Validation},
@@ -29,6 +29,7 @@ pub fn routes() -> Routes {
         .get("/topologies/{name}/versions", "Lists versions, newest first", versions)
         .get("/topologies/{name}/versions/{version}", "Reads a version", version)
         .get("/topologies/{name}/state-plan", "Says what a deploy would do to each node's state", state_plan)
+        .get("/topologies/{name}/sql", "Gives a version's Flink SQL, without secrets", sql)
         .post("/topologies/{name}/deploy", "Starts a version from the last checkpoint", deploy)
         .post("/topologies/{name}/kill", "Stops at a checkpoint", kill)
         .post("/topologies/{name}/deactivate", "Stops reading", deactivate)
@@ -93,6 +94,14 @@ async fn state_plan(
     Query(query): Query<VersionQuery>,
 ) -> Reply<Vec<NodeState>> {
     Ok(Json(control.state_plan(&caller, &name, query.version).await?))
+}
+
+async fn sql(
+    Call(control, caller): Call,
+    Path(name): Path<String>,
+    Query(query): Query<VersionQuery>,
+) -> Reply<FlinkSql> {
+    Ok(Json(control.topology_sql(&caller, &name, query.version).await?))
 }
 
 async fn deploy(

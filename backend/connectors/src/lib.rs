@@ -6,6 +6,8 @@ pub mod lookup;
 pub mod notify;
 pub mod offline;
 pub mod probe;
-mod runtime;
+pub mod runtime;
 mod stores;
 pub mod targets;
+
+pub use crate::stores::http;

@@ -51,7 +51,17 @@ async fn greet(connection: &Connection) -> Result<String, Fault> {
             format!("Redis; keys: {keys}")
         }
         Kind::Hbase => format!("HBase; tables: {}", tables(connection).await?.len()),
-        Kind::Flink => format!("Flink {}", String::from_utf8_lossy(&get(connection, "v1/info").await?.success()?)),
+        Kind::Flink => {
+            let part = async |name: &str, connection: &Connection, path: &str| {
+                let body =
+                    get(connection, path).await.and_then(Answer::success).map_err(|fault| fault.context(name))?;
+                Ok::<serde_json::Value, Fault>(serde_json::from_slice(&body).unwrap_or_default())
+            };
+            let gateway = part("the SQL Gateway", connection, "v1/info").await?;
+            let cluster = part("the job manager", &connection.job_manager(), "overview").await?;
+            let (version, managers) = (gateway["version"].as_str().unwrap_or_default(), &cluster["taskmanagers"]);
+            format!("Flink {version}; task managers: {managers}; free slots: {}", cluster["slots-available"])
+        }
         // The base URL need not be a resource of its own.
         Kind::Http => match get(connection, "").await? {
             answer if matches!(answer.status.as_u16(), 401 | 403 | 500..) => {

@@ -20,7 +20,7 @@ use std::{ops::Deref, path::PathBuf, sync::Arc};
 
 use tokio_util::sync::CancellationToken;
 use weir_model::{
-    engine::{Engine, Toolkit},
+    engine::{Engine, Remote, Toolkit},
     time::Tz,
 };
 use weir_store::Store;
@@ -61,6 +61,7 @@ pub struct Shared {
     node_id: String,
     store: Store,
     engine: Arc<dyn Engine>,
+    remote: Arc<dyn Remote>,
     toolkit: Arc<dyn Toolkit>,
     runtime: tokio::runtime::Handle,
     secrets: secrets::Secrets,
@@ -87,6 +88,7 @@ impl Control {
         config: Config,
         store: Store,
         engine: Arc<dyn Engine>,
+        remote: Arc<dyn Remote>,
         toolkit: Arc<dyn Toolkit>,
     ) -> Result<Self> {
         let control = Self(Arc::new(Shared {
@@ -95,6 +97,7 @@ impl Control {
             config,
             store,
             engine,
+            remote,
             toolkit,
             runtime: tokio::runtime::Handle::current(),
             stopping: CancellationToken::new(),

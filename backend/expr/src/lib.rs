@@ -8,6 +8,7 @@ mod catalog;
 mod kernels;
 mod parse;
 mod plan;
+mod tree;
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -27,6 +28,7 @@ use weir_model::{
 pub use crate::{
     aggregate::{Aggregate, Function},
     catalog::function_names,
+    tree::{Form, Tree},
 };
 
 /// Why each failed row of a batch failed first.

@@ -99,7 +99,7 @@ fn check_function(name: &str) -> ControlFlow<Problem> {
     })
 }
 
-fn typed(tree: ast::Expr, names: &Arc<DFSchema>, catalog: &Catalog, zone: Tz) -> Result<Expr> {
+pub fn typed(tree: ast::Expr, names: &Arc<DFSchema>, catalog: &Catalog, zone: Tz) -> Result<Expr> {
     let context =
         SimplifyContext::builder().with_schema(names.clone()).with_config_options(catalog.options.clone()).build();
     let coercer = ExprSimplifier::new(context.clone());

@@ -129,6 +129,9 @@ pub struct ConnectionDocument {
     /// For all but Kafka: the address, with the user and password if there are any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,
+    /// For Flink, whose `url` is its SQL Gateway: the job manager's REST address. Default: the same host, port 8081.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job_manager: Option<String>,
     /// For Kafka: `host:port` of one or more brokers, in a list or between commas.
     #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "joined")]
     pub brokers: Option<String>,
@@ -226,6 +229,18 @@ impl Connection {
         })
     }
 
+    /// For Flink: the connection to the job manager, with the gateway's user, password and headers.
+    pub fn job_manager(&self) -> Self {
+        let address = || {
+            let gateway = Url::parse(self.url().expose()).ok()?;
+            let default = || Url::parse(&format!("{}://{}:8081", gateway.scheme(), gateway.host_str()?)).ok();
+            let mut url = self.0.job_manager.as_deref().map_or_else(default, |url| Url::parse(url).ok())?;
+            url.set_username(gateway.username()).and(url.set_password(gateway.password())).ok()?;
+            Some(url.into())
+        };
+        Self(ConnectionDocument { url: address(), job_manager: None, ..self.0.clone() })
+    }
+
     pub fn brokers(&self) -> &str {
         self.0.brokers.as_deref().unwrap_or_default()
     }
@@ -253,7 +268,7 @@ impl Connection {
     /// read, edited and saved again. A secret never follows its connection to another address.
     pub fn keeping_secrets_of(mut self, saved: &Self) -> Result<Self, Problem> {
         let retype = || Problem::new("a saved secret is kept only while the address is the same", "type it again");
-        let same_address = self.address() == saved.address();
+        let same_address = self.address() == saved.address() && self.0.job_manager == saved.0.job_manager;
         if self.0.url.as_deref().is_some_and(|url| url.contains(REDACTED)) {
             self.0.url = Some(saved.0.url.clone().filter(|_| same_address).ok_or_else(|| retype().option("url"))?);
         }
@@ -278,6 +293,12 @@ impl ConnectionDocument {
         refuse_if(!kafka && self.brokers.is_some(), "brokers", &foreign, "give `url`");
         refuse_if(!kafka && !self.properties.is_empty(), "properties", &foreign, "put settings in the URL");
         refuse_if(!web && !self.headers.is_empty(), "headers", &foreign, "leave it out");
+        if let Some(address) = &self.job_manager {
+            let plain = |url: Url| url.scheme().starts_with("http") && redact_url(address) == url.as_str();
+            let remedy = "write http://host:8081; the user, password and headers are those of the gateway";
+            refuse_if(self.kind != Kind::Flink, "job_manager", &foreign, "leave it out");
+            refuse_if(!Url::parse(address).is_ok_and(plain), "job_manager", "this is not a plain HTTP address", remedy);
+        }
         refuse_if(!is_name(&self.project), "project", "this is not a valid name", "name a project");
         if kafka {
             let missing = self.brokers.as_deref().is_none_or(|brokers| brokers.trim().is_empty());

@@ -4,6 +4,7 @@ mod assurance;
 mod delivery;
 mod engine;
 mod faults;
+mod flink;
 mod lifecycle;
 mod lookup;
 mod main_job;

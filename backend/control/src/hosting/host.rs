@@ -9,12 +9,12 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 use weir_model::{
-    engine::{Ending, Stop},
+    engine::{Ending, Site, Stop},
     fault::Fault,
 };
 use weir_store::topologies::{Intent, Wanted};
 
-use super::{LocalRun, STOP_DEADLINE, outbox, start::Plan};
+use super::{LocalRun, cluster_of, outbox, remote::stop_deadline, start::Plan};
 use crate::{Control, Lease, Result, Status, blocking, slots_of};
 
 /// The first and the longest wait before a restart: after a fault that may pass, and after one that will not.
@@ -40,6 +40,8 @@ pub(crate) async fn host(control: Control, lease: Lease) {
             }
         }
     }
+    // A job on Flink goes on, and the next holder finds it.
+    host.active.take_if(|active| cluster_of(&active.plan.topology).is_some());
     host.stop(Stop::Checkpoint).await;
 }
 
@@ -160,7 +162,8 @@ impl Host {
         };
         let started = async {
             let Some(job) = job? else { return Ok(()) };
-            let engine = control.engine.clone();
+            let site = Site { identity: intent.uid.clone(), connections: plan.connections.clone() };
+            let engine = control.engine_for(&plan.topology, site);
             let run = blocking(move || engine.start(job)).await??;
             let (sender, outcome) = oneshot::channel();
             let local = LocalRun {
@@ -185,8 +188,9 @@ impl Host {
     /// Gives how the run ended, if there was one.
     async fn stop(&mut self, how: Stop) -> Option<Outcome> {
         let mut active = self.active.take()?;
-        active.local.run.stop(how, STOP_DEADLINE);
-        if let Ok(outcome) = timeout(STOP_DEADLINE, active.outcome()).await {
+        let deadline = stop_deadline(&active.plan.topology);
+        active.local.run.stop(how, deadline);
+        if let Ok(outcome) = timeout(deadline, active.outcome()).await {
             return Some(outcome);
         }
         active.cut_off.cancel();
@@ -195,6 +199,9 @@ impl Host {
 
     /// Says that it has stopped, and keeps the lease until Kafka has all that was committed.
     async fn retire(&mut self, intent: &Intent, revision: i64, error: Option<&str>) -> Result<()> {
+        if let Err(error) = self.control.recall(&self.lease.fence, intent, None).await {
+            return self.fail(intent, &Fault::from(error).context("it has not stopped yet")).await;
+        }
         self.report(intent, Status::Stopped, error).await?;
         let (control, lease) = (&self.control, &self.lease);
         let finishing = async {

@@ -4,22 +4,24 @@ use std::collections::BTreeSet;
 
 use weir_model::{
     connection::Kind,
-    engine::Validation,
+    engine::{Site, Validation},
     problem::Problem,
     topology::{Draft, Topology},
 };
 
-use crate::{Caller, Control, Error, Result, Role, blocking, read_document};
+use crate::{Caller, Control, Error, Result, Role, blocking, cluster_of, read_document};
 
-/// Something outside the topology that one of its nodes names.
+/// Something outside the topology that it names.
 enum Reference<'a> {
     Stream(&'a str),
     Kafka(&'a str),
     Store(&'a str),
     Files(&'a str),
+    Flink(&'a str),
 }
 
-fn references(topology: &Topology) -> Vec<(&str, Reference<'_>)> {
+/// Each with the node that names it, if a node does.
+fn references(topology: &Topology) -> Vec<(Option<&str>, Reference<'_>)> {
     fn log<'a>(connection: Option<&'a str>, stream: &'a str) -> Reference<'a> {
         connection.map_or(Reference::Stream(stream), Reference::Kafka)
     }
@@ -29,12 +31,13 @@ fn references(topology: &Topology) -> Vec<(&str, Reference<'_>)> {
     });
     let lookups = topology.lookups().map(|(id, lookup)| (id, Reference::Store(&lookup.connection)));
     let outputs = topology.outputs().map(|(id, output)| (id, log(output.connection.as_deref(), &output.stream)));
-    sources.chain(lookups).chain(outputs).collect()
+    let of_nodes = sources.chain(lookups).chain(outputs).map(|(id, reference)| (Some(id), reference));
+    of_nodes.chain(cluster_of(topology).map(|name| (None, Reference::Flink(name)))).collect()
 }
 
 pub(crate) fn connection_names(topology: &Topology) -> BTreeSet<&str> {
     let names = references(topology).into_iter().filter_map(|(_, reference)| match reference {
-        Reference::Kafka(name) | Reference::Store(name) => Some(name),
+        Reference::Kafka(name) | Reference::Store(name) | Reference::Flink(name) => Some(name),
         Reference::Stream(_) | Reference::Files(_) => None,
     });
     names.collect()
@@ -56,7 +59,7 @@ impl Control {
         let member = Caller { admin: false, ..Caller::system() };
         for (node, reference) in references(topology) {
             if let Some(problem) = self.problem_of(&member, &topology.settings.project, reference, false).await? {
-                return Err(problem.node(node).into());
+                return Err(Problem { node: node.map(str::to_owned), ..problem }.into());
             }
         }
         Ok(())
@@ -68,16 +71,15 @@ impl Control {
         let mut problems = Vec::new();
         if caller.may(Role::Viewer, project) {
             for (node, reference) in references(&draft.topology) {
-                problems.extend(
-                    self.problem_of(caller, project, reference, to_run).await?.map(|problem| problem.node(node)),
-                );
+                let problem = self.problem_of(caller, project, reference, to_run).await?;
+                problems.extend(problem.map(|problem| Problem { node: node.map(str::to_owned), ..problem }));
             }
         } else {
             problems.push(
                 Problem::new(format!("you have no role in `{project}`"), "name a project of yours").option("project"),
             );
         }
-        let engine = self.engine.clone();
+        let engine = self.engine_for(&draft.topology, Site::default());
         let mut validation = blocking(move || engine.validate(&draft)).await?;
         validation.problems.extend(problems);
         Ok(validation)
@@ -100,14 +102,16 @@ impl Control {
             Reference::Files(pattern) => {
                 ("file", "name files in the folder that the server has open", self.files(pattern).map(drop))
             }
-            Reference::Kafka(name) | Reference::Store(name) => {
+            Reference::Kafka(name) | Reference::Store(name) | Reference::Flink(name) => {
                 let kind = self.connection_for(caller, project, name).await.map(|connection| connection.kind());
                 let fitting = kind.and_then(|kind| match (&reference, kind) {
-                    (Reference::Kafka(_), Kind::Kafka) => Ok(()),
+                    (Reference::Kafka(_), Kind::Kafka) | (Reference::Flink(_), Kind::Flink) => Ok(()),
                     (Reference::Store(_), kind) if !matches!(kind, Kind::Kafka | Kind::Flink) => Ok(()),
+                    (Reference::Flink(_), _) => Err(Error::BadRequest(format!("`{name}` is not a Flink connection"))),
                     _ => Err(Error::BadRequest(format!("`{name}` is a {kind} connection, which this node cannot use"))),
                 });
-                ("connection", "name one of the project's connections, or ask an admin to add it", fitting)
+                let option = if matches!(reference, Reference::Flink(_)) { "engine" } else { "connection" };
+                (option, "name one of the project's connections, or ask an admin to add it", fitting)
             }
         };
         match outcome {

@@ -6,9 +6,9 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use weir_model::{
-    engine::{Checkpoint, Fate, NodeState, Start},
+    engine::{Checkpoint, Fate, NodeState, Site, Start},
     problem::Problem,
-    topology::{EngineChoice, Topology},
+    topology::Topology,
 };
 use weir_store::{
     signals::Signal,
@@ -17,7 +17,8 @@ use weir_store::{
 };
 
 use crate::{
-    Caller, Control, Error, Rebalance, Result, Role, STOP_DEADLINE, Status, TopologyInfo, blocking, live, placement,
+    Caller, Control, Error, Rebalance, Result, Role, STOP_DEADLINE, Status, TopologyInfo, blocking, cluster_of, live,
+    placement,
 };
 
 const SETTLE_DEADLINE: Duration = STOP_DEADLINE.saturating_add(Duration::from_secs(5));
@@ -200,11 +201,6 @@ impl Control {
         let ids = || topology.nodes.iter().map(|node| node.id());
         let strangers = deployment.rebalance.nodes.keys().filter(|id| !ids().any(|known| known == *id));
         let mut problems: Vec<Problem> = strangers.map(|id| Problem::unknown("node", id, ids())).collect();
-        if topology.settings.engine != EngineChoice::Embedded {
-            problems.push(
-                Problem::new("this release deploys on the embedded engine only", "leave `engine` out").option("engine"),
-            );
-        }
         problems.extend(self.check(&checker, topology.clone().into(), true).await?.problems);
         if !problems.is_empty() {
             return Err(problems.into());
@@ -244,7 +240,7 @@ impl Control {
                 .map(|node| NodeState { node: node.id().to_owned(), fate: Fate::Changed })
                 .collect());
         }
-        let engine = self.engine.clone();
+        let engine = self.engine_for(&topology, Site::default());
         let fates = blocking(move || engine.state_plan(&topology, &checkpoint)).await?;
         fates.map_err(|fault| Error::Conflict(format!("{fault}; say `state: reset` to start without it")))
     }
@@ -263,8 +259,11 @@ impl Control {
     }
 }
 
-/// A topology takes as many slots as its parallelism.
+/// A topology takes as many slots as its parallelism. On Flink they are the cluster's.
 pub(crate) fn slots_of(topology: &Topology) -> i32 {
+    if cluster_of(topology).is_some() {
+        return 0;
+    }
     let cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32);
     i32::try_from(topology.settings.parallelism.unwrap_or_else(cores)).unwrap_or(i32::MAX)
 }

@@ -5,13 +5,14 @@
 
 mod analysis;
 mod ports;
+mod remote;
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-pub use self::{analysis::*, ports::*};
+pub use self::{analysis::*, ports::*, remote::*};
 use crate::{
     fault::Fault,
     metrics::RunMetrics,

@@ -1,0 +1,171 @@
+//! Flink's metrics as those of nodes.
+//!
+//! Flink fuses filters and maps into operators of its own. So sources, windows, rankings, `dedup` and outputs
+//! are measured, and the nodes between them have the counts that follow from those.
+
+use std::collections::{BTreeMap, HashMap};
+
+use weir_model::{
+    dead_letter::Reason,
+    fault::Fault,
+    metrics::{CheckpointMetrics, NodeMetrics, PartitionMetrics, RunMetrics},
+    topology::{Node, Operator, Topology},
+};
+
+use crate::{
+    rest::{Checkpoints, Figure, JobManager, Vertex},
+    sql::Script,
+};
+
+const OF_OPERATORS: [&str; 6] = [
+    "numRecordsIn",
+    "numRecordsOut",
+    "numLateRecordsDropped",
+    "currentWatermark",
+    "pendingRecords",
+    "numRecordsOutErrors",
+];
+const BUSY: &str = "accumulateBusyTimeMs";
+const BLOCKED: &str = "accumulateBackPressuredTimeMs";
+
+/// What Flink says of the operator that does a node's work.
+struct Measured {
+    tasks: u32,
+    figures: HashMap<String, Figure>,
+}
+
+impl Measured {
+    fn sum(&self, name: &str) -> u64 {
+        self.figures.get(name).map_or(0, |figure| figure.sum as u64)
+    }
+
+    /// The lowest among a source's partitions. Flink's own lowest value stands for "none yet".
+    fn watermark(&self) -> Option<i64> {
+        let of_partitions = self.figures.iter().filter(|(name, _)| name.ends_with(".currentWatermark"));
+        of_partitions.map(|(_, figure)| figure.min as i64).min().filter(|watermark| *watermark > i64::MIN / 2)
+    }
+
+    fn longest_nanos(&self, name: &str) -> u64 {
+        self.figures.get(name).map_or(0, |figure| (figure.max * 1e6) as u64)
+    }
+}
+
+pub fn read(
+    manager: &JobManager,
+    id: &str,
+    topology: &Topology,
+    script: &Script,
+    checkpoints: &Checkpoints,
+) -> Result<RunMetrics, Fault> {
+    let measured = measure(manager, id, script)?;
+    let rows = rows(topology, &measured);
+    let mut metrics = RunMetrics { checkpoints: checkpoints.counts.completed, ..RunMetrics::default() };
+    for node in &topology.nodes {
+        let [rows_in, rows_out] = rows[node.id()].map(Option::unwrap_or_default);
+        let warnings = script.warnings.iter().filter(|(id, _)| id == node.id()).map(|(_, warning)| warning.clone());
+        let mut of_node = NodeMetrics {
+            id: node.id().to_owned(),
+            tasks: measured.values().map(|measured| measured.tasks).max().unwrap_or(1),
+            rows_in,
+            rows_out,
+            ports: BTreeMap::from([(String::new(), rows_out)]),
+            warnings: warnings.collect(),
+            ..NodeMetrics::default()
+        };
+        if let Some(measured) = measured.get(node.id()) {
+            let late = measured.sum("numLateRecordsDropped");
+            // Where Flink fuses operators, they share their task's time.
+            of_node.busy_nanos = vec![measured.longest_nanos(BUSY)];
+            (of_node.tasks, of_node.blocked_nanos) = (measured.tasks, measured.longest_nanos(BLOCKED));
+            of_node.errors = measured.sum("numRecordsOutErrors");
+            of_node.set_aside.extend((late > 0).then_some((Reason::Late, late)));
+            of_node.watermark = measured.watermark().map(|watermark| watermark + 1 - script.shift);
+            if let Operator::Source(source) = &node.operator {
+                // Flink gives the backlog of a source, not of each partition.
+                metrics.partitions.push(PartitionMetrics {
+                    node: of_node.id.clone(),
+                    offset: rows_in as i64,
+                    backlog: Some(measured.sum("pendingRecords")),
+                    event_time: of_node.watermark.map(|watermark| watermark + source.lag.0),
+                    watermark: of_node.watermark,
+                    ..PartitionMetrics::default()
+                });
+            }
+        }
+        metrics.nodes.push(of_node);
+    }
+    metrics.last_checkpoint = checkpoints.newest().map(|snapshot| CheckpointMetrics {
+        id: snapshot.id,
+        written_bytes: snapshot.checkpointed_size,
+        total_bytes: snapshot.state_size,
+        duration_ms: snapshot.end_to_end_duration,
+        committed_at: snapshot.latest_ack_timestamp,
+    });
+    Ok(metrics)
+}
+
+/// By node id.
+fn measure<'a>(manager: &JobManager, id: &str, script: &'a Script) -> Result<HashMap<&'a str, Measured>, Fault> {
+    let (mut measured, mut probes) = (HashMap::new(), script.probes.iter().collect::<Vec<_>>());
+    for Vertex { id: vertex, parallelism, description } in manager.details(id)?.plan.nodes {
+        // A line of the description reads `[7]:WindowAggregate(...)`, and a metric `WindowAggregate[7].numRecordsIn`.
+        let mut found = Vec::new();
+        for line in description.split("<br/>") {
+            let Some((number, _)) = line.split_once("]:") else { continue };
+            let operator = line.split('(').next().unwrap_or_default();
+            let probe =
+                probes.iter().position(|probe| operator.contains(probe.operator) && line.contains(&probe.marker));
+            let number = format!("[{}]", number.rsplit('[').next().unwrap_or_default());
+            found.extend(probe.map(|probe| (probes.remove(probe).node.as_str(), number)));
+        }
+        if found.is_empty() {
+            continue;
+        }
+        let is_wanted = |name: &String| {
+            let of_operator = name.rsplit_once('.').is_some_and(|(_, figure)| OF_OPERATORS.contains(&figure));
+            (of_operator && !name.contains("Committer")) || name == BUSY || name == BLOCKED
+        };
+        let names: Vec<String> = manager.metric_names(id, &vertex)?.into_iter().filter(is_wanted).collect();
+        let figures = manager.metrics(id, &vertex, &names)?;
+        for (node, number) in found {
+            let own = figures.iter().filter_map(|figure| match figure.id.split_once('.') {
+                Some((operator, name)) => operator.contains(&number).then(|| (name.to_owned(), figure.clone())),
+                None => Some((figure.id.clone(), figure.clone())),
+            });
+            measured.insert(node, Measured { tasks: parallelism, figures: own.collect() });
+        }
+    }
+    Ok(measured)
+}
+
+/// For each node, its rows in and out as far as they are known.
+fn rows<'a>(topology: &'a Topology, measured: &HashMap<&str, Measured>) -> HashMap<&'a str, [Option<u64>; 2]> {
+    let counted = |node: &'a Node| {
+        let count = |name: &str| measured.get(node.id()).map(|measured| measured.sum(name));
+        let (rows_in, rows_out) = (count("numRecordsIn"), count("numRecordsOut"));
+        let counts = match node.operator {
+            Operator::Source(_) => [rows_out; 2],
+            Operator::Output(_) => [rows_in; 2],
+            // Only its first step is measured.
+            Operator::Dedup(_) => [None; 2],
+            _ => [rows_in, rows_out],
+        };
+        (node.id(), counts)
+    };
+    let mut rows: HashMap<_, _> = topology.nodes.iter().map(counted).collect();
+    loop {
+        let before = rows.clone();
+        for node in &topology.nodes {
+            let from_inputs = node.wiring.input.iter().map(|input| before.get(input.as_str())?[1]).sum::<Option<u64>>();
+            let mut readers = topology.nodes.iter().filter(|reader| reader.wiring.input == [node.id()]);
+            let [rows_in, rows_out] = before[node.id()];
+            let rows_in = rows_in.or(from_inputs);
+            let rows_out = rows_out.or_else(|| readers.find_map(|reader| before[reader.id()][0]));
+            let passes_all = matches!(node.operator, Operator::Map(_) | Operator::Split(_));
+            rows.insert(node.id(), if passes_all { [rows_in.or(rows_out); 2] } else { [rows_in, rows_out] });
+        }
+        if rows == before {
+            return rows;
+        }
+    }
+}

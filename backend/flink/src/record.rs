@@ -1,0 +1,57 @@
+//! What Weir stores of a job on Flink, as the manifest of a checkpoint.
+//!
+//! A job's id is stored before the job is submitted, and Flink takes an id only once. So whoever reads the
+//! record, after any crash, knows the one job that may exist.
+
+use serde::{Deserialize, Serialize};
+use weir_model::{engine::Checkpoint, fault::Fault, time::Millis};
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Record {
+    /// The name of the cluster's connection.
+    pub connection: String,
+    /// The job that may be running.
+    pub job: Option<Submission>,
+    /// Flink's savepoint or checkpoint from which the next job goes on.
+    pub resume_from: Option<String>,
+    /// See `Script::meaning`.
+    pub meaning: String,
+    /// Windows that begin before this are held back, by every later job too.
+    pub whole_from: Option<Millis>,
+    /// The rest of the checkpoint.
+    #[serde(skip)]
+    pub checkpoint: Checkpoint,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Submission {
+    pub id: String,
+    /// See `Script::submission`.
+    pub script: String,
+    /// When it was last sent, until Flink is seen to have it.
+    pub pending_since: Option<Millis>,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Manifest {
+    #[serde(rename = "flink-1")]
+    V1(Record),
+}
+
+impl Record {
+    pub fn read(checkpoint: &Checkpoint) -> Result<Self, Fault> {
+        let foreign = |_| Fault::permanent("the stored state is that of the embedded engine, or of a later release");
+        let Manifest::V1(record) = serde_json::from_str(&checkpoint.manifest).map_err(foreign)?;
+        Ok(Self { checkpoint: checkpoint.clone(), ..record })
+    }
+
+    pub fn has_no_state(&self) -> bool {
+        self.job.is_none() && self.resume_from.is_none()
+    }
+
+    pub fn next_checkpoint(&mut self) -> Result<Checkpoint, Fault> {
+        self.checkpoint.id += 1;
+        self.checkpoint.manifest = serde_json::to_string(&Manifest::V1(self.clone())).map_err(Fault::permanent)?;
+        Ok(self.checkpoint.clone())
+    }
+}

@@ -1,0 +1,84 @@
+//! Clients of Flink's two REST APIs. Every call blocks.
+
+mod gateway;
+mod job_manager;
+
+use std::sync::Arc;
+
+use reqwest::{Method, StatusCode};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use weir_connectors::{
+    http::{Http, send},
+    runtime::block_on,
+};
+use weir_model::{
+    connection::{Connection, REDACTED},
+    fault::Fault,
+};
+
+pub use self::{gateway::*, job_manager::*};
+
+const MAX_CAUSE_CHARS: usize = 600;
+
+#[derive(Clone)]
+struct Api {
+    name: &'static str,
+    http: Arc<Http>,
+    /// Flink repeats a table's options in its errors.
+    secrets: Vec<String>,
+}
+
+/// An error of Flink's own, as opposed to silence or the word of a proxy.
+struct Refusal {
+    status: StatusCode,
+    trace: String,
+}
+
+impl Api {
+    fn open(name: &'static str, connection: &Connection, secrets: Vec<String>) -> Result<Self, Fault> {
+        Ok(Self { name, http: Arc::new(Http::open(connection)?), secrets })
+    }
+
+    /// A null body is left out.
+    fn ask<T: DeserializeOwned>(&self, method: Method, path: &str, body: Value) -> Result<Result<T, Refusal>, Fault> {
+        let request = self.http.request(method, path)?;
+        let request = if body.is_null() { request } else { request.json(&body) };
+        let unreachable = |fault: Fault| fault.context(format_args!("Flink's {}", self.name));
+        let answer = block_on(send(request)).map_err(unreachable)?;
+        let errors = serde_json::from_slice::<Value>(&answer.body).ok().and_then(|mut body| {
+            match body.get_mut("errors")?.take() {
+                Value::Array(errors) if answer.status != StatusCode::SERVICE_UNAVAILABLE => Some(errors),
+                _ => None,
+            }
+        });
+        if let Some(errors) = errors {
+            let trace = errors.iter().filter_map(Value::as_str).collect::<Vec<_>>().join("\n");
+            return Ok(Err(Refusal { status: answer.status, trace }));
+        }
+        let body = answer.success().map_err(unreachable)?;
+        let foreign = |_| Fault::Permanent(format!("the connection's address is not that of Flink's {}", self.name));
+        serde_json::from_slice(&body).map(Ok).map_err(foreign)
+    }
+
+    /// For calls that Flink refuses only while it is starting, stopping or overloaded.
+    fn call<T: DeserializeOwned>(&self, method: Method, path: &str, body: Value) -> Result<T, Fault> {
+        self.ask(method, path, body)?.map_err(|refusal| self.passing(&refusal))
+    }
+
+    fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, Fault> {
+        self.call(Method::GET, path, Value::Null)
+    }
+
+    fn passing(&self, refusal: &Refusal) -> Fault {
+        Fault::Transient(format!("Flink's {} answered {}: {}", self.name, refusal.status, self.cause(&refusal.trace)))
+    }
+
+    /// The innermost cause in a Java stack trace, without secrets.
+    fn cause(&self, trace: &str) -> String {
+        let trace = self.secrets.iter().fold(trace.to_owned(), |trace, secret| trace.replace(secret, REDACTED));
+        let innermost = trace.rsplit("\nCaused by: ").next().unwrap_or_default();
+        let message = innermost.split("\n\tat ").next().unwrap_or_default();
+        message.split_whitespace().collect::<Vec<_>>().join(" ").chars().take(MAX_CAUSE_CHARS).collect()
+    }
+}

@@ -1,0 +1,88 @@
+//! `source`: a table of text, and a view that gives its fields their types and its rows their time.
+
+mod formats;
+mod times;
+
+use indexmap::IndexMap;
+use weir_expr::Expression;
+use weir_model::{
+    problem::Problem,
+    time::{INSTANTS, Millis},
+    topology::{Field, Source},
+    value::Type,
+};
+
+use self::formats::Layout;
+use super::{Step, clock, expression::Translator, rows::Rows, text};
+
+impl Step<'_> {
+    pub(super) fn source(&mut self, options: &Source, whole_from: Option<Millis>) -> Rows {
+        let declared = |name: &String, kind: Type| options.fields.get(name).cloned().unwrap_or(Field::from(kind));
+        let mut fields: formats::Fields = self
+            .shape
+            .columns
+            .iter()
+            .map(|column| (column.name.clone(), declared(&column.name, column.kind)))
+            .collect();
+        let layout = formats::layout(options, &mut fields).unwrap_or_else(|problem| {
+            self.problems.push(problem.node(self.node.id()));
+            Layout::default()
+        });
+        let mut values = IndexMap::new();
+        for ((name, field), text) in fields.iter().zip(&layout.texts) {
+            values.insert(name.as_str(), self.check(&format!("fields.{name}"), typed(text, field)));
+        }
+        let arrival = clock::instant_of_zoned("`weir$arrival`");
+        let time = options.event_time.as_ref().map_or(Ok(arrival.clone()), |sql| {
+            let column = |name: &str| values.get(name).cloned().unwrap_or_default();
+            let expression = Expression::compile(&sql.0, &self.shape.columns, self.clock.zone)?;
+            Translator { clock: self.clock, column: &column }.translate(&expression, &self.shape.columns)
+        });
+        // A null time would fail the job. It becomes one that no row can have.
+        let time = format!("COALESCE({}, {})", self.check("event_time", time), INSTANTS.start() - 1);
+        let instant = self.clock.instant_of_row_time("`weir$time`");
+        let is_sound = format!("{instant} BETWEEN {} AND {arrival} + {}", INSTANTS.start(), options.max_future.0);
+        // Flink closes a window on its last millisecond, and Weir on its end.
+        let watermark = text::plus(&format!("LEAST({instant}, {arrival})"), -options.lag.0 - 1);
+        let watermark = self.clock.row_time_of(&format!("(CASE WHEN {is_sound} THEN {watermark} END)"));
+
+        let mut columns = layout.columns;
+        columns.extend([
+            "`weir$arrival` TIMESTAMP_LTZ(3) METADATA FROM 'timestamp' VIRTUAL".to_owned(),
+            format!("`weir$time` AS CAST({} AS TIMESTAMP(3))", self.clock.row_time_of(&time)),
+            format!("WATERMARK FOR `weir$time` AS CAST({watermark} AS TIMESTAMP(3))"),
+        ]);
+        let idle_after = format!("{}ms", options.idle_after.0.max(1));
+        let mut settings: Vec<_> = layout.options.iter().map(|(name, value)| (*name, value.as_str())).collect();
+        settings.push(("scan.watermark.idle-timeout", &idle_after));
+        let name = self.name("topic");
+        let table = self.table(&name, options.stream.as_deref(), options.connection.as_deref(), columns, &settings);
+        self.script.add_table(table);
+        self.probe("TableSourceScan", format!(" {name},"));
+
+        values.entry("event_date").or_insert_with(|| clock::date(&instant));
+        values.entry("event_time").or_insert(instant);
+        let columns = values.iter().map(|(name, value)| format!("{value} AS {}", text::column(name)));
+        let query = text::select(columns.chain(["`weir$time` AS row_time".to_owned()]), &name);
+        let conditions: Vec<String> = layout.condition.into_iter().chain([is_sound]).collect();
+        let view = self.view("", &format!("{query}\nWHERE {}", conditions.join("\n  AND ")));
+        Rows { view, has_read_rows: true, in_log_order: true, complete_from: whole_from, ..Rows::default() }
+    }
+}
+
+/// A field's text as a value of its type, or null.
+fn typed(text: &str, field: &Field) -> Result<String, Problem> {
+    Ok(match field.kind {
+        Type::String => text.to_owned(),
+        // A decimal also reads `1e3`.
+        Type::Int => format!("CAST(TRY_CAST({text} AS DECIMAL(19, 0)) AS BIGINT)"),
+        Type::Float | Type::Decimal { .. } => format!("TRY_CAST({text} AS {})", text::kind(field.kind)),
+        Type::Bool => format!("TRY_CAST(TRIM({text}) AS BOOLEAN)"),
+        Type::Timestamp => times::instant(text, field.format.as_deref())?,
+        Type::Date => times::date(text, field.format.as_deref())?,
+        Type::Json => {
+            let message = "Flink cannot keep JSON as it came";
+            return Err(Problem::new(message, "give the values inside it fields of their own, with a `path`"));
+        }
+    })
+}

@@ -1,0 +1,73 @@
+//! Names and values as SQL text. Whatever a user wrote passes through here, and so stays text.
+
+use weir_model::{time::Millis, value::Type};
+
+pub fn identifier(name: &str) -> String {
+    format!("`{}`", name.replace('`', "``"))
+}
+
+/// A column's name in the views. Signs are spelt out, so that no name needs quotes of its own.
+pub fn column(name: &str) -> String {
+    let spelt = |c: char| if c.is_alphanumeric() || c == '_' { c.to_string() } else { format!("${:x}$", c as u32) };
+    let name = format!("c_{}", name.chars().map(spelt).collect::<String>());
+    if name.is_ascii() { name } else { identifier(&name) }
+}
+
+pub fn string(text: &str) -> String {
+    let quoted = text.replace('\'', "''");
+    if !text.contains(char::is_control) {
+        return format!("'{quoted}'");
+    }
+    let escaped = |c: char| if c.is_control() || c == '\\' { format!("\\{:04X}", c as u32) } else { c.to_string() };
+    format!("U&'{}'", quoted.chars().map(escaped).collect::<String>())
+}
+
+/// Text as a part of a Java regular expression that matches only that text.
+pub fn verbatim(text: &str) -> String {
+    text.chars().map(|c| if c.is_ascii_punctuation() { format!("\\{c}") } else { c.to_string() }).collect()
+}
+
+pub fn kind(kind: Type) -> String {
+    match kind {
+        Type::String | Type::Json => "STRING".to_owned(),
+        Type::Int | Type::Timestamp => "BIGINT".to_owned(),
+        Type::Float => "DOUBLE".to_owned(),
+        Type::Decimal { precision, scale } => format!("DECIMAL({precision}, {scale})"),
+        Type::Bool => "BOOLEAN".to_owned(),
+        Type::Date => "DATE".to_owned(),
+    }
+}
+
+/// Flink's intervals have three digits for their days.
+pub const MAX_INTERVAL_DAYS: Millis = 999;
+
+pub fn interval(length: Millis) -> String {
+    let (seconds, millis) = (length / 1000, length % 1000);
+    let (days, hours, minutes) = (seconds / 86_400, seconds / 3600 % 24, seconds / 60 % 60);
+    match (days, hours, minutes, seconds % 60, millis) {
+        (0, 0, 0, seconds, 0) => format!("INTERVAL '{seconds}' SECOND"),
+        (0, 0, minutes, 0, 0) => format!("INTERVAL '{minutes}' MINUTE"),
+        (0, hours, 0, 0, 0) => format!("INTERVAL '{hours}' HOUR"),
+        (.., seconds, _) => {
+            format!("INTERVAL '{days} {hours:02}:{minutes:02}:{seconds:02}.{millis:03}' DAY(3) TO SECOND(3)")
+        }
+    }
+}
+
+/// `value + constant`, without noise.
+pub fn plus(value: &str, constant: Millis) -> String {
+    match constant {
+        0 => value.to_owned(),
+        1.. => format!("({value} + {constant})"),
+        _ => format!("({value} - {})", constant.unsigned_abs()),
+    }
+}
+
+/// What to sort by. Java compares UTF-16, which is not the order of code points; hexadecimal UTF-8 is.
+pub fn sortable(value: &str, kind: Type) -> String {
+    if kind == Type::String { format!("HEX({value})") } else { value.to_owned() }
+}
+
+pub fn select(columns: impl IntoIterator<Item = String>, from: &str) -> String {
+    format!("SELECT\n  {}\nFROM {from}", columns.into_iter().collect::<Vec<_>>().join(",\n  "))
+}

@@ -1,0 +1,43 @@
+//! Each file in `cases` has a topology, and the records of its streams. Between them they use
+//! everything that is translated to Flink SQL.
+
+use super::*;
+
+async fn gives_the_same_answer(case: &str) {
+    let (bench, case) = (Bench::start().await, read_yaml(&format!("tests/tests/weir/flink/cases/{case}.yaml")));
+    let mut inputs = BTreeMap::new();
+    for (stream, records) in case["streams"].as_object().unwrap() {
+        let topic = bench.kafka.topic(stream, 1).await;
+        topic.send(0, records.as_str().unwrap().lines()).await;
+        inputs.insert(stream.clone(), topic);
+    }
+    let twins = bench.deploy_twins(&case["topology"], &inputs).await;
+    for Deployed { name, .. } in [&twins.embedded, &twins.flink] {
+        for source in case["topology"]["nodes"].as_array().unwrap().iter().filter(|node| node["type"] == "source") {
+            let records = case["streams"][source["stream"].as_str().unwrap()].as_str().unwrap().lines().count();
+            bench.await_metric(name, source["id"].as_str().unwrap(), "/rows_in", records).await;
+        }
+        bench.kill(name, true).await;
+    }
+    twins.agree().await.unwrap_or_else(|difference| panic!("{difference}"));
+}
+
+#[tokio::test]
+async fn expressions_mean_the_same() {
+    gives_the_same_answer("expressions").await;
+}
+
+#[tokio::test]
+async fn records_are_read_and_times_are_written_alike() {
+    gives_the_same_answer("formats").await;
+}
+
+#[tokio::test]
+async fn windows_rankings_and_repeats_are_the_same() {
+    gives_the_same_answer("nodes").await;
+}
+
+#[tokio::test]
+async fn changing_results_end_the_same() {
+    gives_the_same_answer("changing").await;
+}

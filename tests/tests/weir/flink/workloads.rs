@@ -1,0 +1,111 @@
+//! The benchmark's workloads and two of the examples, on both engines at once, through the loss of a task manager.
+
+use chrono::DateTime;
+use rand::{RngExt, SeedableRng, rngs::StdRng};
+use rdkafka::{
+    TopicPartitionList,
+    consumer::{BaseConsumer, Consumer},
+};
+
+use super::*;
+
+const DOCUMENTS: [&str; 8] = [
+    "benches/workloads/clean.yaml",
+    "benches/workloads/crawler.yaml",
+    "benches/workloads/dedup.yaml",
+    "benches/workloads/topn.yaml",
+    "benches/workloads/tumble.yaml",
+    "benches/workloads/uv.yaml",
+    "examples/crawlers.yaml",
+    "examples/revenue-per-city.yaml",
+];
+const STREAMS: [&str; 3] = ["events", "orders", "access-log"];
+/// Ten minutes before a full hour.
+const START: i64 = 1_709_250_600_000;
+const EVENTS: i64 = 3000;
+const APART: i64 = 300;
+
+/// One event, as each of the streams has it.
+fn event(random: &mut StdRng, number: i64, time: i64) -> [String; 3] {
+    // One address makes all the requests of two minutes in every five.
+    let ip = format!("10.0.0.{}", if number * APART % 300_000 < 120_000 { 1 } else { random.random_range(2..20) });
+    let (path, status) = (format!("/item/{}", random.random_range(0..30)), [200, 200, 404][random.random_range(0..3)]);
+    let (city, amount) =
+        ([Some("上海"), Some("Zürich"), None][random.random_range(0..3)], random.random_range(1..9999));
+    let event = json!({
+        "event_id": format!("e{number}"), "ts": time, "user_id": random.random_range(0..500), "ip": ip, "method": "GET",
+        "path": path, "status": status, "city": city, "category": format!("c{}", number % 4), "amount": amount,
+    });
+    let order =
+        json!({"order_id": format!("o{number}"), "ts": time, "city": city, "amount": f64::from(amount) / 100.0});
+    let logged = DateTime::from_timestamp_millis(time).unwrap().format("%d/%b/%Y:%H:%M:%S %z");
+    [
+        event.to_string(),
+        order.to_string(),
+        format!(r#"{ip} - - [{logged}] "GET {path} HTTP/1.1" {status} 512 "-" "curl""#),
+    ]
+}
+
+/// Sends events that are out of order but never late, and a third of them twice. Gives how many records that makes.
+async fn send(inputs: &BTreeMap<String, Topic>, numbers: std::ops::Range<i64>) -> usize {
+    let (mut random, mut partitions) = (StdRng::seed_from_u64(numbers.start as u64), [Vec::new(), Vec::new()]);
+    for number in numbers {
+        let time = START + number * APART - random.random_range(0..4000);
+        let event = event(&mut random, number, time);
+        partitions[(number as usize + 1) % 2].extend((number % 3 == 0).then(|| event.clone()));
+        partitions[number as usize % 2].push(event);
+    }
+    for (at, stream) in STREAMS.iter().enumerate() {
+        for (partition, events) in partitions.iter().enumerate() {
+            inputs[*stream].send(partition as i32, events.iter().map(|event| &event[at])).await;
+        }
+    }
+    partitions.iter().map(Vec::len).sum()
+}
+
+/// How many records the topology's consumer group has behind it.
+async fn committed(bench: &Bench, topology: &str, inputs: &BTreeMap<String, Topic>) -> usize {
+    let consumer: BaseConsumer = bench.kafka.config().set("group.id", format!("weir-{topology}")).create().unwrap();
+    let mut partitions = TopicPartitionList::new();
+    inputs.values().for_each(|topic| partitions.add_partition_range(&topic.name, 0, 1));
+    let offsets = tokio::task::spawn_blocking(move || consumer.committed_offsets(partitions, DEADLINE)).await.unwrap();
+    offsets.unwrap().elements().iter().map(|element| element.offset().to_raw().unwrap().max(0) as usize).sum()
+}
+
+#[tokio::test]
+async fn workloads_and_examples_give_the_same_rows_through_the_loss_of_a_task_manager() {
+    let (bench, mut inputs, mut all) = (Bench::start().await, BTreeMap::new(), Vec::new());
+    for stream in STREAMS {
+        inputs.insert(stream.to_owned(), bench.kafka.topic(stream, 2).await);
+    }
+    let mut records = send(&inputs, 0..EVENTS / 2).await;
+    for path in DOCUMENTS {
+        let mut document = read_yaml(path);
+        for node in document["nodes"].as_array_mut().unwrap() {
+            node.as_object_mut().unwrap().remove("allowed_lateness");
+        }
+        all.push(bench.deploy_twins(&document, &inputs).await);
+    }
+    for twins in &all {
+        eventually("results before the loss", async || !twins.flink.messages().await.is_empty()).await;
+    }
+
+    // Some of these have been read, and are in no checkpoint, when the task manager dies.
+    records += send(&inputs, EVENTS / 2..EVENTS * 3 / 4).await;
+    bench.flink.signal("task-manager-1", "KILL");
+    records += send(&inputs, EVENTS * 3 / 4..EVENTS).await;
+    let mut restored = 0;
+    for twins in &all {
+        bench.admin.await_committed(&twins.embedded.name, records).await;
+        eventually("Flink to commit its input", async || {
+            committed(&bench, &twins.flink.name, &inputs).await == records
+        })
+        .await;
+        bench.admin.await_status(&twins.flink.name, "running").await;
+        let [(job, _)] = &bench.jobs(&twins.flink.name).await[..] else { panic!("a second job was started") };
+        restored += bench.flink.get(&format!("/jobs/{job}/checkpoints")).await["counts"]["restored"].as_u64().unwrap();
+        tokio::join!(bench.kill(&twins.embedded.name, true), bench.kill(&twins.flink.name, true));
+        twins.agree().await.unwrap_or_else(|difference| panic!("{difference}"));
+    }
+    assert!(restored >= DOCUMENTS.len() as u64 / 2, "the task manager that died had work of only {restored} jobs");
+}
