@@ -55,7 +55,7 @@ pub fn check_writable(values: &ArrayRef) -> Result<()> {
         }
         DataType::Date32 => {
             let days = values.as_primitive::<Date32Type>();
-            (min(days).map(|day| i64::from(day) * DAY), max(days).map(|day| i64::from(day) * DAY))
+            (min(days).map(|day| i64::from(day) * DAY), max(days).map(|day| i64::from(day) * DAY + DAY - 1))
         }
         _ => return Ok(()),
     };

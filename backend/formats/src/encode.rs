@@ -4,7 +4,7 @@ use arrow::array::ArrayRef;
 use chrono::{Datelike, NaiveDate};
 use weir_columns::{Cell, Cells};
 use weir_model::{
-    time::{DAY, Millis, Tz, ZoneCache},
+    time::{DAY, LAST_READING, Millis, Tz, ZoneCache},
     value::{Column, Type, Value},
 };
 
@@ -133,7 +133,8 @@ impl Clock {
     #[inline]
     fn write_instant(&mut self, instant: Millis, out: &mut Vec<u8>) {
         // RFC 3339 has no seconds in an offset, which zones had before they were standardised.
-        let minutes = self.zone.offset_at(instant) / 60_000;
+        // Nor has it a year 10000, so the last hours before that take a smaller offset.
+        let minutes = (self.zone.offset_at(instant) / 60_000).min((LAST_READING - instant).div_euclid(60_000));
         let local = instant + minutes * 60_000;
         let (seconds, millis) = (local.rem_euclid(DAY) / 1000, local.rem_euclid(1000));
         let [[h1, h2], [m1, m2], [s1, s2]] = [seconds / 3600, seconds / 60 % 60, seconds % 60].map(two_digits);

@@ -9,8 +9,11 @@ pub type Millis = i64;
 pub const HOUR: Millis = 3_600_000;
 pub const DAY: Millis = 24 * HOUR;
 
-/// The instants that RFC 3339 can write in every zone: 0001-01-02 to 9999-12-31.
-pub const INSTANTS: std::ops::RangeInclusive<Millis> = -62_135_510_400_000..=253_402_214_400_000;
+/// The last reading of a clock that RFC 3339 can write: the end of the year 9999.
+pub const LAST_READING: Millis = 253_402_300_799_999;
+
+/// The instants at which some zone's clock reads the years 1 to 9999. Programs use both ends for "none".
+pub const INSTANTS: std::ops::RangeInclusive<Millis> = -62_135_596_800_000 - 16 * HOUR..=LAST_READING + 16 * HOUR;
 
 pub fn now() -> Millis {
     Utc::now().timestamp_millis()

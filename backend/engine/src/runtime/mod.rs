@@ -1,6 +1,7 @@
 //! Runs a plan as actors that never wait: each `task` for its stage, one `coordinator` that feeds the
 //! sink and calls for checkpoints, and one `committer` that stores them.
 
+mod assembly;
 mod committer;
 mod context;
 mod coordinator;
@@ -8,6 +9,7 @@ mod dataflow;
 mod meter;
 mod outlet;
 mod queue;
+mod restore;
 mod shared;
 mod simulation;
 mod task;

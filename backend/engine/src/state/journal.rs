@@ -52,11 +52,11 @@ impl Journal {
         }
     }
 
-    /// Gives up the log once a snapshot of `state_bytes` would be cheaper to write, or the chain too long to read.
+    /// Gives up the log for a snapshot once it adds a quarter to the state's memory, or the chain is too long to read.
     pub fn trim(&mut self, state_bytes: u64) {
         let too_long = |log: &Vec<u8>| {
             let logged = log.len() as u64;
-            logged > state_bytes / 2 + SLACK_BYTES
+            logged > state_bytes / 4 + SLACK_BYTES
                 || self.chain_bytes + logged > state_bytes + state_bytes / 2 + SLACK_BYTES
                 || self.chain_length >= MAX_CHAIN
         };

@@ -16,12 +16,15 @@ use super::Keys;
 /// How many keys to `warm` at a time: as many as stay in the fastest cache.
 pub const WARM_KEYS: usize = 128;
 
+/// Not 0: the system lends zeroed pages as one shared page, and each then faults twice, on its read and on its write.
+const FREE: u64 = u64::MAX;
+
 /// One for all tables, so that a key is hashed once however many it is sought in.
 static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::default);
 
 /// A key is some bytes and a tag. Keys are never removed: state is freed a whole table at a time.
 pub struct KeyTable<T = ()> {
-    /// A key's hash above its number plus one, or 0. Hashes rise along the vector, so growing it is one pass.
+    /// A key's hash above its number, or `FREE`. Hashes rise along the vector, so growing it is one pass.
     slots: Vec<u64>,
     keys: Keys,
     tags: Vec<T>,
@@ -53,14 +56,14 @@ pub fn same_bytes(a: &[u8], b: &[u8]) -> bool {
 
 impl<T> Default for KeyTable<T> {
     fn default() -> Self {
-        Self { slots: vec![0; 4], keys: Keys::default(), tags: Vec::new() }
+        Self { slots: vec![FREE; 4], keys: Keys::default(), tags: Vec::new() }
     }
 }
 
 impl<T: Copy + Eq + Hash> KeyTable<T> {
     /// Room for `keys` spares the table its steps of growth.
     pub fn with_capacity(keys: usize) -> Self {
-        Self { slots: vec![0; 2 * keys + 4], ..Self::default() }
+        Self { slots: vec![FREE; 2 * keys + 4], ..Self::default() }
     }
 
     #[inline(always)]
@@ -80,7 +83,10 @@ impl<T: Copy + Eq + Hash> KeyTable<T> {
         let mut at = self.home(hash);
         loop {
             let slot = self.slots[at];
-            let Some(id) = (slot as u32 as usize).checked_sub(1) else { return Err(at) };
+            if slot == FREE {
+                return Err(at);
+            }
+            let id = slot as u32 as usize;
             if (slot >> 32) as u32 == hash && is_it(self.tags[id], self.keys.get(id)) {
                 return Ok(id);
             }
@@ -95,9 +101,9 @@ impl<T: Copy + Eq + Hash> KeyTable<T> {
             Ok(id) => return (id, false),
             Err(free) => free,
         };
+        self.slots[free] = u64::from(hash) << 32 | self.tags.len() as u64;
         self.keys.push(key);
         self.tags.push(tag);
-        self.slots[free] = u64::from(hash) << 32 | self.tags.len() as u64;
         if self.tags.len() * 8 > self.slots.len() * 5 {
             self.grow();
         }
@@ -107,8 +113,8 @@ impl<T: Copy + Eq + Hash> KeyTable<T> {
     #[cold]
     fn grow(&mut self) {
         assert!(self.slots.len() < 1 << 31, "one task's table holds up to a billion keys");
-        let larger = vec![0; 2 * self.slots.len()];
-        for slot in std::mem::replace(&mut self.slots, larger).into_iter().filter(|slot| *slot != 0) {
+        let larger = vec![FREE; 2 * self.slots.len()];
+        for slot in std::mem::replace(&mut self.slots, larger).into_iter().filter(|slot| *slot != FREE) {
             let (Ok(free) | Err(free)) = self.probe((slot >> 32) as u32, |_, _| false);
             self.slots[free] = slot;
         }

@@ -112,6 +112,25 @@ fn past_its_memory_limit_a_topology_fails_naming_the_node() {
 }
 
 #[test]
+fn a_changing_ranking_finds_new_leaders_when_all_its_leaders_drop_back() {
+    let log = Log::open(1);
+    let yaml = through("type: window, key: id, length: 1d, emit_every: 1s, aggregates: {total: sum(x)}").replace(
+        "  - {id: out, type: output, input: it",
+        "  - {id: top, type: top_n, input: it, by: total, n: 2}\n  - {id: out, type: output, input: top",
+    );
+    let mut host = Host::reading(&yaml, &log);
+    for (ids, sign, leaders) in
+        [(0..500, 1, ["1 499", "2 498"]), (300..500, -1, ["1 299", "2 298"]), (2..300, -1, ["1 1", "2 0"])]
+    {
+        let mut run = host.start();
+        log.append(0, ids.map(|id| json!({"id": id, "x": sign * id, "ts": 1})), NOW);
+        host.pass(&mut run, 3_000);
+        assert_eq!(host.table("out", &["rank", "id"]), leaders);
+        host.stop(run);
+    }
+}
+
+#[test]
 fn a_throttle_keeps_its_rate_across_tasks_and_drops_nothing() {
     let mut host = Host::reading(&through("type: throttle, rate: 100"), &Log::ended(&[ids(0..500), ids(0..500)]));
     let mut run = host.start();

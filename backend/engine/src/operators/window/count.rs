@@ -11,7 +11,9 @@ use weir_columns::{Cell, Cells};
 use weir_expr::Failures;
 use weir_model::{fault::Fault, time::Millis, units};
 
-use super::{LATE, Spec, accumulator::Accumulator, grid::Grid, just_before, recent::Recent, results::Results};
+use super::{
+    LATE, Spec, accumulator::Accumulator, backlog::Backlog, grid::Grid, just_before, recent::Recent, results::Results,
+};
 use crate::{
     batch::Batch,
     operators::Operator,
@@ -62,7 +64,7 @@ pub struct Counter {
     length: units::Size,
     slide: units::Size,
     forget_after: Millis,
-    waiting: BinaryHeap<Reverse<Row>>,
+    waiting: Backlog<Row>,
     keys: KeyTable,
     held: Vec<(Tally, Recent)>,
     /// The keys that are due, and when.
@@ -101,7 +103,7 @@ impl Counter {
 
     fn enqueue(&mut self, row: Row) {
         self.row_bytes += row.size();
-        self.waiting.push(Reverse(row));
+        self.waiting.push(row.time, row);
     }
 
     fn id_of(&mut self, key: &[u8]) -> usize {
@@ -113,13 +115,13 @@ impl Counter {
     /// Takes rows and fires until the watermark is reached, or a batch of results is full.
     fn run_to(&mut self, watermark: Millis) -> bool {
         while !self.results.is_full() {
-            let next = self.waiting.peek().map_or(watermark, |row| row.0.time.min(watermark));
+            let next = self.waiting.first().map_or(watermark, |row| row.time.min(watermark));
             if let Some(&Reverse((due, id))) = self.timers.peek().filter(|timer| timer.0.0 <= next) {
                 self.timers.pop();
                 self.taken = due;
                 self.fire(id, due);
             } else if next < watermark
-                && let Some(Reverse(row)) = self.waiting.pop()
+                && let Some(row) = self.waiting.pop()
             {
                 self.taken = row.time;
                 self.take(&row);
@@ -273,7 +275,7 @@ impl Operator for Counter {
 impl State for Counter {
     fn size(&self) -> Size {
         Size::new(
-            self.held.len() + self.waiting.len(),
+            self.held.len() + self.waiting.count(),
             self.row_bytes + self.keys.bytes() + size_of_val(self.held.as_slice()),
         )
     }
@@ -284,7 +286,7 @@ impl State for Counter {
             let entry: Entry<'_, Row> = Entry::Key { key, tally: *tally, rows };
             journal.record(&entry);
         }
-        self.waiting.iter().for_each(|row| journal.record(&Entry::Row(&row.0)));
+        self.waiting.iter().for_each(|row| journal.record(&Entry::Row(row)));
     }
 
     fn replay(&mut self, entries: Entries<'_>, restore: Restore) -> Result<(), Fault> {

@@ -23,7 +23,7 @@ use crate::{
     batch::Batch,
     operators::Operator,
     runtime::Context,
-    state::{Entries, Journal, KeyTable, Restore, Size, State, WARM_KEYS},
+    state::{Entries, Journal, KeyTable, Restore, Size, State, WARM_KEYS, hash_of},
 };
 
 /// After this many rows a run of closing windows pauses, so that the queues after it stay short.
@@ -108,9 +108,12 @@ impl Merge {
             keys.iter().for_each(|_| totals.extend_from_slice(&self.spec.empty));
             found.clear();
             found.resize(keys.len(), false);
+            let is_sought = own.is_none() || panes.len() > 1;
+            let hashes: Vec<u32> = keys.iter().filter(|_| is_sought).map(|key| hash_of((), key)).collect();
             let mut places: Vec<usize> = (0..keys.len()).collect();
             for (at, pane) in panes.iter().enumerate() {
-                let find = |place: &usize| pane.keys.find((), keys[*place]);
+                pane.keys.warm(&hashes);
+                let find = |place: &usize| pane.keys.find_hashed(hashes[*place], (), keys[*place]);
                 match own {
                     Some((own, _)) if at < own => places.retain(|place| find(place).is_none()),
                     Some((own, first)) if at == own => {
@@ -163,14 +166,17 @@ impl Merge {
     fn report_again(&mut self, keys: &KeyTable<Span>, (after, up_to): (Millis, Millis), context: &mut Context) {
         let mut by_span: BTreeMap<Span, Vec<&[u8]>> = BTreeMap::new();
         keys.iter().for_each(|(span, key)| by_span.entry(span).or_default().push(key));
-        let mut by_end: BTreeMap<Millis, Vec<&[u8]>> = BTreeMap::new();
-        for (span, keys) in by_span {
+        let mut by_end: BTreeMap<Millis, Vec<&[&[u8]]>> = BTreeMap::new();
+        for (span, keys) in &by_span {
             self.ends(after.max(span.first - 1), up_to.min(span.last))
-                .for_each(|end| by_end.entry(end).or_default().extend(&keys));
+                .for_each(|end| by_end.entry(end).or_default().push(keys));
         }
-        for (end, mut keys) in by_end {
-            keys.sort_unstable();
-            keys.dedup();
+        for (end, lists) in by_end {
+            let mut keys = lists.concat();
+            if lists.len() > 1 {
+                let mut listed = KeyTable::default();
+                keys.retain(|key| listed.intern((), key).1);
+            }
             self.report(end, Some(&keys), context);
         }
     }

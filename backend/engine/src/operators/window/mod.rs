@@ -5,6 +5,7 @@
 //! windows as they close. A window with a count (`count`) needs the rows themselves, in order.
 
 mod accumulator;
+mod backlog;
 mod count;
 mod geometry;
 mod grid;

@@ -225,10 +225,7 @@ impl Panes {
         let mut places = vec![(0, NONE); partial.spans.len()];
         for (span, cells) in indices_by(partial.spans.iter().copied()) {
             let anchor = self.0.range(span.first..=span.last).next_back().map_or(span.last, |(anchor, _)| *anchor);
-            if !self.0.contains_key(&anchor) {
-                self.0.insert(anchor, Pane::new(span, width));
-            }
-            let pane = self.0.get_mut(&anchor).expect("it was just made");
+            let pane = self.0.entry(anchor).or_insert_with(|| Pane::new(span, width));
             pane.reach = Span { first: pane.reach.first.min(span.first), last: pane.reach.last.max(span.last) };
             for cells in cells.chunks(WARM_KEYS) {
                 let hashes: Vec<u32> = cells.iter().map(|&cell| key_hashes[cell]).collect();

@@ -1,13 +1,12 @@
-//! `top_n`: the best rows of each window and group. Of final results it keeps only the best; of changing
-//! ones all, since any may rise.
+//! `top_n`: the best rows of each window and group.
+
+mod ranking;
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
-    mem,
+    collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
 
-use serde::{Deserialize, Serialize};
 use weir_columns::{Builder, Cell, Cells};
 use weir_expr::{Expression, Failures};
 use weir_model::{
@@ -18,6 +17,7 @@ use weir_model::{
     value::{Column, Type},
 };
 
+use self::ranking::{Bounds, Change, Ranking, Row};
 use super::{Operator, Planned, Planning, TimeWindows, make};
 use crate::{
     batch::{Batch, KeyLayout, Origin},
@@ -27,9 +27,6 @@ use crate::{
 };
 
 const MAX_N: u32 = 100_000;
-
-/// What the maps' own bookkeeping takes for a row.
-const ROW_OVERHEAD: usize = 160;
 
 /// A ranking is the work of the task that owns its window.
 pub fn window_group(end: Millis) -> usize {
@@ -131,57 +128,6 @@ struct Rules {
     windows: Vec<Arc<TimeWindows>>,
 }
 
-/// A window's end and start.
-type Bounds = (Millis, Millis);
-
-/// A row that takes its key's place. Without `row` it only takes the old one away.
-#[derive(Serialize, Deserialize)]
-struct Change<'a> {
-    window: Bounds,
-    key: &'a [u8],
-    group: &'a [u8],
-    order: &'a [u8],
-    row: Option<&'a [u8]>,
-}
-
-type Bytes = Box<[u8]>;
-
-#[derive(Default)]
-struct Ranking {
-    /// For each group, its rows by their order.
-    groups: BTreeMap<Bytes, BTreeMap<Bytes, Bytes>>,
-    /// For changing results: the group and order that each key has, or had.
-    places: HashMap<Bytes, (Bytes, Bytes)>,
-    changed: BTreeSet<Bytes>,
-    bytes: usize,
-}
-
-impl Ranking {
-    fn rows(&mut self, group: &[u8]) -> &mut BTreeMap<Bytes, Bytes> {
-        if !self.changed.contains(group) {
-            self.changed.insert(group.into());
-            self.groups.entry(group.into()).or_default();
-        }
-        self.groups.get_mut(group).expect("a group that has changed is known")
-    }
-
-    fn apply(&mut self, change: &Change<'_>, rules: &Rules) {
-        let weight = |order: &[u8], row: &[u8]| ROW_OVERHEAD + 2 * order.len() + row.len();
-        if rules.changing
-            && let Some((group, order)) =
-                self.places.insert(change.key.into(), (change.group.into(), change.order.into()))
-            && !order.is_empty()
-        {
-            self.bytes -= self.rows(&group).remove(&order).map_or(0, |row| weight(&order, &row));
-        }
-        let Some(row) = change.row else { return };
-        let rows = self.rows(change.group);
-        rows.insert(change.order.into(), row.into());
-        let beaten = if !rules.changing && rows.len() > rules.n { rows.pop_last() } else { None };
-        self.bytes = self.bytes + weight(change.order, row) - beaten.map_or(0, |(order, row)| weight(&order, &row));
-    }
-}
-
 struct Ranker {
     rules: Arc<Rules>,
     windows: BTreeMap<Bounds, Ranking>,
@@ -199,28 +145,22 @@ impl Operator for Ranker {
         let (keys, [mut key, mut group, mut order, mut cells]) = (batch.key_cells(), [const { Vec::new() }; 4]);
         for row in 0..batch.rows() {
             let (start, end) = bounds(row);
-            let ranking = self.windows.entry((end, start)).or_default();
+            let ranking = self.windows.entry((end, start)).or_insert_with(|| Ranking::new(rules.n, rules.changing));
             let ranked = scored.as_ref().filter(|_| !failures.contains_key(&row));
             order.clear();
             if let Some((scores, groups, columns)) = ranked {
                 encode_row(groups, row, &mut group);
                 encode_sortable(scores.get(row), rules.descending, &mut order);
                 keys.iter().for_each(|column| encode_sortable(column.get(row), false, &mut order));
-                let full = ranking.groups.get(group.as_slice()).filter(|rows| !rules.changing && rows.len() == rules.n);
-                if full.and_then(BTreeMap::last_key_value).is_some_and(|(worst, _)| **worst < *order) {
+                if !ranking.has_a_chance(&group, &order) {
                     continue;
                 }
                 encode_row(columns, row, &mut cells);
             }
             encode_row(&keys, row, &mut key);
-            let change = Change {
-                window: (end, start),
-                key: &key,
-                group: &group,
-                order: &order,
-                row: ranked.map(|_| cells.as_slice()),
-            };
-            ranking.apply(&change, &rules);
+            let row = ranked.map(|_| Row { group: &group, order: &order, cells: &cells });
+            let change = Change { window: (end, start), key: &key, row };
+            ranking.apply(&change);
             self.changed.insert(change.window);
             context.journal.record(&change);
         }
@@ -235,7 +175,7 @@ impl Operator for Ranker {
             self.report(window, context);
         }
         while let Some(ranking) = self.take_final(watermark) {
-            context.sweep(false, ranking.bytes as u64, ranking);
+            context.sweep(false, ranking.size().bytes, ranking);
         }
         Ok(watermark)
     }
@@ -254,22 +194,22 @@ impl Ranker {
     /// Reports every rank of the groups that changed. The output drops what its reader knows already.
     fn report(&mut self, (end, start): Bounds, context: &mut Context) {
         let (rules, Some(ranking)) = (&self.rules, self.windows.get_mut(&(end, start))) else { return };
-        let changed = mem::take(&mut ranking.changed);
+        let changed = ranking.take_changed();
         let builders =
             |columns: &[Column]| columns.iter().map(|column| Builder::new(column.kind, rules.zone)).collect::<Vec<_>>();
         for deletes in [false, true] {
             let (mut key, mut columns) =
                 (builders(&rules.layout.columns), builders(if deletes { &[] } else { &rules.columns }));
             for group in &changed {
-                let mut rows = ranking.groups[group].values();
-                let filled = rows.len().min(rules.n);
-                for rank in if deletes { filled..ranking.places.len().min(rules.n) } else { 0..filled } {
+                let mut rows = ranking.best(group);
+                let filled = rows.len();
+                for rank in if deletes { filled..ranking.ranks_ever() } else { 0..filled } {
                     let rank = [Cell::Int(rank as i64 + 1)];
                     let key_cells = [Cell::Int(start), Cell::Int(end)].into_iter().chain(decode(group)).chain(rank);
                     key.iter_mut().zip(key_cells).for_each(|(builder, cell)| builder.push(cell));
                     columns
                         .iter_mut()
-                        .zip(rows.next().into_iter().flat_map(|row| decode(row)).chain(rank))
+                        .zip(rows.next().into_iter().flat_map(decode).chain(rank))
                         .for_each(|(builder, cell)| builder.push(cell));
                 }
             }
@@ -286,30 +226,23 @@ impl Ranker {
 
 impl State for Ranker {
     fn size(&self) -> Size {
-        self.windows
-            .values()
-            .map(|ranking| Size::new(ranking.places.len().max(ranking.groups.len()), ranking.bytes))
-            .sum()
+        self.windows.values().map(Ranking::size).sum()
     }
 
     fn snapshot(&self, journal: &mut Journal) {
-        for (&window, ranking) in &self.windows {
-            for (key, (group, order)) in &ranking.places {
-                let row = ranking.groups.get(group).and_then(|rows| rows.get(order));
-                journal.record(&Change { window, key, group, order, row: row.map(AsRef::as_ref) });
-            }
-            for (group, rows) in ranking.groups.iter().filter(|_| !self.rules.changing) {
-                rows.iter().for_each(|(order, row)| {
-                    journal.record(&Change { window, key: &[], group, order, row: Some(row) })
-                });
-            }
-        }
+        self.windows
+            .iter()
+            .flat_map(|(window, ranking)| ranking.changes(*window))
+            .for_each(|change| journal.record(&change));
     }
 
     fn replay(&mut self, entries: Entries<'_>, restore: Restore) -> Result<(), Fault> {
         entries.each(|change: Change<'_>| {
             if restore.owns(|| window_group(change.window.0)) {
-                self.windows.entry(change.window).or_default().apply(&change, &self.rules);
+                self.windows
+                    .entry(change.window)
+                    .or_insert_with(|| Ranking::new(self.rules.n, self.rules.changing))
+                    .apply(&change);
             }
         })
     }
@@ -318,7 +251,7 @@ impl State for Ranker {
         while self.take_final(watermark).is_some() {}
         for (window, ranking) in &mut self.windows {
             if window.0 <= watermark {
-                ranking.changed.clear();
+                ranking.take_changed();
             } else {
                 self.changed.insert(*window);
             }
