@@ -98,7 +98,7 @@ impl Format for Csv {
             .cloned()
             .unwrap_or_else(|| char::from(self.delimiter).to_string());
         Ok(Box::new(CsvParser {
-            delimiter: self.delimiter,
+            separator: Separator::of(header.unwrap_or_default(), self.delimiter),
             targets,
             header: names.iter().map(|name| folded(name)).collect(),
             first_word,
@@ -119,7 +119,7 @@ impl Format for Csv {
                 at = quote + 1;
                 continue;
             }
-            let Some(after) = after_quoted(reach, quote) else { return give_up };
+            let Some((after, _)) = after_quoted(reach, quote) else { return give_up };
             if after > end {
                 end = scan::find(text, after, b'\n');
                 if end == text.len() && !complete {
@@ -135,15 +135,31 @@ impl Format for Csv {
     }
 }
 
-/// The index after the quote that closes the one at `open`.
-fn after_quoted(text: &[u8], open: usize) -> Option<usize> {
-    let mut at = open + 1;
+/// The index after the quote that closes the one at `open`, and whether there are doubled ones between.
+#[inline(always)]
+fn after_quoted(text: &[u8], open: usize) -> Option<(usize, bool)> {
+    let (mut at, mut doubled) = (open + 1, false);
     loop {
         at = Some(scan::find(text, at, b'"')).filter(|&quote| quote < text.len())? + 1;
         if text.get(at) != Some(&b'"') {
-            return Some(at);
+            return Some((at, doubled));
         }
-        at += 1;
+        (at, doubled) = (at + 1, true);
+    }
+}
+
+/// What stands between cells.
+#[derive(Clone, Copy)]
+struct Separator {
+    delimiter: u8,
+    /// The header has a space after every delimiter, so that space is no part of a cell.
+    spaced: bool,
+}
+
+impl Separator {
+    fn of(header: &[u8], delimiter: u8) -> Self {
+        let mut later_cells = header.split(|byte| *byte == delimiter).skip(1).peekable();
+        Self { delimiter, spaced: later_cells.peek().is_some() && later_cells.all(|cell| cell.starts_with(b" ")) }
     }
 }
 
@@ -151,39 +167,43 @@ fn after_quoted(text: &[u8], open: usize) -> Option<usize> {
 #[inline(always)]
 fn split(
     record: &[u8],
-    delimiter: u8,
+    Separator { delimiter, spaced }: Separator,
     unquoted: &mut Vec<u8>,
     mut visit: impl FnMut(usize, &[u8]),
 ) -> Result<usize, String> {
     let (mut at, mut cells) = (0, 0);
     while at <= record.len() {
-        let end;
-        if record.get(at) == Some(&b'"') {
-            let closed = after_quoted(record, at).filter(|&end| record.get(end).is_none_or(|next| *next == delimiter));
-            end = closed.ok_or_else(|| format!("the quote that opens cell {} does not close at its end", cells + 1))?;
-            unquoted.clear();
-            // Inside quotes they come in pairs, so every second piece is a spare quote.
-            for piece in record[at + 1..end - 1].split_inclusive(|byte| *byte == b'"').step_by(2) {
-                unquoted.extend_from_slice(piece);
+        let (cell, end) = if record.get(at) == Some(&b'"') {
+            let closed =
+                after_quoted(record, at).filter(|(end, _)| record.get(*end).is_none_or(|next| *next == delimiter));
+            let (end, doubled) =
+                closed.ok_or_else(|| format!("the quote that opens cell {} does not close at its end", cells + 1))?;
+            if doubled {
+                unquoted.clear();
+                // Inside quotes they come in pairs, so every second piece is a spare quote.
+                unquoted.extend(record[at + 1..end - 1].split_inclusive(|byte| *byte == b'"').step_by(2).flatten());
             }
-            visit(cells, unquoted);
+            (if doubled { unquoted.as_slice() } else { &record[at + 1..end - 1] }, end)
         } else {
-            end = scan::find(record, at, delimiter);
-            visit(cells, &record[at..end]);
-        }
-        (at, cells) = (end + 1, cells + 1);
+            let end = scan::find(record, at, delimiter);
+            (&record[at..end], end)
+        };
+        visit(cells, cell);
+        (at, cells) = (end + 1 + usize::from(spaced && record.get(end + 1) == Some(&b' ')), cells + 1);
     }
     Ok(cells)
 }
 
 pub fn names_in(header: &[u8], delimiter: u8) -> Result<Vec<String>, String> {
     let mut names = Vec::new();
-    split(header, delimiter, &mut Vec::new(), |_, name| names.push(String::from_utf8_lossy(name).into_owned()))?;
+    split(header, Separator::of(header, delimiter), &mut Vec::new(), |_, name| {
+        names.push(String::from_utf8_lossy(name).into_owned())
+    })?;
     Ok(names)
 }
 
 struct CsvParser {
-    delimiter: u8,
+    separator: Separator,
     /// The fields that read each column.
     targets: Vec<Vec<usize>>,
     header: Vec<String>,
@@ -200,7 +220,7 @@ impl CsvParser {
             && start
                 .get(..self.first_word.len())
                 .is_some_and(|word| word.eq_ignore_ascii_case(self.first_word.as_bytes()))
-            && names_in(record, self.delimiter)
+            && names_in(record, self.separator.delimiter)
                 .is_ok_and(|names| names.iter().map(|name| folded(name)).eq(self.header.iter().cloned()))
     }
 }
@@ -208,11 +228,11 @@ impl CsvParser {
 impl Parser for CsvParser {
     fn parse(&mut self, bytes: &[u8], span: Range<usize>, row: &mut Row) -> Result<Parsed, String> {
         let record = &bytes[span];
-        if record.iter().all(|byte| *byte == self.delimiter) || self.repeats_header(record) {
+        if record.iter().all(|byte| *byte == self.separator.delimiter) || self.repeats_header(record) {
             return Ok(Parsed::Nothing);
         }
         let mut unfit = None;
-        let cells = split(record, self.delimiter, &mut self.unquoted, |at, cell| {
+        let cells = split(record, self.separator, &mut self.unquoted, |at, cell| {
             for &field in self.targets.get(at).into_iter().flatten() {
                 if let Err(cause) = row.set(field, if cell.is_empty() { Raw::Null } else { Raw::Text(cell) }) {
                     unfit.get_or_insert(cause);

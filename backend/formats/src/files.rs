@@ -132,9 +132,10 @@ impl FileReader {
             if first.trim_ascii().is_empty() {
                 continue;
             }
-            if first.trim_ascii().contains(&b'\r') && !first.contains(&b'"') && self.layout.format.has_header() {
+            let returns = first.trim_ascii().iter().filter(|byte| **byte == b'\r').count();
+            if returns > 0 && !first.contains(&0) && (self.complete || returns > 100) {
                 return Err(io::Error::other(
-                    "its lines end in a lone carriage return, as on a Mac before 2001; save it as \"CSV UTF-8\"",
+                    "its lines end in a lone carriage return, as on a Mac before 2001; save it with line feeds",
                 ));
             }
             self.layout.format.check_first(first).map_err(io::Error::other)?;

@@ -13,6 +13,9 @@ fn first(bytes: &[u8], mut at: usize, marks: impl Fn(u8x16) -> u32) -> usize {
         }
     }
     let rest = bytes.get(at..).unwrap_or_default();
+    if let Some(block) = bytes.last_chunk::<16>() {
+        return bytes.len().min(at + (marks(u8x16::from(*block)) >> (16 - rest.len())).trailing_zeros() as usize);
+    }
     let mut block = [0; 16];
     block[..rest.len()].copy_from_slice(rest);
     bytes.len().min(at + marks(u8x16::from(block)).trailing_zeros() as usize)

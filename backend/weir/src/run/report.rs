@@ -95,7 +95,10 @@ pub fn summarize(metrics: &RunMetrics, set_aside: &SetAside, as_json: bool) -> R
     match sources(metrics)
         .find(|source| source.rows_in > 0 && source.set_aside.get(&Reason::BadRecord) == Some(&source.rows_in))
     {
-        Some(source) => bail!("every record of the source `{}` was bad", source.id),
+        Some(source) => {
+            let first = set_aside.0.get(&Reason::BadRecord).map_or("", |tally| &tally.first.message);
+            bail!("every record of the source `{}` was bad, the first because of: {first}", source.id)
+        }
         None => Ok(()),
     }
 }
