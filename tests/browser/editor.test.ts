@@ -23,9 +23,16 @@ test("drag from the palette, connect ports, undo, and arrange", async () => {
       .locator(".palette")
       .getByText("Output")
       .dragTo(page.locator(".graph"), { targetPosition: { x: 620, y: 430 } });
-    await visitor.option("stream").fill("drawn-late");
     await visitor.sees("[data-option=input] .field-problem", /\w/);
-    await port(page, "per_city", "out late").dragTo(port(page, "output", "in"), { steps: 8 });
+    await port(page, "per_city", "out late").hover();
+    await page.mouse.down();
+    await page.mouse.move(700, 420, { steps: 4 });
+    // The canvas is redrawn in mid-drag, as it is whenever the server answers.
+    await visitor.option("stream").fill("drawn-late");
+    await visitor.sees(".node", "drawn-late");
+    const target = await port(page, "output", "in").boundingBox();
+    await page.mouse.move(target?.x ?? 0, target?.y ?? 0, { steps: 4 });
+    await page.mouse.up();
     await visitor.sees("[data-option=input]", "per_city.late");
     assert.equal(await links.count(), 3);
     await visitor.press("Undo");

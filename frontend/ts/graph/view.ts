@@ -112,7 +112,8 @@ export class GraphView {
   /** Makes the picture match, and leaves in place what already does. `makeFace` is asked once for each new node. */
   draw(nodes: Drawn[], links: Link[], makeFace: (id: string) => HTMLElement): void {
     const wanted = new Set([...nodes.map(({ id }) => cellId(id)), ...links.map(linkId)]);
-    for (const cell of this.graph.getCells().filter((cell) => !wanted.has(cell.id))) {
+    // A link that the user is still dragging has no data yet, and stays.
+    for (const cell of this.graph.getCells().filter((cell) => cell.getData() !== undefined && !wanted.has(cell.id))) {
       faces.delete(cell.id);
       cell.remove();
     }
