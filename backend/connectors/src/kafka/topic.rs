@@ -118,11 +118,6 @@ impl Topic {
         self.shared.survey.lock().spans.clone()
     }
 
-    /// Why the brokers did not answer when they were last asked.
-    pub fn trouble(&self) -> Option<Fault> {
-        self.shared.survey.lock().trouble.clone()
-    }
-
     pub fn offset_of(&self, partition: u32, start: Start) -> Result<i64, Fault> {
         let spans = self.spans();
         let missing = || Fault::permanent(format!("topic `{}` has no partition {partition}", self.shared.name));
@@ -160,6 +155,10 @@ impl Stream for Topic {
     /// Empty while the topic does not exist yet.
     fn identity(&self) -> String {
         self.shared.survey.lock().id.clone()
+    }
+
+    fn trouble(&self) -> Option<Fault> {
+        self.shared.survey.lock().trouble.clone()
     }
 
     fn open(&self, partition: u32, start: Start, waker: Waker) -> Result<Box<dyn Reader>, Fault> {

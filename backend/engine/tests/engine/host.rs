@@ -100,6 +100,10 @@ impl Stream for Log {
         self.0.lock().identity.clone()
     }
 
+    fn trouble(&self) -> Option<Fault> {
+        self.0.lock().unreachable.first().map(|_| Fault::transient("a broker is down"))
+    }
+
     fn open(&self, partition: u32, start: Start, waker: Waker) -> Result<Box<dyn Reader>, Fault> {
         let mut log = self.0.lock();
         log.wakers.push((partition, waker));

@@ -75,6 +75,7 @@ fn a_partition_that_cannot_be_reached_is_never_idle() {
     let mut host = Host::reading(&counting(BY_TS, "length: 10s"), &log);
     let mut run = host.start();
     host.pass(&mut run, HOUR);
+    assert!(node(&run.metrics(), "in").warnings[0].contains("a broker is down"));
     log.set_unreachable(&[]);
     log.end();
     host.pass(&mut run, 2_000);

@@ -42,6 +42,11 @@ pub trait Stream: Send + Sync {
     /// Differs when a stream of the same name is another stream, as a recreated topic is.
     fn identity(&self) -> String;
 
+    /// Why its peer cannot be reached just now. Its readers only wait.
+    fn trouble(&self) -> Option<Fault> {
+        None
+    }
+
     /// `waker` is to be woken whenever a `Pending` or `CaughtUp` reader may have more to say.
     fn open(&self, partition: u32, start: Start, waker: Waker) -> Result<Box<dyn Reader>, Fault>;
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use weir_model::{
+    engine::Stream,
     fault::Fault,
     mapping::{MappingState, PartitionProgress, Progress},
     time::{Millis, now},

@@ -200,6 +200,9 @@ impl Reader {
 
     /// A field is lacking only if every partition that has had records lacks it.
     fn warnings(&self) -> Option<Vec<String>> {
+        if let Some(trouble) = self.feed.input.stream.trouble() {
+            return Some(vec![format!("it is waiting for its stream: {trouble}")]);
+        }
         if self.feed.input.stream.partitions() == 0 {
             return Some(vec![
                 "its stream does not exist yet, and will be read once it does; check the name".to_owned(),
