@@ -108,7 +108,8 @@ pub fn read(
 fn measure<'a>(manager: &JobManager, id: &str, script: &'a Script) -> Result<HashMap<&'a str, Measured>, Fault> {
     let (mut measured, mut probes) = (HashMap::new(), script.probes.iter().collect::<Vec<_>>());
     for Vertex { id: vertex, parallelism, description } in manager.details(id)?.plan.nodes {
-        // A line of the description reads `[7]:WindowAggregate(...)`, and a metric `WindowAggregate[7].numRecordsIn`.
+        // An operator's number is in its line of the description, `[7]:WindowAggregate(...)`, and in the names of
+        // its metrics, `WindowAggregate[7].numRecordsIn`.
         let mut found = Vec::new();
         for line in description.split("<br/>") {
             let Some((number, _)) = line.split_once("]:") else { continue };

@@ -61,8 +61,9 @@ pub fn local(instant: &str) -> String {
     format!("CAST(TO_TIMESTAMP_LTZ({instant}, 3) AS TIMESTAMP(3))")
 }
 
+/// Through text, since Flink's cast gives the next day for a time before 1970.
 pub fn date(instant: &str) -> String {
-    format!("CAST({} AS DATE)", local(instant))
+    format!("CAST(DATE_FORMAT({}, 'yyyy-MM-dd') AS DATE)", local(instant))
 }
 
 /// How many milliseconds the local clock is ahead of UTC when it shows `reading`. As in Weir, a repeated

@@ -86,11 +86,17 @@ impl Translator<'_> {
             Some(Type::Date) => format!("CAST({} AS TIMESTAMP(3))", self.sql(time)?),
             _ => return Err(unchecked("a part of this value")),
         };
-        match part.to_uppercase().as_str() {
-            part @ ("YEAR" | "MONTH" | "DAY" | "HOUR" | "MINUTE") => Ok(format!("EXTRACT({part} FROM {reading})")),
-            "DOW" => Ok(format!("(DAYOFWEEK({reading}) - 1)")),
-            _ => Err(unchecked(format!("the part `{part}` of a time"))),
-        }
+        // Flink's `EXTRACT` is wrong before 1970.
+        let letters = match part.to_lowercase().as_str() {
+            "year" => "yyyy",
+            "month" => "MM",
+            "day" => "dd",
+            "hour" => "HH",
+            "minute" => "mm",
+            "dow" => return Ok(format!("(DAYOFWEEK(CAST(DATE_FORMAT({reading}, 'yyyy-MM-dd') AS DATE)) - 1)")),
+            _ => return Err(unchecked(format!("the part `{part}` of a time"))),
+        };
+        Ok(format!("CAST(DATE_FORMAT({reading}, '{letters}') AS INT)"))
     }
 }
 

@@ -16,7 +16,8 @@ impl Step<'_> {
         let by = Expression::compile(&options.by.0, &self.shape.input, self.clock.zone);
         let by = (self.expression("by", &options.by), by.map_or(Type::Int, |by| by.kind()), options.order);
         let ties = input.key.iter().flatten().enumerate().map(|(at, tie)| (format!("tie_{at}"), tie.kind, Order::Asc));
-        let (mut columns, mut order) = (vec!["*".to_owned()], Vec::new());
+        let (mut columns, mut order) = (self.columns_of(input), Vec::new());
+        columns.push("row_time".to_owned());
         for (value, kind, direction) in [by].into_iter().chain(ties) {
             let direction = if direction == Order::Desc { "DESC" } else { "ASC" };
             // Nulls come last in either direction.

@@ -1,11 +1,7 @@
 //! Actions, restarts and outages. Through all of them there is one job at most, and each row counts once.
 
-use tokio::{
-    net::{TcpListener, TcpStream},
-    task::{JoinHandle, JoinSet},
-};
-
 use super::*;
+use crate::delivery::support::Cable;
 
 /// Counts rows by the minute, and passes each on.
 struct Counting {
@@ -127,27 +123,12 @@ async fn late_rows_are_counted_and_bad_records_cost_only_themselves() {
     assert_eq!(counting.counted().await, [1, 2]);
 }
 
-/// Passes connections on until it is aborted.
-async fn relay(port: u16, to: String) -> JoinHandle<()> {
-    let listener = TcpListener::bind(("127.0.0.1", port)).await.unwrap();
-    tokio::spawn(async move {
-        let mut relayed = JoinSet::new();
-        while let Ok((mut client, _)) = listener.accept().await {
-            let to = to.clone();
-            relayed.spawn(async move {
-                tokio::io::copy_bidirectional(&mut client, &mut TcpStream::connect(to).await?).await
-            });
-        }
-    })
-}
-
 #[tokio::test]
 async fn a_restart_or_an_outage_never_starts_a_second_copy() {
     let bench = Bench::start().await;
-    let (port, job_manager) = (free_port(), bench.flink.job_manager().replace("http://", ""));
-    let mut line = relay(port, job_manager.clone()).await;
+    let cable = Cable::to(bench.flink.port() + 1).await;
     let mut connection = bench.flink.connection();
-    connection["job_manager"] = json!(format!("http://127.0.0.1:{port}"));
+    connection["job_manager"] = json!(format!("http://{}", cable.address));
     bench.admin.put("/connections/flink", connection).await.ok();
     assert!(bench.admin.post("/connections/flink/test", Value::Null).await.text.contains("Flink 2.2.1"));
     let mut counting = Counting::deploy(&bench, "kafka").await;
@@ -163,10 +144,10 @@ async fn a_restart_or_an_outage_never_starts_a_second_copy() {
         bench.await_metric(name, "in", "/rows_in", counting.sent).await;
     }
 
-    line.abort();
+    cable.set_cut(true);
     let error = admin.await_error(name).await;
     assert!(error.contains("Flink's job manager") && error.contains("out of reach"), "{error}");
-    line = relay(port, job_manager.clone()).await;
+    cable.set_cut(false);
     counting.goes_on(&bench).await;
     assert_eq!(counting.states(&bench).await, ["RUNNING"]);
 
@@ -182,7 +163,7 @@ async fn a_restart_or_an_outage_never_starts_a_second_copy() {
     counting.goes_on(&bench).await;
 
     // Neither `stopped` nor the other engine while the job may be running.
-    line.abort();
+    cable.set_cut(true);
     admin.await_error(name).await;
     let answer = admin.act(name, "kill", Value::Null).await.ok();
     assert!(answer["status"] == "restarting" && answer["error"].to_string().contains("not stopped yet"), "{answer}");
@@ -191,7 +172,7 @@ async fn a_restart_or_an_outage_never_starts_a_second_copy() {
     admin.act(name, "deploy", Value::Null).await.refused(409, "state: reset");
     let answer = admin.act(name, "deploy", json!({"state": "reset", "start": "latest"})).await.ok();
     assert!(answer["status"] == "restarting" && answer["error"].to_string().contains("out of reach"), "{answer}");
-    let _line = relay(port, job_manager).await;
+    cable.set_cut(false);
     counting.goes_on(&bench).await;
     eventually_eq("the job to be over", ["FINISHED"], async || counting.states(&bench).await).await;
 }

@@ -1,0 +1,126 @@
+//! What the embedded engine takes and Flink would answer differently is refused, at its node and option.
+
+use std::sync::Arc;
+
+use weir_engine::Embedded;
+use weir_flink::Flink;
+use weir_model::{
+    engine::Engine,
+    topology::{Draft, parse_document},
+};
+
+const SOURCE: &str = "{id: in, type: source, stream: s, connection: k, event_time: ts,
+  fields: {ts: timestamp, k: string, n: int, x: float, d: 'decimal(30,8)'}}";
+const OUTPUT: &str = "{id: out, type: output, input: it, stream: r, connection: k}";
+const MINUTES: &str = "type: window, input: in, key: [k], length: 1m, aggregates: {n: count(*)}";
+
+/// Each problem as `node.option: message`.
+fn refusals(settings: &str, nodes: &[&str]) -> Vec<String> {
+    let text = format!("{{name: t, engine: {{flink: f}}, {settings} nodes: [{}]}}", nodes.join(", "));
+    let draft = Draft::read(&parse_document(&text).unwrap());
+    assert_eq!(Embedded::new().validate(&draft).problems, [], "{text}");
+    let problems = Flink::new(Arc::new(Embedded::new())).validate(&draft).problems.into_iter();
+    problems.map(|it| format!("{}.{}: {}", it.node.unwrap_or_default(), it.option.unwrap(), it.message)).collect()
+}
+
+#[track_caller]
+fn assert_refused(settings: &str, nodes: &[&str], place: &str, words: &str) {
+    let found = refusals(settings, nodes);
+    assert!(matches!(&found[..], [one] if one.starts_with(place) && one.contains(words)), "{nodes:?}: {found:?}");
+}
+
+#[test]
+fn nodes_and_options() {
+    let window = |options: &str| format!("type: window, aggregates: {{n: count(*)}}, {options}");
+    let aggregate = |call: &str| format!("type: window, length: 1m, aggregates: {{a: '{call}'}}");
+    for (node, option, words) in [
+        ("type: throttle, rate: 5".to_owned(), "type", "`throttle`"),
+        ("type: first_seen, key: k".to_owned(), "type", "`first_seen`"),
+        ("type: lookup, connection: c, table: t, key: k, fields: {f: int}".to_owned(), "type", "`lookup`"),
+        ("type: dedup, key: k, within: 1m, method: bloom".to_owned(), "method", "Bloom"),
+        ("type: dedup, key: k, within: 600d".to_owned(), "within", "999 days"),
+        (window("length: 5 rows"), "length", "count rows"),
+        (window("length: 1m, slide: 25s"), "slide", "divides"),
+        (window("length: 1m, allowed_lateness: 1s"), "allowed_lateness", "drops"),
+        (aggregate("sum(x)"), "aggregates.a", "last digits"),
+        (aggregate("approx_count_distinct(k)"), "aggregates.a", "sketch"),
+    ] {
+        assert_refused(
+            "",
+            &[SOURCE, &format!("{{id: it, input: in, {node}}}"), OUTPUT],
+            &format!("it.{option}:"),
+            words,
+        );
+    }
+}
+
+#[test]
+fn expressions() {
+    let deep = (0..12).fold("ts".to_owned(), |inner, _| format!("date_trunc('day', {inner})"));
+    for (expression, words) in [
+        ("shard(k, 4)", "`shard`"),
+        ("regexp_like(k, 'a+')", "`"),
+        ("k ilike 'a%'", "ILIKE"),
+        ("k like k", "`LIKE`"),
+        ("cast(x as string)", "float to a string"),
+        ("cast(k as timestamp)", "string to a timestamp"),
+        ("round(x)", "`round`"),
+        ("d * d", "round"),
+        ("substr(k, n)", "`substr`"),
+        ("ts + interval '1 day'", "Flink is not known"),
+        (&deep, "256 KiB"),
+    ] {
+        let map = format!("{{id: it, type: map, input: in, set: {{y: \"{expression}\"}}}}");
+        assert_refused("", &[SOURCE, &map, OUTPUT], "it.set.y:", words);
+    }
+}
+
+#[test]
+fn sources() {
+    for (options, option, words) in [
+        ("fields: {a: int}", "connection", "built-in"),
+        ("connection: k, fields: {a: json}", "fields.a", "as it came"),
+        ("connection: k, fields: {a: string, b: {type: int, path: a.b}}", "fields.b", "whole and in parts"),
+        ("connection: k, fields: {a: {type: timestamp, format: '%Y-%j'}}", "fields.a", "`%j`"),
+        ("connection: k, fields: {a: int}, encoding: gbk", "encoding", "UTF-8"),
+        ("connection: k, fields: {a: int}, format: regex, pattern: '(?<a>.*)'", "format", "Java"),
+    ] {
+        let source = format!("{{id: it, type: source, stream: s, {options}}}");
+        assert_refused("", &[&source, OUTPUT], &format!("it.{option}:"), words);
+    }
+}
+
+#[test]
+fn what_depends_on_the_nodes_before() {
+    let (minutes, right) = (format!("{{id: w, {MINUTES}}}"), format!("{{id: w, closed: right, {MINUTES}}}"));
+    let late = "{id: it, type: filter, input: w.late, where: n > 0}";
+    assert_refused("", &[SOURCE, &minutes, late, OUTPUT], "it.input:", "`late`");
+    let hours = "{id: it, type: window, input: w, length: 1h, aggregates: {n: sum(n)}}";
+    assert_refused("", &[SOURCE, &right, hours, OUTPUT], "it.input:", "closed: right");
+    let keyed = "{id: out, type: output, input: w, stream: r, connection: k, key: [window_end]}";
+    assert_refused("", &[SOURCE, &minutes, keyed], "out.key:", "overtake");
+    assert_refused(
+        "checkpoint_every: 1h,",
+        &[SOURCE, &format!("{{id: it, {MINUTES}}}"), OUTPUT],
+        ".checkpoint_every:",
+        "time out",
+    );
+}
+
+#[test]
+fn a_zone_whose_clocks_change_takes_only_windows_that_divide_an_hour() {
+    for (zone, length, runs) in [
+        ("Asia/Shanghai", "1d", true),
+        ("Europe/Berlin", "1h", true),
+        ("Europe/Berlin", "1d", false),
+        ("Europe/Berlin", "7m", false),
+        ("Australia/Lord_Howe", "1h", false),
+    ] {
+        let window = format!("{{id: it, {}}}", MINUTES.replace("1m", length));
+        assert_eq!(
+            refusals(&format!("timezone: {zone},"), &[SOURCE, &window, OUTPUT]).is_empty(),
+            runs,
+            "{zone} {length}"
+        );
+    }
+}
