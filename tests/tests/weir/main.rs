@@ -8,5 +8,6 @@ mod flink;
 mod lifecycle;
 mod lookup;
 mod main_job;
+mod manual;
 mod server;
 mod support;

@@ -31,7 +31,6 @@ use crate::{
     state::Manifest,
 };
 
-const MAX_SAMPLE_BYTES: usize = 4 << 20;
 const MAX_ROWS_SHOWN: usize = 200;
 const MAX_TIME: Duration = Duration::from_secs(5);
 const MAX_MEMORY: Bytes = Bytes(256 << 20);
@@ -46,13 +45,6 @@ pub fn preview(draft: &Draft, samples: &HashMap<String, String>, mut lookups: Lo
         preview.nodes.extend(
             node.input.iter().filter(|_| node.planned.ports.is_empty()).map(|input| (node.id.clone(), shown(input))),
         );
-    }
-    if samples.values().map(String::len).sum::<usize>() > MAX_SAMPLE_BYTES {
-        preview.problems.push(Problem::new(
-            format!("the sample is larger than the limit of {} MiB", MAX_SAMPLE_BYTES >> 20),
-            "use fewer lines",
-        ));
-        return preview;
     }
     let input = |(id, source): (&str, _)| {
         let sample =

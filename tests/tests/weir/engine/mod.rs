@@ -5,6 +5,9 @@ use std::{collections::HashSet, io::Write, path::Path, process::Stdio};
 use serde_json::Value;
 use weir_tests::*;
 
+/// For `prlimit`: memory, reserved stacks included, and seconds of CPU.
+pub const CAPS: [&str; 2] = ["--data=1500000000", "--cpu=60"];
+
 const TOTALS: &str = "
 name: totals
 checkpoint_every: 50ms
@@ -117,27 +120,32 @@ async fn a_killed_run_resumes_and_writes_each_row_once() {
 }
 
 #[tokio::test]
-async fn every_topology_in_the_manual_is_valid() {
-    let (scratch, root) = (Scratch::new(), Path::new(env!("CARGO_MANIFEST_DIR")).join(".."));
-    let pages = [root.join("docs"), root]
-        .map(|folder| std::fs::read_dir(folder).unwrap())
-        .into_iter()
-        .flatten()
-        .map(|entry| entry.unwrap().path());
-    let text: String = pages
-        .filter(|path| path.extension().is_some_and(|extension| extension == "md"))
-        .map(|path| std::fs::read_to_string(path).unwrap())
-        .collect();
-    let topologies: Vec<&str> = text
-        .split("```yaml\n")
-        .skip(1)
-        .map(|rest| rest.split_once("```").unwrap().0)
-        .filter(|yaml| yaml.starts_with("name:") && yaml.contains("type: source"))
-        .collect();
-    assert!(!topologies.is_empty());
-    for yaml in topologies {
-        scratch.write("t.yaml", yaml);
-        let ran = weir(&scratch, "validate t.yaml").await;
-        assert_eq!(ran.status, 0, "{}", ran.err);
+async fn past_each_limit_comes_a_refusal_within_a_cap_on_memory_and_time() {
+    let scratch = Scratch::new();
+    scratch.write("long.log", format!("{{\"x\":\"{}\"}}\n{}", "x".repeat(40 << 20), events(0..1)));
+    scratch.write("deep.log", format!("{{\"x\":{}\n{}", "[".repeat(1 << 20), events(0..1)));
+    let filter = |condition: String| format!("{TOTALS}\n  - {{id: f, type: filter, input: in, where: '{condition}'}}");
+    let cases = [
+        (TOTALS.to_owned(), "long.log", 0, "limit of 16 MiB"),
+        (TOTALS.to_owned(), "deep.log", 0, "recursion limit"),
+        (filter(format!("id{} > 0", " + 1".repeat(20_000))), "deep.log", 2, "256 levels"),
+        (filter("(".repeat(200_000)), "deep.log", 2, "50000 words"),
+        (TOTALS.replace("length: 1d", "length: 365d, slide: 1ms"), "deep.log", 2, "limit of 100000"),
+        (TOTALS.to_owned() + &"\n  - {}".repeat(5000), "deep.log", 2, "1 to 500 nodes"),
+    ];
+    for (topology, input, status, message) in cases {
+        scratch.write("t.yaml", topology);
+        let mut capped = tokio::process::Command::new("prlimit");
+        capped.args(CAPS).arg(weir_command().get_program()).args([
+            "run",
+            "t.yaml",
+            "--parallelism",
+            "2",
+            "--input",
+            &format!("in={input}"),
+        ]);
+        let ran = capped.current_dir(scratch.path()).output().await.unwrap();
+        let said = String::from_utf8_lossy(&ran.stderr);
+        assert!(ran.status.code() == Some(status) && said.contains(message), "{message}: {} {said:.500}", ran.status);
     }
 }

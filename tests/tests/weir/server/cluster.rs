@@ -146,7 +146,7 @@ async fn a_killed_node_and_a_frozen_one_leave_each_result_exactly_once() {
     );
     admin.deploy(&summing("moving", &both)).await;
 
-    let sent = std::cell::Cell::new(0);
+    let (sent, started) = (std::cell::Cell::new(0), Instant::now());
     let load = async {
         let mut ticks = interval(Duration::from_secs(1) / (EVENTS_PER_SECOND / BATCH) as u32);
         loop {
@@ -179,6 +179,8 @@ async fn a_killed_node_and_a_frozen_one_leave_each_result_exactly_once() {
         () = faults => {}
         () = load => {}
     }
+
+    println!("{:.0} events a second", sent.get() as f64 / started.elapsed().as_secs_f64());
 
     // The batch that was under way may or may not have arrived.
     let windows = (sent.get() - BATCH) / 1000 - 1;

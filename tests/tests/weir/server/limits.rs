@@ -11,6 +11,8 @@ const REQUESTS_PER_OPERATION: usize = 12;
 #[tokio::test]
 async fn past_each_limit_comes_a_refusal_that_names_it() {
     let weir = Weir::start().await;
+    let mut cap = std::process::Command::new("prlimit");
+    assert!(cap.args(crate::engine::CAPS).args(["--pid", &weir.pid().to_string()]).status().unwrap().success());
     let admin = weir.admin();
     let send = async |method, path, body: String| Reply::to(admin.request(method, path).body(body)).await;
     send(Method::POST, "/streams/big/records", format!("small\n{}", "x".repeat((16 << 20) + 1)))
@@ -25,6 +27,14 @@ async fn past_each_limit_comes_a_refusal_that_names_it() {
     admin.put("/topologies/wide", json!({"nodes": vec![json!({}); 501]})).await.refused(422, "1 to 500 nodes");
     admin.post("/propose", json!({"sample": "x".repeat((1 << 20) + 1)})).await.refused(413, "1 MiB");
     admin.put("/streams/wide", json!({"partitions": 257})).await.refused(422, "256");
+    let endless = json!({"nodes": [
+        {"id": "in", "type": "source", "stream": "s", "fields": {"id": "int"}},
+        {"id": "w", "type": "window", "input": "in", "key": "id", "length": "1d", "slide": "1s", "aggregates": {"n": "count(*)"}},
+        {"id": "out", "type": "output", "input": "w", "stream": "r"},
+    ]});
+    let sample: String = (0..20_000).map(|id| format!("{{\"id\":{id}}}\n")).collect();
+    let preview = admin.post("/preview", json!({"topology": endless, "samples": {"in": sample}})).await;
+    assert!(preview.text.contains("longer than the limit of 5 s"), "{:.500}", preview.text);
 
     for (path, limit) in [("login", "16KiB"), ("validate", "4MiB"), ("streams/big/records", "64MiB")] {
         let mut socket = tokio::net::TcpStream::connect(weir.url().trim_start_matches("http://")).await.unwrap();
