@@ -49,7 +49,7 @@ impl Step<'_> {
     }
 
     pub(super) fn union(&mut self, inputs: &[Rows]) -> Rows {
-        let [first, _, ..] = inputs else { return inputs.first().cloned().unwrap_or_default() };
+        let [first, _, ..] = inputs else { return Rows { late: false, ..inputs.first().cloned().unwrap_or_default() } };
         let any = |has: fn(&Rows) -> bool| inputs.iter().any(has);
         let mut union = Rows {
             has_results: any(|rows| rows.has_results),

@@ -179,7 +179,7 @@ impl Cable {
                 }
                 let mut cut = cut.subscribe();
                 tokio::spawn(async move {
-                    let mut far = TcpStream::connect(("127.0.0.1", port)).await.unwrap();
+                    let Ok(mut far) = TcpStream::connect(("127.0.0.1", port)).await else { return };
                     tokio::select! {
                         _ = tokio::io::copy_bidirectional(&mut near, &mut far) => {}
                         _ = cut.wait_for(|cut| *cut) => {}

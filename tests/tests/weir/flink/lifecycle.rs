@@ -155,7 +155,9 @@ async fn a_restart_or_an_outage_never_starts_a_second_copy() {
     let seen = async || admin.get(&format!("/topologies/{name}/checkpoints")).await.ok()[0]["id"].as_u64().unwrap();
     let before = seen().await;
     eventually("a checkpoint after the last row", async || seen().await > before + 1).await;
-    bench.flink.signal("job-manager", "KILL");
+    for part in ["job-manager", "task-manager-1", "task-manager-2"] {
+        bench.flink.signal(part, "KILL");
+    }
     eventually("the loss to be reported", async || {
         admin.get(&format!("/topologies/{name}/failures")).await.text.contains("no longer knows the job")
     })
