@@ -13,7 +13,7 @@ use weir_model::{
     fault::Fault,
     problem::Problem,
     time::{Millis, Tz},
-    topology::{Order, TopN},
+    topology::{Guarantee, Order, TopN},
     value::{Column, Type},
 };
 
@@ -23,7 +23,7 @@ use crate::{
     batch::{Batch, KeyLayout, Origin},
     plan::{Producer, Route, Shape, meaning_of},
     runtime::{Context, Count},
-    state::{Entries, Journal, Restore, Size, State, decode, encode_row, encode_sortable, group_of},
+    state::{Entries, Journal, Restore, Size, State, decode, encode, encode_row, encode_sortable, group_of},
 };
 
 const MAX_N: u32 = 100_000;
@@ -89,7 +89,11 @@ pub fn plan(options: &TopN, input: &Shape, planning: &mut Planning<'_>) -> Optio
     };
     shape.producers = input.producers.iter().map(ranked).collect();
     let reads = [by.reads(), &group].concat();
+    let in_key =
+        |&column: &usize| input.producers.first()?.layout.columns.iter().position(|key| *key == input.columns[column]);
+    let may_be_stale = input.is_changing() && planning.topology.settings.guarantee == Guarantee::AtLeastOnce;
     let rules = Arc::new(Rules {
+        restated_groups: group.iter().map(in_key).collect::<Option<_>>().filter(|_| may_be_stale),
         by,
         descending: options.order == Order::Desc,
         n: options.n as usize,
@@ -118,6 +122,9 @@ struct Rules {
     descending: bool,
     n: usize,
     group: Vec<usize>,
+    /// Under `at_least_once` a run that crashed may have published ranks that this one never has. So any
+    /// change, a delete too, has its group reported again: these are the group's places in a result's key.
+    restated_groups: Option<Vec<usize>>,
     /// The input's columns, then `rank`.
     columns: Vec<Column>,
     layout: Arc<KeyLayout>,
@@ -158,11 +165,16 @@ impl Operator for Ranker {
                 encode_row(columns, row, &mut cells);
             }
             encode_row(&keys, row, &mut key);
-            let row = ranked.map(|_| Row { group: &group, order: &order, cells: &cells });
-            let change = Change { window: (end, start), key: &key, row };
+            let placed = ranked.map(|_| Row { group: &group, order: &order, cells: &cells });
+            let change = Change { window: (end, start), key: &key, row: placed };
             ranking.apply(&change);
             self.changed.insert(change.window);
             context.journal.record(&change);
+            if let Some(places) = &rules.restated_groups {
+                group.clear();
+                places.iter().for_each(|&place| encode(keys[place].get(row), &mut group));
+                ranking.touch(&group);
+            }
         }
         context.count(Count::Counted, if batch.is_deletes() { 0 } else { batch.rows() - failures.len() });
         context.set_errors_aside(&batch, failures);

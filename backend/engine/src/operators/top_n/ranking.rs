@@ -80,11 +80,15 @@ impl Board {
         if !self.would_lead(row.group, row.order) {
             return None;
         }
-        if !self.changed.contains(row.group) {
-            self.changed.insert(row.group.into());
-            self.groups.entry(row.group.into()).or_default();
-        }
+        self.touch(row.group);
         self.groups.get_mut(row.group)
+    }
+
+    fn touch(&mut self, group: &[u8]) {
+        if !self.changed.contains(group) {
+            self.changed.insert(group.into());
+            self.groups.entry(group.into()).or_default();
+        }
     }
 
     fn would_lead(&self, group: &[u8], order: &[u8]) -> bool {
@@ -151,6 +155,11 @@ impl Ranking {
         if let Some(row) = change.row {
             self.board.offer(row, self.room());
         }
+    }
+
+    /// Has the group reported again, though its leaders may be the same.
+    pub fn touch(&mut self, group: &[u8]) {
+        self.board.touch(group);
     }
 
     /// The groups whose leaders changed since this was last asked.

@@ -115,7 +115,7 @@ fn random_topologies_give_the_batch_answer_and_account_for_every_row() {
 #[test]
 fn random_crash_schedules_give_the_batch_answer() {
     let mut restores = 0;
-    for seed in seeds(300) {
+    for seed in seeds(400) {
         let (spec, mut host) = prepare(seed);
         if host.random.random_bool(0.15) {
             host.topology.settings.guarantee = Guarantee::AtLeastOnce;
@@ -123,6 +123,6 @@ fn random_crash_schedules_give_the_batch_answer() {
         restores += host.finish_through_crashes(8, 250);
         check(seed, &spec, &host);
     }
-    println!("{} schedules, {restores} restores", seeds(300).count());
-    assert!(restores >= seeds(300).count());
+    println!("{} schedules, {restores} restores", seeds(400).count());
+    assert!(restores >= seeds(400).count());
 }
