@@ -26,6 +26,7 @@ x-flink: &flink
       taskmanager.numberOfTaskSlots: 4
       execution.checkpointing.dir: file:///mnt/flink/checkpoints
       execution.checkpointing.savepoint-dir: file:///mnt/flink/savepoints
+      execution.checkpointing.num-retained: 30
       metrics.fetcher.update-interval: 1s
       web.timeout: 30000
   volumes: ["flink:/mnt/flink"]

@@ -53,14 +53,12 @@ pub struct Script {
     inserts: Vec<String>,
 }
 
-const FIXED_SETTINGS: [(&str, &str); 12] = [
+const FIXED_SETTINGS: [(&str, &str); 11] = [
     ("execution.runtime-mode", "streaming"),
     ("table.dml-sync", "false"),
     // The same for every parallelism, so that a rebalance finds its state.
     ("pipeline.max-parallelism", "720"),
     ("execution.checkpointing.externalized-checkpoint-retention", "RETAIN_ON_CANCELLATION"),
-    // The newest that Weir has seen must still be there if the cluster forgets the job.
-    ("execution.checkpointing.num-retained", "10"),
     // Flink then deletes a savepoint that later checkpoints have replaced.
     ("execution.state-recovery.claim-mode", "CLAIM"),
     // A job that keeps failing ends, and Weir submits it again with its connections as they are by then.
