@@ -132,8 +132,9 @@ def memory(settings: Settings) -> None:
 
 
 def lookup(settings: Settings) -> None:
-    """A Redis `lookup` in which one row in a hundred has a new key, against the same topology without it."""
-    events, customers = Events(settings.events), settings.events // 100
+    """A Redis `lookup` in which one row in a hundred asks the store, against the same topology without it."""
+    # Each of the two tasks has a cache of its own, and so asks once for each customer.
+    events, customers = Events(settings.events), settings.events // 200
     answer = f"select {tumbling(60)}, city, count(*) n, sum(user_id % {customers} % 7) total from e group by all"
     customer = f"{{type: map, set: {{customer: user_id % {customers}}}}}"
     fetch = """{type: lookup, connection: redis, pattern: "customer:{customer}", key: [customer], fields: {tier: int},
@@ -146,7 +147,7 @@ def lookup(settings: Settings) -> None:
         redis = ["redis-cli", "-p", str(port)]
         finish([*redis, "--pipe"], "".join(f"hset customer:{i} tier {i % 7}\r\n" for i in range(customers)))
         cost = median_of(settings.runs, partial(job.run_once, f"--connection=redis=redis://127.0.0.1:{port}"))
-        asked = int(re.findall(r"keyspace_hits:(\d+)", finish([*redis, "info", "stats"]).stdout)[0]) / settings.runs
+        asked = int(re.findall(r"hmget:calls=(\d+)", finish([*redis, "info", "all"]).stdout)[0]) / settings.runs
 
     table("Lookup", "rows that did not ask Redis", "events/s without", "with the lookup", "speed kept")
     speeds = (millions(events.count / one.seconds) for one in (without, cost))

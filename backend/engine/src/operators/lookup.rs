@@ -22,9 +22,9 @@ use weir_model::{
 use super::{Operator, Planned, Planning, Setup, pace::Pace};
 use crate::{
     batch::Batch,
-    plan::{Shape, meaning_of},
+    plan::{Route, Shape, meaning_of},
     runtime::{Context, Count},
-    state::{Size, decode, encode, encode_row},
+    state::{Keys, Size, decode, encode, has_null},
 };
 
 const MAX_CACHE_SIZE: u32 = 100_000_000;
@@ -85,6 +85,7 @@ pub fn plan(options: &Lookup, input: &Shape, planning: &mut Planning<'_>) -> Opt
             cache: LruCache::unbounded(),
             capacity: NonZeroUsize::new(options.cache.size as usize),
             cached_bytes: 0,
+            promotions: 0,
             options: options.clone(),
             pace: pace.clone(),
             changing: input.is_changing(),
@@ -94,11 +95,22 @@ pub fn plan(options: &Lookup, input: &Shape, planning: &mut Planning<'_>) -> Opt
             watermark: Millis::MIN,
         }))
     };
-    Some(Planned { reads, ..Planned::simple(shape, None, Arc::new(make)) })
+    // In a stage of its own, its waits for the store leave the source reading.
+    let wiring = &planning.topology.nodes.iter().find(|node| node.id() == planning.id)?.wiring;
+    let is_left_to_planner = wiring.parallelism.is_none() && wiring.grouping.is_none();
+    let route = (is_left_to_planner && shape.producers.is_empty()).then_some(Route::Partition);
+    Some(Planned { reads, ..Planned::simple(shape, route, Arc::new(make)) })
 }
 
 /// The fields, encoded, or why one of them does not fit its type. Empty where nothing was found.
 type Answer = Result<Arc<[u8]>, Arc<str>>;
+
+struct Cached {
+    answer: Answer,
+    expires: Millis,
+    /// The number of promotions when it was last put at the front.
+    promoted: usize,
+}
 
 /// A batch, and what is known of its rows so far.
 struct Waiting {
@@ -115,8 +127,9 @@ struct Enricher {
     key_types: Vec<Type>,
     fields: Vec<(Column, Converter)>,
     builders: Vec<Builder>,
-    /// With the time at which each answer expires.
-    cache: LruCache<Box<[u8]>, (Answer, Millis)>,
+    cache: LruCache<Box<[u8]>, Cached>,
+    /// How many entries have been put at the cache's front.
+    promotions: usize,
     capacity: Option<NonZeroUsize>,
     cached_bytes: usize,
     pace: Option<Pace>,
@@ -131,15 +144,15 @@ impl Operator for Enricher {
     fn process(&mut self, batch: Batch, context: &mut Context) -> Result<(), Fault> {
         let (mut answers, mut missing) = (Vec::with_capacity(batch.rows()), HashMap::<Box<[u8]>, Vec<usize>>::new());
         if !batch.is_deletes() {
-            let (columns, mut key, mut hits) = (batch.cells(&self.key), Vec::new(), 0);
-            for row in 0..batch.rows() {
-                let complete = encode_row(&columns, row, &mut key);
-                let cached = self.cache.get(key.as_slice()).filter(|(_, expires)| *expires > context.now);
-                answers.push(cached.map(|(answer, _)| answer.clone()));
+            let (keys, mut hits) = (Keys::of(&batch.cells(&self.key), batch.rows()), 0);
+            for (row, key) in keys.iter().enumerate() {
+                let cached = self.recall(key, context.now);
                 match cached {
-                    None if complete => missing.entry(key.as_slice().into()).or_default().push(row),
-                    _ => hits += usize::from(complete),
+                    Some(_) => hits += 1,
+                    None if has_null(key) => {}
+                    None => missing.entry(key.into()).or_default().push(row),
                 }
+                answers.push(cached);
             }
             context.count(Count::CacheHits, hits + missing.values().map(|rows| rows.len() - 1).sum::<usize>());
             context.count(Count::CacheMisses, missing.len());
@@ -164,6 +177,19 @@ impl Operator for Enricher {
 }
 
 impl Enricher {
+    #[inline]
+    fn recall(&mut self, key: &[u8], now: Millis) -> Option<Answer> {
+        let cached = self.cache.peek_mut(key).filter(|cached| cached.expires > now)?;
+        let answer = cached.answer.clone();
+        // Moving an entry costs more than finding it, and one in the newest quarter is in no danger.
+        if self.promotions - cached.promoted >= self.capacity?.get() / 4 {
+            self.promotions += 1;
+            cached.promoted = self.promotions;
+            self.cache.promote(key);
+        }
+        Some(answer)
+    }
+
     /// Gives the time at which to go on, if keys are still missing.
     fn ask(&mut self, waiting: &mut Waiting, context: &mut Context) -> Result<Option<Millis>, Fault> {
         while !waiting.missing.is_empty() {
@@ -227,9 +253,12 @@ impl Enricher {
         };
         if let Some(capacity) = self.capacity {
             self.cached_bytes += bytes(&key, &answer);
-            let replaced = self.cache.push(key, (answer.clone(), now + ttl.0));
+            self.promotions += 1;
+            let replaced = self
+                .cache
+                .push(key, Cached { answer: answer.clone(), expires: now + ttl.0, promoted: self.promotions });
             let evicted = if self.cache.len() > capacity.get() { self.cache.pop_lru() } else { replaced };
-            self.cached_bytes -= evicted.map_or(0, |(key, (answer, _))| bytes(&key, &answer));
+            self.cached_bytes -= evicted.map_or(0, |(key, cached)| bytes(&key, &cached.answer));
         }
         answer
     }

@@ -113,7 +113,7 @@ impl Plan {
             let scatters = |&ancestor: &usize| {
                 let ancestor = &self.nodes[ancestor];
                 let by = ancestor.planned.keyed_by.clone().or_else(|| grouping_columns(ancestor));
-                let moves = by.is_some()
+                let moves = ancestor.planned.steps.iter().any(|step| step.route.is_some())
                     || ancestor.document.wiring.grouping.is_some()
                     || ancestor.document.wiring.parallelism.is_some();
                 let foreign = ancestor

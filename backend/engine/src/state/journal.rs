@@ -73,7 +73,9 @@ impl Journal {
             *self = Self::continuing(0, 0);
             state.snapshot(self);
         }
-        let bytes = self.log.replace(HEADER.to_vec())?;
+        let bytes = self.log.take()?;
+        // The next log is likely as long, and growing it step by step would copy it again and again.
+        self.log.insert(Vec::with_capacity(if is_snapshot { 0 } else { bytes.len() + bytes.len() / 8 })).extend(HEADER);
         self.chain_length += 1;
         self.chain_bytes += bytes.len() as u64;
         Some(Segment { bytes, is_snapshot })

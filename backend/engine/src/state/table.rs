@@ -79,7 +79,7 @@ impl<T: Copy + Eq + Hash> KeyTable<T> {
 
     /// The number of the key with this hash that `is_it` confirms, or else the free slot for it.
     #[inline(always)]
-    pub fn probe(&self, hash: u32, is_it: impl Fn(T, &[u8]) -> bool) -> Result<usize, usize> {
+    pub fn probe(&self, hash: u32, is_it: impl Fn(usize, &[u8]) -> bool) -> Result<usize, usize> {
         let mut at = self.home(hash);
         loop {
             let slot = self.slots[at];
@@ -87,7 +87,7 @@ impl<T: Copy + Eq + Hash> KeyTable<T> {
                 return Err(at);
             }
             let id = slot as u32 as usize;
-            if (slot >> 32) as u32 == hash && is_it(self.tags[id], self.keys.get(id)) {
+            if (slot >> 32) as u32 == hash && is_it(id, self.keys.get(id)) {
                 return Ok(id);
             }
             at = if at + 1 == self.slots.len() { 0 } else { at + 1 };
@@ -97,17 +97,22 @@ impl<T: Copy + Eq + Hash> KeyTable<T> {
     /// The key's number, and whether it is new. A table's keys must all be hashed the same way.
     #[inline(always)]
     pub fn intern_hashed(&mut self, hash: u32, tag: T, key: &[u8]) -> (usize, bool) {
-        let free = match self.probe(hash, |its_tag, its_key| its_tag == tag && same_bytes(its_key, key)) {
-            Ok(id) => return (id, false),
-            Err(free) => free,
-        };
+        match self.probe(hash, |id, its_key| self.tags[id] == tag && same_bytes(its_key, key)) {
+            Ok(id) => (id, false),
+            Err(free) => (self.insert(free, hash, tag, key), true),
+        }
+    }
+
+    /// Adds a key at the free slot that `probe` gave, and gives its number.
+    #[inline(always)]
+    pub fn insert(&mut self, free: usize, hash: u32, tag: T, key: &[u8]) -> usize {
         self.slots[free] = u64::from(hash) << 32 | self.tags.len() as u64;
         self.keys.push(key);
         self.tags.push(tag);
         if self.tags.len() * 8 > self.slots.len() * 5 {
             self.grow();
         }
-        (self.tags.len() - 1, true)
+        self.tags.len() - 1
     }
 
     #[cold]
@@ -122,7 +127,7 @@ impl<T: Copy + Eq + Hash> KeyTable<T> {
 
     #[inline(always)]
     pub fn find_hashed(&self, hash: u32, tag: T, key: &[u8]) -> Option<usize> {
-        self.probe(hash, |its_tag, its_key| its_tag == tag && same_bytes(its_key, key)).ok()
+        self.probe(hash, |id, its_key| self.tags[id] == tag && same_bytes(its_key, key)).ok()
     }
 
     #[inline(always)]

@@ -38,8 +38,8 @@ struct Cell {
 
 #[derive(Default)]
 struct Distinct {
-    /// Tagged with the key's number, and hashed with its hash, which is the same in every pane.
-    values: KeyTable<u32>,
+    /// Once for each key that has it, which its cells tell. Hashed with that key's hash, which is the same in every pane.
+    values: KeyTable,
     /// For each value, the cells with the earliest and the latest span that had it.
     cover: Vec<[u32; 2]>,
 }
@@ -89,31 +89,42 @@ impl Pane {
         Span { first: self.cells[first as usize].span.first, last: self.cells[last as usize].span.last }
     }
 
+    #[inline]
+    fn key_of(&self, aggregate: usize, value: usize) -> u32 {
+        self.cells[self.distinct[aggregate].cover[value][0] as usize].key
+    }
+
     /// Counts a cell's value for the windows that lack it, in this pane and in its `neighbours`.
     #[inline]
     fn add_value(&mut self, aggregate: usize, cell: u32, (hash, value): (u32, &[u8]), neighbours: &[&Self]) {
         let Cell { span, key, .. } = self.cells[cell as usize];
-        let (id, new) = self.distinct[aggregate].values.intern_hashed(hash, key, value);
+        let is_own = |id: usize, its_value: &[u8]| same_bytes(its_value, value) && self.key_of(aggregate, id) == key;
+        let found = self.distinct[aggregate].values.probe(hash, is_own);
         let mut lacking = span;
         let mut subtract = |covered: Span| match covered.first <= span.first {
             true => lacking.first = lacking.first.max(covered.last + 1),
             false => lacking.last = lacking.last.min(covered.first - 1),
         };
-        if new {
-            self.distinct[aggregate].cover.push([cell; 2]);
-        } else {
-            let cover = self.distinct[aggregate].cover[id];
-            let covered = self.covered(cover);
-            if covered.first <= span.first && span.last <= covered.last {
-                return;
+        match found {
+            Err(free) => {
+                self.distinct[aggregate].values.insert(free, hash, (), value);
+                self.distinct[aggregate].cover.push([cell; 2]);
             }
-            self.distinct[aggregate].cover[id][usize::from(span.last > covered.last)] = cell;
-            subtract(covered);
+            Ok(id) => {
+                let cover = self.distinct[aggregate].cover[id];
+                let covered = self.covered(cover);
+                if covered.first <= span.first && span.last <= covered.last {
+                    return;
+                }
+                self.distinct[aggregate].cover[id][usize::from(span.last > covered.last)] = cell;
+                subtract(covered);
+            }
         }
         for pane in neighbours {
             let distinct = &pane.distinct[aggregate];
-            let is_it = |its_key: u32, its_value: &[u8]| {
-                same_bytes(its_value, value) && same_bytes(pane.keys.key(its_key as usize), self.keys.key(key as usize))
+            let is_it = |id: usize, its_value: &[u8]| {
+                same_bytes(its_value, value)
+                    && same_bytes(pane.keys.key(pane.key_of(aggregate, id) as usize), self.keys.key(key as usize))
             };
             if let Ok(id) = distinct.values.probe(hash, is_it) {
                 subtract(pane.covered(distinct.cover[id]));
