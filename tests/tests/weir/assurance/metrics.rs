@@ -26,8 +26,18 @@ async fn every_door_gives_the_same_counts() {
     map_totals(&admin).await;
     admin.send("orders", [order(1, "Oslo", 1), "not json".to_owned()]).await;
 
-    let report =
-        await_current(&admin, "/topologies/revenue/metrics", |it| it["set_aside"] == 2 && it["rows_out"] == 20).await;
+    // Latency and the checkpoint's size are known only once the results are committed, and the history a moment later.
+    let report = eventually("every figure", async || {
+        let report = admin.get("/topologies/revenue/metrics").await.ok();
+        let (current, history) = (&report["current"], &report["history"]["series"]);
+        let figures = ["event_delay_seconds", "checkpoint_bytes", "state_bytes"];
+        let series = ["rows_in_rate", "latency_p99_ms", "sweep_rate", "nodes.per_city.rows_out_rate"];
+        let complete = [&current["set_aside"], &current["rows_out"]] == [2, 20]
+            && figures.iter().all(|figure| current[figure].as_f64() > Some(0.0))
+            && series.iter().all(|series| total(&history[series]) > 0.0);
+        if complete { Ok(report) } else { Err(current.clone()) }
+    })
+    .await;
     let current = &report["current"];
     assert_eq!([&current["rows_in"], &current["backlog"], &current["restarts"]], [24, 0, 0]);
     assert_eq!(
@@ -35,12 +45,6 @@ async fn every_door_gives_the_same_counts() {
         [&json!({"bad_record": 1}), &json!({"late": 1})]
     );
     assert_eq!([&current["watermark"], &current["partitions"][0]["watermark"]], [MIDNIGHT + 630_000; 2]);
-    for figure in ["event_delay_seconds", "checkpoint_bytes", "state_bytes"] {
-        assert!(current[figure].as_f64() > Some(0.0), "{figure} in {current}");
-    }
-    for series in ["rows_in_rate", "latency_p99_ms", "sweep_rate", "nodes.per_city.rows_out_rate"] {
-        assert!(total(&report["history"]["series"][series]) > 0.0, "{series}");
-    }
 
     let event = live
         .next_where("metrics", |it| it["topologies"][0]["set_aside"] == 2 && it["mappings"][0]["delivered"] == 20)
@@ -50,8 +54,12 @@ async fn every_door_gives_the_same_counts() {
     for figure in ["allocated_bytes", "resident_bytes", "memory_used_bytes", "cores"] {
         assert!(machine[figure].as_u64() > Some(0), "{figure} in {machine}");
     }
-    let of_machine = admin.get(&format!("/machines/{}/metrics", machine["name"].as_str().unwrap())).await.ok();
-    assert!(total(&of_machine["history"]["series"]["process_cpu"]) > 0.0);
+    let of_machine = format!("/machines/{}/metrics", machine["name"].as_str().unwrap());
+    // The first readings of the processor's time have nothing to be compared with.
+    eventually("some use of the CPU", async || {
+        total(&admin.get(&of_machine).await.ok()["history"]["series"]["process_cpu"]) > 0.0
+    })
+    .await;
     await_current(&admin, "/sink-mappings/totals/metrics", |it| it["delivered"] == 20 && it["backlog"] == 0).await;
 
     let text = Reply::to(admin.page("/metrics")).await.text;

@@ -190,9 +190,11 @@ fn of_topology(at: Millis, sample: &TopologySample, trend: &mut Trend) -> Vec<(A
     } else if has_read {
         trend.unmoved = Some((trend.unmoved.map_or(at, |(first, _)| first), at));
     }
+    // A lookup that retries holds rows, which may have been read in the second of the last checkpoint.
+    let holds_rows = changed(|it| it.nodes.iter().map(|node| node.totals.errors).sum());
     if changed(|it| it.checkpoints) {
         trend.uncommitted_since = None;
-    } else if has_read {
+    } else if has_read || holds_rows {
         trend.uncommitted_since.get_or_insert(at);
     }
 
@@ -285,6 +287,14 @@ mod tests {
         assert_eq!(found(|_, it| (it.watermark, it.rows_in) = (Some(0), 1)), [(AlertKind::WatermarkStalled, 600)]);
         assert_eq!(found(|second, it| it.set_aside = second / 100), [(AlertKind::RowsSetAside, 100)]);
         assert_eq!(found(|second, it| it.state_bytes = second), [(AlertKind::MemoryNearLimit, 801)]);
+    }
+
+    #[test]
+    fn a_lookup_that_holds_rows_and_reads_no_more_fails_the_checkpoint() {
+        let waiting = |second: u64, it: &mut TopologySample| {
+            (it.rows_in, it.checkpoints, it.nodes[0].totals.errors) = (5, 1, second / 5);
+        };
+        assert_eq!(found(waiting), [(AlertKind::CheckpointFailing, 38)]);
     }
 
     #[test]
