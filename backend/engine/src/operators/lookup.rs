@@ -23,7 +23,7 @@ use super::{Operator, Planned, Planning, Setup, pace::Pace};
 use crate::{
     batch::Batch,
     plan::{Route, Shape, meaning_of},
-    runtime::{Context, Count},
+    runtime::{Context, Count, backoff},
     state::{Keys, Size, decode, encode, has_null},
 };
 
@@ -227,7 +227,7 @@ impl Enricher {
                         return Err(fault);
                     }
                     context.warn(Some(vec![format!("rows are waiting for the store: {fault}")]));
-                    self.retry_at = context.now + MAX_BACKOFF.min(50 << self.failures.min(10));
+                    self.retry_at = context.now + backoff(self.failures, MAX_BACKOFF);
                     self.failures += 1;
                 }
             }

@@ -93,7 +93,7 @@ impl Plan {
     }
 
     pub fn zone(&self) -> Tz {
-        self.settings.timezone.map_or(Tz::UTC, |zone| zone.0)
+        self.settings.zone()
     }
 
     pub fn shape(&self, port: PortId) -> &Shape {

@@ -13,7 +13,7 @@ use weir_model::{
 };
 
 use super::{
-    Actor, Next,
+    Actor, Next, backoff,
     shared::{Barrier, Shared},
 };
 use crate::{
@@ -77,7 +77,7 @@ impl Actor for Committer {
             match attempt.sealed.commit.commit(&attempt.checkpoint) {
                 Ok(()) => attempt.is_committed = true,
                 Err(fault) if fault.is_transient() => {
-                    attempt.retry_at = now + MAX_BACKOFF.min(50 << attempt.failures.min(10));
+                    attempt.retry_at = now + backoff(attempt.failures, MAX_BACKOFF);
                     attempt.failures += 1;
                 }
                 Err(fault) => return Err(fault),

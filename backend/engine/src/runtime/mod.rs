@@ -25,6 +25,11 @@ pub use self::{
     threads::Threads,
 };
 
+/// How long to wait after so many earlier failures in a row: 50 ms, doubling up to `longest`.
+pub fn backoff(failures: u32, longest: Millis) -> Millis {
+    longest.min(50 << failures.min(10))
+}
+
 trait Actor: Send {
     /// Does a small piece of work, if there is any.
     fn step(&mut self, now: Millis) -> Result<Next, Fault>;

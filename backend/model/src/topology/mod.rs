@@ -27,7 +27,7 @@ pub struct Topology {
 
 impl Topology {
     pub fn zone(&self) -> Tz {
-        self.settings.timezone.map_or(Tz::UTC, |zone| zone.0)
+        self.settings.zone()
     }
 
     pub fn sources(&self) -> impl Iterator<Item = (&str, &Source)> {
@@ -79,6 +79,12 @@ pub struct Settings {
     /// The most state that it may hold. Past this it fails, naming the node.
     #[serde(default = "default_memory_limit")]
     pub memory_limit: Bytes,
+}
+
+impl Settings {
+    pub fn zone(&self) -> Tz {
+        self.timezone.map_or(Tz::UTC, |zone| zone.0)
+    }
 }
 
 fn default_project() -> String {
