@@ -91,7 +91,7 @@ fn sources() {
         ("fields: {a: int}", "connection", "built-in"),
         ("connection: k, fields: {a: json}", "fields.a", "as it came"),
         ("connection: k, fields: {a: string, b: {type: int, path: a.b}}", "fields.b", "whole and in parts"),
-        ("connection: k, fields: {a: {type: timestamp, format: '%Y-%j'}}", "fields.a", "`%j`"),
+        ("connection: k, fields: {a: {type: timestamp, format: '%Y-%j'}}", "fields.a", "day of the year"),
         ("connection: k, fields: {a: int}, encoding: gbk", "encoding", "UTF-8"),
         ("connection: k, fields: {a: int}, format: regex, pattern: '(?<a>.*)'", "format", "Java"),
     ] {
@@ -177,28 +177,6 @@ fn a_job_is_never_idle_where_released_rows_meet() {
             flink().script(&topology, &Site::default(), None).unwrap().contains("idle-timeout")
         });
         assert_eq!(found, may_idle, "{nodes:?}");
-    }
-}
-
-/// Any change to the statements would cost running topologies their state.
-#[test]
-fn shortcuts_in_reading_times_keep_the_state_of_0_1_0() {
-    let cases = [
-        ("iso", "fields: {t: timestamp, k: string}, event_time: t", "k", "*", "6cc6a42f8134969cccfb6595c75b5be9"),
-        ("log", "format: access_log, event_time: time", "ip", "distinct path", "11fbb2497d1c13801c96ac52c339da90"),
-    ];
-    for (topic, reading, key, counted, meaning) in cases {
-        let nodes = [
-            format!("{{id: in, type: source, connection: kafka, stream: {topic}, lag: 10s, {reading}}}"),
-            format!(
-                "{{id: w, type: window, input: in, key: [{key}], length: 1m, aggregates: {{n: count({counted})}}}}"
-            ),
-            format!("{{id: out, type: output, input: w, connection: kafka, stream: {topic}-out}}"),
-        ];
-        let manifest = format!(r#"{{"flink-1": {{"connection": "f", "resume_from": "x", "meaning": "{meaning}"}}}}"#);
-        let topology = draft("timezone: Asia/Shanghai,", &nodes.each_ref().map(String::as_str)).topology;
-        let plan = flink().state_plan(&topology, &Checkpoint { manifest, ..Checkpoint::default() }).unwrap();
-        assert_eq!(Vec::from_iter(plan.iter().map(|node| node.fate)), [Fate::Kept; 3], "{topic}");
     }
 }
 

@@ -2,17 +2,14 @@
 
 use weir_columns::{Builder, Cell};
 use weir_model::{
+    number::scaled,
     problem::Problem,
-    time::{DAY, INSTANTS, Tz, ZoneCache},
+    time::{INSTANTS, TimeReader, Tz},
     topology::Field,
     value::Type,
 };
 
-use crate::{
-    excerpt,
-    number::{leading_int, scaled},
-    timestamp::TimeFormat,
-};
+use crate::{excerpt, number::leading_int};
 
 /// A value as a format found it.
 #[derive(Debug, Clone, Copy)]
@@ -27,9 +24,7 @@ pub enum Raw<'a> {
 #[derive(Clone)]
 pub struct Converter {
     kind: Type,
-    times: TimeFormat,
-    format: Option<String>,
-    zone: ZoneCache,
+    times: TimeReader,
 }
 
 impl Converter {
@@ -37,8 +32,7 @@ impl Converter {
         if field.format.is_some() && !matches!(field.kind, Type::Timestamp | Type::Date) {
             return Err(Problem::new("only a timestamp or a date has a `format`", "remove it"));
         }
-        let times = TimeFormat::new(field.format.as_deref())?;
-        Ok(Self { kind: field.kind, times, format: field.format.clone(), zone: ZoneCache::new(zone) })
+        Ok(Self { kind: field.kind, times: TimeReader::new(field.format.as_deref(), zone)? })
     }
 
     /// The common cases, at the start of a block: ASCII text, and digits. Says whether it was one of them.
@@ -90,20 +84,8 @@ impl Converter {
             Type::Bool if text == b"1" || text.eq_ignore_ascii_case(b"true") => Cell::Int(1),
             Type::Bool if text == b"0" || text.eq_ignore_ascii_case(b"false") => Cell::Int(0),
             Type::Bool => return None,
-            Type::Timestamp => {
-                let reading = self.times.read(text).filter(|reading| INSTANTS.contains(&reading.local))?;
-                Cell::Int(
-                    reading.offset.map_or_else(|| self.zone.instant_of(reading.local), |offset| reading.local - offset),
-                )
-            }
-            Type::Date => {
-                let reading = self.times.read(text).filter(|reading| INSTANTS.contains(&reading.local))?;
-                let in_zone = reading
-                    .offset
-                    .map(|offset| reading.local - offset)
-                    .map(|instant| instant + self.zone.offset_at(instant));
-                Cell::Int([in_zone, Some(reading.local)].into_iter().flatten().find(|local| local % DAY == 0)? / DAY)
-            }
+            Type::Timestamp => Cell::Int(self.times.instant(text)?),
+            Type::Date => Cell::Int(self.times.exact_day(text)?.into()),
             Type::Json => {
                 let mut json = jiter::Jiter::new(text);
                 str::from_utf8(text)
@@ -117,26 +99,18 @@ impl Converter {
     #[cold]
     fn complaint(&self, text: &[u8]) -> String {
         let value = excerpt(text);
-        match (self.kind, &self.format) {
+        match self.kind {
             _ if str::from_utf8(text).is_err() => {
                 format!("{value} is not UTF-8; set the source's `encoding`, such as gbk")
             }
-            (kind, Some(format)) => format!("{value} is not a {kind} in the `format` {format}"),
-            (Type::Timestamp | Type::Date, None) if scaled(text, 0).is_some() => {
-                format!("{value} is a number, and units are never guessed; set the field's `format`, such as epoch_ms")
-            }
-            (kind @ (Type::Timestamp | Type::Date), None) => {
-                format!("{value} is not a {kind} in ISO 8601; for another spelling set the field's `format`")
-            }
-            (kind @ (Type::Int | Type::Float | Type::Decimal { .. }), None)
-                if scaled(text.trim_ascii(), 0).is_some() =>
-            {
+            Type::Timestamp | Type::Date => format!("{value} {}", self.times.complaint(&String::from_utf8_lossy(text))),
+            kind @ (Type::Int | Type::Float | Type::Decimal { .. }) if scaled(text.trim_ascii(), 0).is_some() => {
                 format!("{value} does not fit the type {kind} without loss")
             }
-            (Type::Int | Type::Float | Type::Decimal { .. }, None) => {
+            Type::Int | Type::Float | Type::Decimal { .. } => {
                 format!("{value} is not a number written as 1234.5; read it as a string and convert it in a `map`")
             }
-            (kind, None) => format!("{value} is not a {kind}"),
+            kind => format!("{value} is not a {kind}"),
         }
     }
 }

@@ -3,10 +3,10 @@
 use std::ops::Range;
 
 use arrow::array::ArrayRef;
-use chrono::{Datelike, NaiveDate};
+use chrono::NaiveDate;
 use weir_columns::{Cell, Cells, SHORT_BYTES, append};
 use weir_model::{
-    time::{DAY, LAST_READING, Millis, Tz, ZoneCache},
+    time::{TimeWriter, Tz},
     value::{Column, Type, Value},
 };
 
@@ -15,7 +15,7 @@ pub struct JsonWriter {
     /// Each column's type, and where the text before its value, such as `,"ts":`, lies among the leads.
     members: Vec<(Type, Range<usize>)>,
     leads: Vec<u8>,
-    clock: Clock,
+    times: TimeWriter,
 }
 
 impl JsonWriter {
@@ -31,7 +31,7 @@ impl JsonWriter {
         let members = columns.into_iter().map(member).collect();
         // With room after them, the last ones too are appended the quick way.
         leads.extend([0; SHORT_BYTES]);
-        Self { members, leads, clock: Clock { zone: ZoneCache::new(zone), date: None } }
+        Self { members, leads, times: TimeWriter::new(zone) }
     }
 
     /// `columns` are in the order in which the writer was given them.
@@ -49,10 +49,14 @@ impl JsonWriter {
                 (_, Cell::Text(text)) => write_string(text, out),
                 (_, Cell::Float(value)) => out.extend_from_slice(zmij::Buffer::new().format_finite(value).as_bytes()),
                 (Type::Bool, Cell::Int(value)) => out.extend_from_slice(if value == 0 { b"false" } else { b"true" }),
-                (Type::Timestamp, Cell::Int(instant)) => self.clock.write_instant(instant, out),
+                (Type::Timestamp, Cell::Int(instant)) => {
+                    out.push(b'"');
+                    self.times.write_instant(instant, out);
+                    out.push(b'"');
+                }
                 (Type::Date, Cell::Int(day)) => {
                     out.push(b'"');
-                    self.clock.write_date(day, out);
+                    self.times.write_date(day, out);
                     out.push(b'"');
                 }
                 (Type::Decimal { scale, .. }, cell) => write_decimal(cell.as_number().unwrap_or_default(), scale, out),
@@ -107,56 +111,8 @@ fn write_decimal(unscaled: i128, scale: u8, out: &mut Vec<u8>) {
     }
 }
 
-/// Writes RFC 3339. It remembers the last date, which the next row nearly always shares.
-#[derive(Clone)]
-struct Clock {
-    zone: ZoneCache,
-    date: Option<(i64, [u8; 10])>,
-}
-
-#[inline(always)]
-fn two_digits(value: i64) -> [u8; 2] {
-    [b'0' + (value / 10 % 10) as u8, b'0' + (value % 10) as u8]
-}
-
 fn date_of(day: i64) -> NaiveDate {
     NaiveDate::from_epoch_days(day as i32).unwrap_or_default()
-}
-
-impl Clock {
-    #[inline]
-    fn write_date(&mut self, day: i64, out: &mut Vec<u8>) {
-        let (_, text) = self.date.filter(|(known, _)| *known == day).unwrap_or_else(|| {
-            let date = date_of(day);
-            let [[c1, c2], [y1, y2], [m1, m2], [d1, d2]] =
-                [date.year() / 100, date.year(), date.month() as i32, date.day() as i32]
-                    .map(|part| two_digits(part.into()));
-            *self.date.insert((day, [c1, c2, y1, y2, b'-', m1, m2, b'-', d1, d2]))
-        });
-        out.extend_from_slice(&text);
-    }
-
-    #[inline]
-    fn write_instant(&mut self, instant: Millis, out: &mut Vec<u8>) {
-        // RFC 3339 has no seconds in an offset, which zones had before they were standardised.
-        // Nor has it a year 10000, so the last hours before that take a smaller offset.
-        let minutes = (self.zone.offset_at(instant) / 60_000).min((LAST_READING - instant).div_euclid(60_000));
-        let local = instant + minutes * 60_000;
-        let (seconds, millis) = (local.rem_euclid(DAY) / 1000, local.rem_euclid(1000));
-        let [[h1, h2], [m1, m2], [s1, s2]] = [seconds / 3600, seconds / 60 % 60, seconds % 60].map(two_digits);
-        out.push(b'"');
-        self.write_date(local.div_euclid(DAY), out);
-        out.extend_from_slice(&[b'T', h1, h2, b':', m1, m2, b':', s1, s2]);
-        if millis != 0 {
-            let [tens, ones] = two_digits(millis);
-            out.extend_from_slice(&[b'.', b'0' + (millis / 100) as u8, tens, ones]);
-        }
-        if minutes == 0 {
-            return out.extend_from_slice(b"Z\"");
-        }
-        let [[h1, h2], [m1, m2]] = [minutes.abs() / 60, minutes.abs() % 60].map(two_digits);
-        out.extend_from_slice(&[if minutes < 0 { b'-' } else { b'+' }, h1, h2, b':', m1, m2, b'"']);
-    }
 }
 
 /// A cell as the stores take it.

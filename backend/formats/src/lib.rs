@@ -15,7 +15,6 @@ mod number;
 mod pattern;
 mod places;
 mod propose;
-mod timestamp;
 
 use encoding_rs::Encoding;
 use indexmap::IndexMap;

@@ -7,7 +7,7 @@ use weir_columns::{Builder, Cell, Cells};
 use weir_model::{
     engine::Proposal,
     problem::Problem,
-    time::{Millis, Tz, rfc3339},
+    time::{Millis, TimeReader, Tz, rfc3339},
     topology::Field,
     value::Type,
 };
@@ -21,16 +21,7 @@ const MAX_NESTING: usize = 4;
 /// From 2001 to 2100: a number in this range, in some unit, may be a time.
 const LIKELY_TIMES: std::ops::Range<Millis> = 1_000_000_000_000..4_102_444_800_000;
 
-const TIME_FORMATS: [&str; 8] = [
-    "%Y/%m/%d %H:%M:%S%.f",
-    "%Y/%m/%d %H:%M",
-    "%d/%b/%Y:%H:%M:%S %z",
-    "%Y年%m月%d日 %H:%M:%S",
-    "epoch_s",
-    "epoch_ms",
-    "epoch_us",
-    "epoch_ns",
-];
+const EPOCH_FORMATS: [&str; 4] = ["epoch_s", "epoch_ms", "epoch_us", "epoch_ns"];
 
 /// The values seen for one field.
 #[derive(Default)]
@@ -164,11 +155,18 @@ fn field_for(name: &str, seen: &Seen, zone: Tz) -> Field {
         })
     };
     let fits = |field: &Field| values.iter().all(|value| converted(field, value, zone).is_some());
-    if values.iter().all(|value| value.len() == 10) && fits(&field(Type::Date, None)) {
+    // Digits such as `20260301` may as well be an id.
+    let may_be_a_time = named_like_a_time || values.iter().any(|value| value.parse::<u64>().is_err());
+    let mut times = TimeReader::of_text(zone);
+    let bare_dates = values.iter().all(|value| times.is_bare_date(value.as_bytes()));
+    if may_be_a_time && bare_dates && fits(&field(Type::Date, None)) {
         return field(Type::Date, None);
     }
-    let formats = TIME_FORMATS.into_iter().filter(|format| named_like_a_time || !format.starts_with("epoch"));
-    let time = [None].into_iter().chain(formats.map(Some)).map(|format| field(Type::Timestamp, format)).find(is_time);
+    let formats = [None]
+        .into_iter()
+        .chain(EPOCH_FORMATS.map(Some))
+        .filter(|it| named_like_a_time || may_be_a_time && it.is_none());
+    let time = formats.map(|format| field(Type::Timestamp, format)).find(is_time);
     // A leading zero marks a code, which as a number would lose it.
     let numeric = !seen.quoted && !values.iter().any(|value| matches!(value.as_bytes(), [b'0', b'0'..=b'9', ..]));
     let whole = !values.iter().any(|value| value.contains('.'));

@@ -7,6 +7,7 @@ pub mod engine;
 pub mod fault;
 pub mod mapping;
 pub mod metrics;
+pub mod number;
 pub mod problem;
 pub mod reconciliation;
 pub mod records;

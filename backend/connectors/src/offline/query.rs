@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use chrono::{DateTime, NaiveDate};
+use chrono::NaiveDate;
 use futures::TryStreamExt;
 use sqlx::{
     AssertSqlSafe, Column, ColumnIndex, Connection as _, Database, Decode, Executor, MySql, MySqlConnection,
@@ -16,7 +16,7 @@ use weir_model::{
     connection::{self, Connection},
     engine::Range,
     fault::Fault,
-    time::{Millis, Tz},
+    time::{Millis, TimePattern, Tz},
 };
 
 use super::{Cell, EachRow, Figures, Kind, parameters, positions};
@@ -93,11 +93,9 @@ impl Query {
     }
 
     fn written(&self, instant: Millis, format: &str) -> String {
-        DateTime::from_timestamp_millis(instant)
-            .unwrap_or_default()
-            .with_timezone(&self.zone)
-            .format(format)
-            .to_string()
+        let mut text = String::new();
+        TimePattern::new(format).expect("the patterns here are valid").write(self.zone, instant, &mut text);
+        text
     }
 
     fn statements(&self, date_cast: &str) -> Vec<String> {

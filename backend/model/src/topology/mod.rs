@@ -120,10 +120,7 @@ impl std::str::FromStr for Zone {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        text.parse().map(Self).map_err(|_| {
-            let near = crate::problem::nearest(text, chrono_tz::TZ_VARIANTS.iter().map(|zone| zone.name()));
-            format!("`{text}` is not an IANA time zone such as {}", near.unwrap_or("Asia/Shanghai"))
-        })
+        crate::time::parse_zone(text).map(Self).map_err(|problem| problem.to_string())
     }
 }
 

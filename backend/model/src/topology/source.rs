@@ -89,7 +89,8 @@ pub struct Field {
     /// Where the value is, if not under the field's own name: `a.b[0].c` in JSON, else a column or group.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub path: Option<String>,
-    /// For a timestamp or date: `epoch_s`, `epoch_ms`, `epoch_us`, `epoch_ns` or a strftime pattern. Default: ISO 8601.
+    /// For a timestamp or date: `epoch_s`, `epoch_ms`, `epoch_us`, `epoch_ns`, or a pattern of Java or strftime.
+    /// Default: any spelling that has one meaning.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub format: Option<String>,
 }

@@ -34,6 +34,11 @@ async fn records_are_read_and_times_are_written_alike() {
 }
 
 #[tokio::test]
+async fn every_spelling_of_a_time_is_read_alike() {
+    gives_the_same_answer("times").await;
+}
+
+#[tokio::test]
 async fn windows_rankings_and_repeats_are_the_same() {
     gives_the_same_answer("nodes").await;
 }

@@ -3,11 +3,10 @@
 use std::{borrow::Cow, str::FromStr};
 
 use bigdecimal::BigDecimal;
-use chrono::NaiveDate;
 use weir_connectors::offline::Kind;
 use weir_model::{
     reconciliation::Tolerance,
-    time::{Millis, Tz, from_local, parse_moment, rfc3339},
+    time::{Millis, TimeReader, Tz, rfc3339},
 };
 
 /// Longer numbers are compared as text, since arithmetic on them has no bound.
@@ -16,9 +15,10 @@ const MAX_NUMBER_BYTES: usize = 400;
 /// Reads one column of one side.
 pub(super) struct Speller {
     kind: Kind,
-    /// The zone of times without an offset.
-    side_zone: Tz,
-    /// The zone of days.
+    /// Times without an offset are in the side's zone.
+    times: TimeReader,
+    /// Days are in the reconciliation's.
+    days: TimeReader,
     zone: Tz,
     /// Neighbouring rows mostly share their time.
     last_time: (String, String),
@@ -26,7 +26,8 @@ pub(super) struct Speller {
 
 impl Speller {
     pub fn new(kind: Kind, side_zone: Tz, zone: Tz) -> Self {
-        Self { kind, side_zone, zone, last_time: Default::default() }
+        let (times, days) = (TimeReader::of_text(side_zone), TimeReader::of_text(zone));
+        Self { kind, times, days, zone, last_time: Default::default() }
     }
 
     /// A time is spelled as its milliseconds.
@@ -46,34 +47,16 @@ impl Speller {
                 self.last_time.1.as_str().into()
             }
             // Neither side has types, but a time with a time of day cannot be anything else.
-            Kind::Text
-                if matches!(text.as_bytes(), [_, _, _, _, b'-', _, _, b'-', _, _, b' ' | b'T', _, _, b':', ..]) =>
-            {
+            Kind::Text if text.contains(':') => {
                 self.instant(text).map_or(text.into(), |instant| rfc3339(self.zone, instant).into())
             }
             Kind::Text => text.into(),
         })
     }
 
-    fn instant(&self, text: &str) -> Option<Millis> {
-        let mut text = text.trim().replace('/', "-");
-        if text.len() <= "2026-03-01".len() {
-            // `%F` alone would read `01-03-26` as a day of the year 1.
-            let format = match text.find('-') {
-                Some(4) => "%F",
-                None if text.len() == "20260301".len() => "%Y%m%d",
-                _ => return None,
-            };
-            let midnight = NaiveDate::parse_from_str(&text, format).ok()?.and_hms_opt(0, 0, 0)?;
-            return Some(from_local(self.zone, midnight.and_utc().timestamp_millis()));
-        }
-        // Postgres writes an offset as `+08`, and others as `+0800`.
-        match text.as_bytes() {
-            [.., b'+' | b'-', _, _] => text.push_str(":00"),
-            [.., b'+' | b'-', b'0'..=b'9', b'0'..=b'9', b'0'..=b'9', b'0'..=b'9'] => text.insert(text.len() - 2, ':'),
-            _ => {}
-        }
-        parse_moment(self.side_zone, &text)
+    fn instant(&mut self, text: &str) -> Option<Millis> {
+        let is_a_day = !text.contains(':') && self.days.is_bare_date(text.as_bytes());
+        if is_a_day { &mut self.days } else { &mut self.times }.instant(text.as_bytes())
     }
 }
 
@@ -140,7 +123,8 @@ mod tests {
 
     #[test]
     fn equal_values_are_spelled_alike() {
-        let midnight = ["2026-03-01", "20260301", "2026/3/1", "2026-03-01 00:00", "2026-03-01 00:00:00+08"];
+        let midnight =
+            ["2026-03-01", "20260301", "2026/3/1", "1 Mar 2026", "2026-03-01 00:00", "2026-03-01 00:00:00+08"];
         let elsewhere = ["2026-02-28T16:00:00Z", "2026-02-28 11:00:00.000-0500", "2026-03-01 00:00:00.0004"];
         for (kind, texts, expected) in [
             (Kind::Exact, &["100", "100.00", "1e2", "+100", "0100", " 100 "][..], "100"),

@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use weir_expr::Expression;
 use weir_model::{
     problem::Problem,
-    time::{INSTANTS, Millis},
+    time::{INSTANTS, Millis, Tz},
     topology::{Field, Operator, Source},
     value::Type,
 };
@@ -38,8 +38,9 @@ impl Step<'_> {
         });
         let mut values = IndexMap::new();
         for ((name, field), text) in fields.iter().zip(&layout.texts) {
-            let value = typed(text, field).map(|general| match (field.kind, &field.format) {
+            let value = typed(text, field, self.clock.zone).map(|general| match (field.kind, &field.format) {
                 (Type::Timestamp, None) => usual::iso(text, self.clock, &general),
+                (Type::Date, None) => usual::iso_date(text, &general),
                 _ if formats::is_log_time(options, name, field) => usual::logged("line", &general),
                 _ => general,
             });
@@ -106,15 +107,15 @@ impl Step<'_> {
 }
 
 /// A field's text as a value of its type, or null.
-fn typed(text: &str, field: &Field) -> Result<String, Problem> {
+fn typed(text: &str, field: &Field, zone: Tz) -> Result<String, Problem> {
     Ok(match field.kind {
         Type::String => text.to_owned(),
         // A decimal also reads `1e3`.
         Type::Int => format!("CAST(TRY_CAST({text} AS DECIMAL(19, 0)) AS BIGINT)"),
         Type::Float | Type::Decimal { .. } => format!("TRY_CAST({text} AS {})", text::kind(field.kind)),
         Type::Bool => format!("TRY_CAST(TRIM({text}) AS BOOLEAN)"),
-        Type::Timestamp => times::instant(text, field.format.as_deref())?,
-        Type::Date => times::date(text, field.format.as_deref())?,
+        Type::Timestamp => times::instant(text, field.format.as_deref(), zone)?,
+        Type::Date => times::date(text, field.format.as_deref(), zone)?,
         Type::Json => {
             let message = "Flink cannot keep JSON as it came";
             return Err(Problem::new(message, "give the values inside it fields of their own, with a `path`"));

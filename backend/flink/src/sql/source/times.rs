@@ -1,147 +1,168 @@
-//! Text to an instant or a date. Flink's own parsers follow the JVM's locale and pass over offsets, so a
-//! regular expression takes the text apart.
+//! Text to an instant or a date. Flink's own parsers follow the JVM's locale and pass over offsets, so the
+//! text is taken apart by the same regular expression as on the embedded engine.
 
-use weir_model::problem::Problem;
+use indexmap::IndexMap;
+use weir_model::{
+    problem::Problem,
+    time::{Grammar, Part, TimeFormat, Tz, abbreviations},
+};
 
 use crate::sql::{clock, expression::unchecked, shortcut, text};
 
-/// Each unit with its milliseconds.
-const EPOCH_UNITS: [(&str, &str); 4] =
-    [("epoch_ms", ""), ("epoch_s", " * 1000"), ("epoch_us", " * 0.001"), ("epoch_ns", " * 0.000001")];
-
-#[derive(Clone, Copy, PartialEq)]
-enum Part {
-    Year,
-    Month,
-    MonthName,
-    Day,
-    /// The first three, as in ISO 8601.
-    Date,
-    Hour,
-    Minute,
-    Second,
-    Fraction,
-    /// The next four, as in ISO 8601.
-    Time,
-    Offset,
-}
-
-const ISO: &str =
-    r"(\d{4}-\d\d-\d\d)(?:[Tt ](\d\d:\d\d(?::\d\d(?:[.,]\d{1,3})?)?)\d* *([Zz]|UTC|[+-]\d\d(?::?\d\d)?)?)?";
-
-/// The directives of strftime that are known, each with its part and what that looks like.
-const DIRECTIVES: [(&str, Part, &str); 13] = [
-    ("%Y", Part::Year, r"(\d{4})"),
-    ("%m", Part::Month, r"(\d\d?)"),
-    ("%b", Part::MonthName, r"([A-Za-z]{3})"),
-    ("%d", Part::Day, r"(\d\d?)"),
-    ("%H", Part::Hour, r"(\d\d?)"),
-    ("%M", Part::Minute, r"(\d\d?)"),
-    ("%S", Part::Second, r"(\d\d?)"),
-    (".%f", Part::Fraction, r"(?:\.(\d{1,3})\d*)?"),
-    ("%.f", Part::Fraction, r"(?:\.(\d{1,3})\d*)?"),
-    ("%.3f", Part::Fraction, r"(?:\.(\d{3}))?"),
-    ("%3f", Part::Fraction, r"(\d{3})"),
-    ("%z", Part::Offset, r"([+-]\d\d:?\d\d)"),
-    ("%:z", Part::Offset, r"([+-]\d\d:?\d\d)"),
+const KNOWN_PARTS: [Part; 12] = [
+    Part::Year,
+    Part::YearOfCentury,
+    Part::Month,
+    Part::MonthName,
+    Part::Day,
+    Part::Hour,
+    Part::Hour12,
+    Part::HalfOfDay,
+    Part::Minute,
+    Part::Second,
+    Part::Fraction,
+    Part::Zone,
 ];
 
-/// Each part that a text has, with the SQL that gives it.
-struct Spelling(Vec<(Part, String)>);
+pub fn instant(text: &str, format: Option<&str>, zone: Tz) -> Result<String, Problem> {
+    Ok(match &TimeFormat::new(format)? {
+        TimeFormat::Epoch(scale) => epoch(text, *scale),
+        TimeFormat::Any => Spelling::new(text, Grammar::of_any_spelling())?.instant(zone),
+        TimeFormat::Pattern(grammar) => Spelling::new(text, grammar)?.instant(zone),
+    })
+}
 
-impl Spelling {
-    fn new(text: &str, format: Option<&str>) -> Result<Self, Problem> {
-        let Some(format) = format else {
-            return Ok(Self::matching(text, ISO, &[Part::Date, Part::Time, Part::Offset]));
-        };
-        let format = format.replace("%F", "%Y-%m-%d").replace("%T", "%H:%M:%S");
-        let (mut pattern, mut parts, mut rest) = (String::new(), Vec::new(), format.as_str());
-        while let Some(sign) = rest.chars().next() {
-            let (length, piece) = match DIRECTIVES.iter().find(|(directive, ..)| rest.starts_with(directive)) {
-                Some((directive, part, piece)) => {
-                    parts.push(*part);
-                    (directive.len(), (*piece).to_owned())
-                }
-                None if sign == '%' => return Err(unchecked(format!("`{rest:.2}` in a format of times"))),
-                None if sign.is_whitespace() => (sign.len_utf8(), r"\s*".to_owned()),
-                None => (sign.len_utf8(), text::verbatim(&sign.to_string())),
-            };
-            pattern += &piece;
-            rest = &rest[length..];
+/// A date is written as a midnight, either of the topology's zone or of the text's own.
+pub fn date(text: &str, format: Option<&str>, zone: Tz) -> Result<String, Problem> {
+    Ok(match &TimeFormat::new(format)? {
+        TimeFormat::Epoch(scale) => {
+            let instant = epoch(text, *scale);
+            let (utc, local) = (clock::reading(&instant), clock::local(&instant));
+            format!("CAST(CASE WHEN MOD(EXTRACT(EPOCH FROM {utc}), 86400) = 0 THEN {utc} ELSE {local} END AS DATE)")
         }
-        Ok(Self::matching(text, &pattern, &parts))
+        TimeFormat::Any => Spelling::new(text, Grammar::of_any_spelling())?.date(zone),
+        TimeFormat::Pattern(grammar) => Spelling::new(text, grammar)?.date(zone),
+    })
+}
+
+fn epoch(text: &str, scale: i32) -> String {
+    let factor = match scale {
+        0 => String::new(),
+        1.. => format!(" * 1{}", "0".repeat(scale as usize)),
+        _ => format!(" * 0.{}1", "0".repeat(-scale as usize - 1)),
+    };
+    format!("CAST(TRY_CAST({text} AS DECIMAL(28, 9)){factor} AS BIGINT)")
+}
+
+/// The parts of a text. Flink matches anew wherever a part is named, so each is named as seldom as can be.
+struct Spelling<'a> {
+    text: &'a str,
+    grammar: &'a Grammar,
+}
+
+impl<'a> Spelling<'a> {
+    fn new(text: &'a str, grammar: &'a Grammar) -> Result<Self, Problem> {
+        match grammar.parts.iter().all(|part| KNOWN_PARTS.contains(part)) {
+            true => Ok(Self { text, grammar }),
+            false => Err(unchecked("a pattern with a century, a quarter, a week, a day of the year or `%s`")),
+        }
     }
 
-    /// `parts` are the pattern's groups.
-    fn matching(text: &str, pattern: &str, parts: &[Part]) -> Self {
-        let pattern = format!(r"\A\s*{pattern}\s*\z");
-        Self((1..).zip(parts).map(|(group, part)| (*part, shortcut::extract(text, &pattern, group))).collect())
-    }
-
-    fn part(&self, part: Part) -> Option<String> {
-        self.0.iter().find(|(known, _)| *known == part).map(|(_, sql)| sql.clone())
-    }
-
-    /// A `TIMESTAMP` with what the clock read.
-    fn reading(&self) -> Result<String, Problem> {
-        let named_month = || Some(month_number(&self.part(Part::MonthName)?));
-        let date = self.part(Part::Date).or_else(|| {
-            let (year, month) = (self.part(Part::Year)?, self.part(Part::Month).or_else(named_month)?);
-            Some(format!("{year} || '-' || {month} || '-' || {}", self.part(Part::Day)?))
-        });
-        let date = date.ok_or_else(|| unchecked("a format of times without a year, a month and a day"))?;
-        let time = match self.part(Part::Time) {
-            // The padding supplies whatever the text leaves out.
-            Some(time) => format!("REPLACE(OVERLAY('00:00:00.000' PLACING COALESCE({time}, '0') FROM 1), ',', '.')"),
-            None => {
-                let [hour, minute, second, fraction] = [Part::Hour, Part::Minute, Part::Second, Part::Fraction]
-                    .map(|part| self.part(part).unwrap_or_else(|| "'0'".to_owned()));
-                format!("{hour} || ':' || {minute} || ':' || {second} || '.' || COALESCE({fraction}, '0')")
+    /// The SQL for a part's text, which is null where a time leaves it out. `None` if every time does.
+    fn part(&self, wanted: &[Part]) -> Option<String> {
+        let Grammar { regex, parts } = self.grammar;
+        let groups: Vec<usize> = (1..).zip(parts).filter(|(_, part)| wanted.contains(part)).map(|it| it.0).collect();
+        Some(match groups[..] {
+            [] => return None,
+            [group] => shortcut::extract(self.text, regex, group),
+            // Flink extracts one group. One more finds again whichever of these has matched.
+            _ => {
+                let again: Vec<_> = groups.iter().map(|group| format!(r"\{group}")).collect();
+                shortcut::extract(self.text, &format!(r"(?={regex})(?s:.*?)({})", again.join("|")), parts.len() + 1)
             }
-        };
-        Ok(format!("TRY_CAST({date} || ' ' || {time} AS TIMESTAMP(3))"))
+        })
     }
 
-    /// In milliseconds. Null where the text has none.
-    fn offset(&self) -> Option<String> {
-        // `+0530`, and `+0000` for the letters that mean UTC.
-        let digits = format!("REGEXP_REPLACE(REPLACE({}, ':', ''), '[A-Za-z]+', '+00')", self.part(Part::Offset)?);
-        Some(offset_of(&format!("RPAD({digits}, 5, '0')")))
+    fn number(&self, wanted: &[Part], default: u8) -> String {
+        self.part(wanted).map_or(default.to_string(), |digits| format!("COALESCE(CAST({digits} AS INT), {default})"))
+    }
+
+    /// Null for a text that is no time.
+    fn year(&self) -> String {
+        self.part(&[Part::Year]).unwrap_or_else(|| {
+            let digits = self.part(&[Part::YearOfCentury]).unwrap_or_default();
+            format!("CAST(MOD(CAST({digits} AS INT) + 30, 100) + 1970 AS STRING)")
+        })
+    }
+
+    /// The `DATE` as it is written.
+    fn own_date(&self) -> String {
+        let named = self.part(&[Part::MonthName]).map(|name| month_number(&format!("LEFT({name}, 3)")));
+        let month = first_of([self.part(&[Part::Month]), named], "'1'");
+        let day = first_of([self.part(&[Part::Day])], "'1'");
+        format!("TRY_CAST({} || '-' || {month} || '-' || {day} AS DATE)", self.year())
+    }
+
+    fn hour(&self) -> String {
+        let hour = self.number(&[Part::Hour, Part::Hour12], 0);
+        let Some(half) = self.part(&[Part::HalfOfDay]) else { return hour };
+        let afternoon = format!("CASE WHEN REGEXP({half}, '[pP下]') THEN 12 ELSE 0 END");
+        format!("(MOD({hour}, CASE WHEN {half} IS NULL THEN 100 ELSE 12 END) + {afternoon})")
+    }
+
+    /// As Java names it.
+    fn zone(&self, own: Tz) -> String {
+        let stated = self.part(&[Part::Zone]);
+        let abbreviated = stated.as_ref().map(|name| {
+            let mut known = IndexMap::new();
+            for (name, offset) in abbreviations(own) {
+                let (sign, minutes) = (if offset < 0 { '-' } else { '+' }, offset.abs() / 60_000);
+                known.entry(name.clone()).or_insert(format!("{name}={sign}{:02}{:02}", minutes / 60, minutes % 60));
+            }
+            format!("STR_TO_MAP('{}')[UPPER({name})]", Vec::from_iter(known.into_values()).join(","))
+        });
+        // `gmt+8:00` becomes `+08:00`.
+        let spelt_out = stated.map(|name| {
+            format!(r"REGEXP_REPLACE(REGEXP_REPLACE({name}, '(?i)\A(utc|gmt)', ''), '(?<=\A[+-])(?=\d:)', '0')")
+        });
+        first_of([abbreviated, spelt_out], &text::string(own.name()))
+    }
+
+    /// Java too takes the earlier of a repeated hour, and moves a skipped one forward. Flink counts seconds
+    /// between instants in 32 bits, so they are counted from the year's start.
+    fn instant(&self, zone: Tz) -> String {
+        let (date, hour, minute) = (self.own_date(), self.hour(), self.number(&[Part::Minute], 0));
+        let reading =
+            format!("CAST({date} AS STRING) || ' ' || CAST({hour} AS STRING) || ':' || CAST({minute} AS STRING)");
+        let to_the_minute = format!("TO_TIMESTAMP_LTZ({reading}, 'u-M-d H:m', {})", self.zone(zone));
+        let new_year = format!("{} || '-01-01 00:00:00'", self.year());
+        let seconds = format!(
+            "EXTRACT(EPOCH FROM TRY_CAST({new_year} AS TIMESTAMP(3))) \
+             + TIMESTAMPDIFF(SECOND, TO_TIMESTAMP_LTZ({new_year}, 'u-M-d H:m:s', 'Z'), {to_the_minute})"
+        );
+        let millis = self.part(&[Part::Fraction]).map(|digits| format!("CAST(RPAD({digits}, 3, '0') AS INT)"));
+        let (second, millis) = (self.number(&[Part::Second], 0), first_of([millis], "0"));
+        format!("(({seconds}) * 1000 + LEAST({second} * 1000 + {millis}, 59999))")
+    }
+
+    fn date(&self, zone: Tz) -> String {
+        if !self.grammar.parts.contains(&Part::Zone) {
+            return self.own_date();
+        }
+        let (hour, minute, in_zone) = (self.hour(), self.number(&[Part::Minute], 0), clock::date(&self.instant(zone)));
+        format!("CASE WHEN {hour} + {minute} = 0 THEN {} ELSE {in_zone} END", self.own_date())
+    }
+}
+
+/// The first of the values that is not null.
+fn first_of<const N: usize>(values: [Option<String>; N], otherwise: &str) -> String {
+    match Vec::from_iter(values.into_iter().flatten()).join(", ") {
+        values if values.is_empty() => otherwise.to_owned(),
+        values => format!("COALESCE({values}, {otherwise})"),
     }
 }
 
 /// As text, from the first three letters of its English name.
 pub fn month_number(name: &str) -> String {
     format!("CAST(POSITION(LOWER({name}) IN '..janfebmaraprmayjunjulaugsepoctnovdec') / 3 AS STRING)")
-}
-
-/// The milliseconds of an offset such as `+0530`.
-pub fn offset_of(digits: &str) -> String {
-    let number = format!("TRY_CAST({digits} AS INT)");
-    format!("(({number} / 100 * 60 + MOD({number}, 100)) * 60000)")
-}
-
-pub fn instant(text: &str, format: Option<&str>) -> Result<String, Problem> {
-    if let Some((_, factor)) = EPOCH_UNITS.iter().find(|(unit, _)| Some(*unit) == format) {
-        return Ok(format!("CAST(TRY_CAST({text} AS DECIMAL(28, 9)){factor} AS BIGINT)"));
-    }
-    let spelling = Spelling::new(text, format)?;
-    let reading = spelling.reading()?;
-    let offset = match spelling.offset() {
-        Some(offset) if format.is_some() => offset,
-        Some(offset) => format!("COALESCE({offset}, {})", clock::offset_when(&reading)),
-        None => clock::offset_when(&reading),
-    };
-    Ok(format!("({} - {offset})", clock::millis(&reading)))
-}
-
-/// A date is written as a midnight, either of the topology's zone or of the text's own.
-pub fn date(text: &str, format: Option<&str>) -> Result<String, Problem> {
-    let instant = instant(text, format)?;
-    let own = match format.filter(|format| format.starts_with("epoch_")) {
-        Some(_) => clock::reading(&instant),
-        None => Spelling::new(text, format)?.reading()?,
-    };
-    let local = clock::local(&instant);
-    Ok(format!("CAST(CASE WHEN MOD(EXTRACT(EPOCH FROM {own}), 86400) = 0 THEN {own} ELSE {local} END AS DATE)"))
 }

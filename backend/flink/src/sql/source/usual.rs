@@ -1,7 +1,7 @@
 //! Shortcuts for times of the usual width, which are cut up by position. Flink works an expression out
-//! anew wherever it is named, so the general way costs it hundreds of matches for a row.
+//! anew wherever it is named, so the general way costs it many matches for a row.
 
-use super::times::{month_number, offset_of};
+use super::times::month_number;
 use crate::sql::{clock::Clock, shortcut, text};
 
 const TIME_OF_DAY: &str = r"([01]\d|2[0-3]):[0-5]\d:[0-5]\d";
@@ -29,6 +29,17 @@ pub fn iso(time: &str, clock: &Clock, general: &str) -> String {
     );
     let quick = format!("{} + {millis} - {offset}", reading(&cut(1, 10), [12, 15, 18].map(|at| cut(at, 2))));
     shortcut::when(&matches(time, &shape), &quick, general)
+}
+
+/// A date in ISO 8601.
+pub fn iso_date(date: &str, general: &str) -> String {
+    shortcut::when(&matches(date, r"\A\d{4}-\d\d-\d\d\z"), &format!("TRY_CAST({date} AS DATE)"), general)
+}
+
+/// The milliseconds of an offset such as `+0530`.
+fn offset_of(digits: &str) -> String {
+    let number = format!("TRY_CAST({digits} AS INT)");
+    format!("(({number} / 100 * 60 + MOD({number}, 100)) * 60000)")
 }
 
 fn matches(value: &str, shape: &str) -> String {

@@ -1,7 +1,26 @@
-//! Instants, and how they read on a local clock.
+//! Instants, how they read on a local clock, and the one reader and writer of times as text.
+
+mod directives;
+mod grammar;
+mod iso;
+mod mistakes;
+mod pattern;
+mod reader;
+#[cfg(test)]
+mod tests;
+mod writer;
+mod zone;
 
 use chrono::{DateTime, NaiveDateTime, Offset, TimeZone, Utc};
 pub use chrono_tz::Tz;
+
+pub use self::{
+    grammar::Grammar,
+    pattern::{Part, TimePattern},
+    reader::{TimeFormat, TimeReader, parse_date, parse_moment},
+    writer::{TimeWriter, rfc3339},
+    zone::{Zone, abbreviations, parse_zone},
+};
 
 /// Milliseconds: since 1970-01-01 UTC for an instant.
 pub type Millis = i64;
@@ -36,23 +55,6 @@ pub fn from_local(zone: Tz, local: Millis) -> Millis {
         Some(offset) => local - Millis::from(offset.fix().local_minus_utc()) * 1000,
         None => local - offset_at(zone, local - DAY),
     }
-}
-
-pub fn rfc3339(zone: Tz, instant: Millis) -> String {
-    zone.from_utc_datetime(&naive(instant)).to_rfc3339_opts(chrono::SecondsFormat::AutoSi, true)
-}
-
-/// Reads a moment that a person typed: RFC 3339, or a date with or without a time in `zone`.
-pub fn parse_moment(zone: Tz, text: &str) -> Option<Millis> {
-    let text = text.trim().replacen(' ', "T", 1);
-    if let Ok(moment) = DateTime::parse_from_rfc3339(&text) {
-        return Some(moment.timestamp_millis());
-    }
-    // Chrono would read `01-03-26` as a day of the year 1.
-    text.find('-').filter(|year_digits| *year_digits == 4)?;
-    let local =
-        ["", ":00", "T00:00:00"].iter().find_map(|rest| format!("{text}{rest}").parse::<NaiveDateTime>().ok())?;
-    Some(from_local(zone, local.and_utc().timestamp_millis()))
 }
 
 /// A zone that remembers its last answer, since neighbouring rows nearly always share an offset.
@@ -92,16 +94,5 @@ impl ZoneCache {
     #[inline]
     pub fn day_of(&mut self, instant: Millis) -> i32 {
         (instant + self.offset_at(instant)).div_euclid(DAY) as i32
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_year_has_four_digits() {
-        assert_eq!(parse_moment(Tz::UTC, "1970-1-2 0:00"), Some(DAY));
-        assert_eq!(["01-03-26", "26-03-01 08:00"].map(|text| parse_moment(Tz::UTC, text)), [None, None]);
     }
 }
