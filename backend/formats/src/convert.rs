@@ -9,7 +9,7 @@ use weir_model::{
     value::Type,
 };
 
-use crate::{excerpt, number::leading_int};
+use crate::{excerpt, json, number::leading_int};
 
 /// A value as a format found it.
 #[derive(Debug, Clone, Copy)]
@@ -19,6 +19,8 @@ pub enum Raw<'a> {
     Text(&'a [u8]),
     /// Valid JSON, as it was written.
     Json(&'a [u8]),
+    /// What stands where a JSON value should, and is none.
+    Malformed(&'a [u8]),
 }
 
 #[derive(Clone)]
@@ -56,6 +58,7 @@ impl Converter {
     pub fn push(&mut self, raw: Raw<'_>, column: &mut Builder) -> Result<(), String> {
         match (self.kind, raw) {
             (_, Raw::Null) => column.push(Cell::Null),
+            (_, Raw::Malformed(text)) => return Err(json::complaint(text)),
             (Type::String, Raw::Text(text) | Raw::Json(text)) if text.is_ascii() || str::from_utf8(text).is_ok() => {
                 column.push(Cell::Text(text))
             }
@@ -81,8 +84,8 @@ impl Converter {
             Type::Float => {
                 Cell::Float(str::from_utf8(text).ok()?.parse().ok().filter(|value: &f64| value.is_finite())?)
             }
-            Type::Bool if text == b"1" || text.eq_ignore_ascii_case(b"true") => Cell::Int(1),
-            Type::Bool if text == b"0" || text.eq_ignore_ascii_case(b"false") => Cell::Int(0),
+            Type::Bool if is_any_of(text, ["true", "1", "t", "yes", "y"]) => Cell::Int(1),
+            Type::Bool if is_any_of(text, ["false", "0", "f", "no", "n"]) => Cell::Int(0),
             Type::Bool => return None,
             Type::Timestamp => Cell::Int(self.times.instant(text)?),
             Type::Date => Cell::Int(self.times.exact_day(text)?.into()),
@@ -101,7 +104,7 @@ impl Converter {
         let value = excerpt(text);
         match self.kind {
             _ if str::from_utf8(text).is_err() => {
-                format!("{value} is not UTF-8; set the source's `encoding`, such as gbk")
+                format!("{value} is not UTF-8; set `encoding`, such as gbk")
             }
             Type::Timestamp | Type::Date => format!("{value} {}", self.times.complaint(&String::from_utf8_lossy(text))),
             kind @ (Type::Int | Type::Float | Type::Decimal { .. }) if scaled(text.trim_ascii(), 0).is_some() => {
@@ -113,4 +116,8 @@ impl Converter {
             kind => format!("{value} is not a {kind}"),
         }
     }
+}
+
+fn is_any_of(text: &[u8], words: [&str; 5]) -> bool {
+    words.iter().any(|word| text.eq_ignore_ascii_case(word.as_bytes()))
 }

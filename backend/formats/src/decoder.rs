@@ -1,14 +1,19 @@
 //! A chunk of records to columns, in two passes: a parser finds each field's text, and then each column
 //! is converted in a loop of its own. A bad record costs only itself.
 
-use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, mem, sync::Arc};
 
 use arrow::array::{ArrayRef, BooleanArray, NullArray};
 use encoding_rs::Encoding;
 use weir_columns::{Builder, Cell};
 use weir_model::records::Chunk;
 
-use crate::{Converter, Layout, Parser, places::Places};
+use crate::{
+    Converter, Layout, Parser, Raw, excerpt,
+    framing::Framing,
+    messages::{self, MAX_RECORDS_IN_MESSAGE},
+    places::Places,
+};
 
 /// What is asked of a field.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -20,6 +25,7 @@ pub enum Demand {
     Shown,
 }
 
+/// The rows of a chunk.
 pub struct Decoded {
     /// One for each field. Those unread have Arrow's null type.
     pub columns: Vec<ArrayRef>,
@@ -35,8 +41,9 @@ pub struct Decoder {
     fields: usize,
     wanted: Vec<Wanted>,
     encoding: Option<&'static Encoding>,
-    /// A file is transcoded as it is read, which leaves a mark in place of bytes that make no sense.
-    transcoded: bool,
+    /// A file's reader gives single records in UTF-8. A stream's messages come as they were sent.
+    reads_file: bool,
+    message_framing: Option<Framing>,
 }
 
 struct Wanted {
@@ -45,6 +52,7 @@ struct Wanted {
     demand: Demand,
     converter: Converter,
     column: Builder,
+    encoding: Option<&'static Encoding>,
 }
 
 impl Wanted {
@@ -56,11 +64,21 @@ impl Wanted {
             {
                 self.column.push(Cell::Null);
                 if self.demand == Demand::Checked {
-                    unfit.entry(row).or_insert_with(|| format!("field `{}`: {cause}", self.name));
+                    unfit.entry(row).or_insert_with(|| self.complaint(places.raw(place), cause));
                 }
             }
         }
         self.column.finish()
+    }
+
+    #[cold]
+    fn complaint(&self, raw: Raw<'_>, cause: String) -> String {
+        match (raw, self.encoding) {
+            (Raw::Text(text) | Raw::Json(text) | Raw::Malformed(text), Some(encoding)) if text.contains(&0xff) => {
+                format!("field `{}`: {} is not in the `encoding` {}", self.name, excerpt(text), encoding.name())
+            }
+            _ => format!("field `{}`: {cause}", self.name),
+        }
     }
 }
 
@@ -72,17 +90,32 @@ impl Decoder {
             if demand != Demand::Unread {
                 let converter = Converter::new(options, layout.zone).map_err(|problem| problem.message)?;
                 let column = Builder::new(options.kind, layout.zone);
-                wanted.push(Wanted { field, name: name.clone(), demand, converter, column });
+                wanted.push(Wanted { field, name: name.clone(), demand, converter, column, encoding: layout.encoding });
             }
         }
         let parser = layout.format.parser(&wanted.iter().map(|wanted| wanted.field).collect::<Vec<_>>(), header)?;
-        Ok(Self { parser, fields: demands.len(), wanted, encoding: layout.encoding, transcoded: header.is_some() })
+        let message_framing = layout.format.message_framing().filter(|_| header.is_none());
+        let (fields, encoding) = (demands.len(), layout.encoding);
+        Ok(Self { parser, fields, wanted, encoding, reads_file: header.is_some(), message_framing })
     }
 
-    pub fn decode(&mut self, chunk: &Chunk) -> Decoded {
-        let mut bad = Vec::new();
-        let recoded = self.encoding.map(|encoding| self.recode(chunk, encoding, &mut bad));
-        let mut places = Places::new(recoded.as_ref().unwrap_or(chunk), &chunk.records, self.wanted.len());
+    /// Leaves the chunk with the records that the result speaks of: in UTF-8, and several for a message that held several.
+    pub fn decode(&mut self, chunk: &mut Chunk) -> Decoded {
+        self.recode(chunk);
+        let overfull = self.message_framing.map(|framing| messages::split(chunk, framing)).unwrap_or_default();
+        // The parser passes over an empty record.
+        let spans: Vec<_> = overfull.iter().map(|index| mem::take(&mut chunk.records[*index as usize].span)).collect();
+        let mut decoded = self.rows(chunk);
+        for (index, span) in overfull.into_iter().zip(spans) {
+            chunk.records[index as usize].span = span;
+            decoded.bad.push((index, format!("the message has more than the limit of {MAX_RECORDS_IN_MESSAGE} lines")));
+        }
+        decoded.bad.sort_by_key(|(record, _)| *record);
+        decoded
+    }
+
+    fn rows(&mut self, chunk: &Chunk) -> Decoded {
+        let mut places = Places::new(chunk, self.wanted.len());
         self.parser.parse(&mut places);
 
         let mut unfit = BTreeMap::new();
@@ -91,8 +124,7 @@ impl Decoder {
         for (at, wanted) in self.wanted.iter_mut().enumerate() {
             columns[wanted.field] = wanted.convert(&places, at, &mut unfit);
         }
-        let mut records = places.records;
-        bad.splice(..0, places.bad);
+        let (mut records, mut bad) = (places.records, places.bad);
         if !unfit.is_empty() {
             let fit: BooleanArray = (0..records.len()).map(|row| !unfit.contains_key(&row)).collect();
             for column in &mut columns {
@@ -101,28 +133,17 @@ impl Decoder {
             bad.extend(unfit.into_iter().map(|(row, cause)| (records[row], cause)));
             records = fit.values().set_indices().map(|row| records[row]).collect();
         }
-        bad.sort_by_key(|(record, _)| *record);
-        bad.dedup_by_key(|(record, _)| *record);
         Decoded { columns, records, bad }
     }
 
-    /// The chunk in UTF-8. A record that is not in the encoding is left empty, and added to `bad`.
-    fn recode(&self, chunk: &Chunk, encoding: &'static Encoding, bad: &mut Vec<(u32, String)>) -> Chunk {
-        let mut recoded = Chunk::default();
-        for (index, record) in (0..).zip(&chunk.records) {
-            let text = match self.transcoded {
-                true => str::from_utf8(chunk.value(record))
-                    .ok()
-                    .filter(|text| !text.contains(char::REPLACEMENT_CHARACTER))
-                    .map(Cow::Borrowed),
-                false => encoding.decode_without_bom_handling_and_without_replacement(chunk.value(record)),
-            };
-            if text.is_none() {
-                bad.push((index, format!("the record is not in the `encoding` {}", encoding.name())));
-            }
-            recoded.push(text.unwrap_or_default().as_bytes(), record.offset, record.arrival);
+    /// What was not in the encoding becomes bytes that are not UTF-8, and so spoils only a field that is read.
+    fn recode(&self, chunk: &mut Chunk) {
+        let Some(encoding) = self.encoding else { return };
+        if !self.reads_file {
+            *chunk = messages::recoded(chunk, encoding);
         }
-        recoded
+        let replaced: Vec<usize> = memchr::memmem::find_iter(&chunk.bytes, "\u{fffd}").collect();
+        replaced.into_iter().for_each(|at| chunk.bytes[at..at + 3].fill(0xff));
     }
 
     pub fn warnings(&self) -> Vec<String> {

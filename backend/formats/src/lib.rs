@@ -9,8 +9,10 @@ mod csv;
 mod decoder;
 mod encode;
 mod files;
+mod framing;
 mod json;
 mod marks;
+mod messages;
 mod number;
 mod pattern;
 mod places;
@@ -19,20 +21,21 @@ mod propose;
 use encoding_rs::Encoding;
 use indexmap::IndexMap;
 use weir_model::{
+    access_log::IMPLICIT_FIELDS,
     problem::Problem,
     time::Tz,
     topology::{Field, Source},
     value::Column,
 };
 
-use crate::places::Places;
 pub use crate::{
     convert::{Converter, Raw},
     decoder::{Decoded, Decoder, Demand},
     encode::{JsonWriter, value_of},
-    files::Files,
+    files::{Files, read_table},
     propose::propose,
 };
+use crate::{framing::Framing, places::Places};
 
 type Fields = IndexMap<String, Field>;
 
@@ -42,47 +45,50 @@ type Open = fn(&Source, &mut Fields) -> Result<Box<dyn Format>, Problem>;
 const FORMATS: [(&str, Open); 4] =
     [("json", json::open), ("csv", csv::open), ("regex", pattern::open), ("access_log", access_log::open)];
 
+const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+
+/// How many lines may stand above a header without `skip_lines`.
+const MAX_TITLE_LINES: usize = 100;
+
+/// A way of writing records.
 trait Format: Send + Sync {
+    /// How a file is read that begins with `top`, or why none of it can be.
+    fn begin(&self, top: &[u8]) -> Result<Beginning, String>;
+
+    /// How a message of several lines is cut into records. `None` if it is one record.
+    fn message_framing(&self) -> Option<Framing>;
+
     /// A parser for one partition. It finds the `wanted` fields, and gives their places in that order.
     fn parser(&self, wanted: &[usize], header: Option<&[u8]>) -> Result<Box<dyn Parser>, String>;
+}
 
-    /// Whether a file's first record is a header.
-    fn has_header(&self) -> bool {
-        false
-    }
+/// What the top of a file says about the rest.
+struct Beginning {
+    framing: Framing,
+    /// Empty if it has none.
+    header: Vec<u8>,
+    /// The lines before its first record.
+    lines: i64,
+}
 
-    /// Refuses a file whose first record shows that none of it can be read.
-    fn check_first(&self, _record: &[u8]) -> Result<(), String> {
-        Ok(())
-    }
-
-    /// Refuses a file with a header whose last record may be no data.
-    fn check_last(&self, _record: &[u8]) -> Result<(), String> {
-        Ok(())
-    }
-
-    fn is_empty(&self, line: &[u8]) -> bool {
-        line.trim_ascii().is_empty()
-    }
-
-    /// Where the record at the start of `text` ends, given that its first line ends at `line_end`.
-    /// `None` asks for more text, which is not possible if `text` is `complete`.
-    fn record_end(&self, _text: &[u8], line_end: usize, _complete: bool, _header: &[u8]) -> Option<usize> {
-        Some(line_end)
+impl Beginning {
+    fn bare(framing: Framing) -> Self {
+        Self { framing, header: Vec::new(), lines: 0 }
     }
 }
 
 trait Parser: Send {
     fn parse(&mut self, places: &mut Places<'_>);
 
-    fn warnings(&self) -> Vec<String> {
-        Vec::new()
-    }
+    /// What looks wrong in the records so far, though none of them is bad.
+    fn warnings(&self) -> Vec<String>;
 }
 
 /// How one source's records are read.
 pub struct Layout {
     fields: Fields,
+    /// The fields that reach an output only by name.
+    implicit: &'static [&'static str],
     format: Box<dyn Format>,
     encoding: Option<&'static Encoding>,
     skip_lines: u32,
@@ -107,24 +113,13 @@ impl Layout {
         for (name, field) in &fields {
             problems.extend(Converter::new(field, zone).err().map(|problem| problem.option(format!("fields.{name}"))));
         }
-        let encoding = source.encoding.as_ref().and_then(|label| {
-            let known = Encoding::for_label_no_replacement(label.as_bytes());
-            if known.is_none() {
-                problems.push(
-                    Problem::unknown(
-                        "encoding",
-                        label,
-                        ["utf-8", "gbk", "gb18030", "big5", "utf-16le", "windows-1252"],
-                    )
-                    .option("encoding"),
-                );
-            }
-            known.filter(|encoding| *encoding != encoding_rs::UTF_8)
-        });
+        let encoding =
+            encoding_of(source.encoding.as_deref()).map_err(|problem| problems.push(problem)).unwrap_or(None);
+        let implicit: &[&str] = if source.fields.is_empty() { &IMPLICIT_FIELDS } else { &[] };
         match format {
             Ok(format) if problems.is_empty() => {
                 let (skip_lines, skip_footer) = (source.skip_lines.unwrap_or(0), source.skip_footer);
-                Ok(Self { fields, format, encoding, skip_lines, skip_footer, zone })
+                Ok(Self { fields, implicit, format, encoding, skip_lines, skip_footer, zone })
             }
             other => Err(problems.into_iter().chain(other.err()).collect()),
         }
@@ -133,12 +128,34 @@ impl Layout {
     /// JSON objects with these members, as an output writes them.
     pub fn json(columns: &[Column], zone: Tz) -> Self {
         let fields = columns.iter().map(|column| (column.name.clone(), column.kind.into())).collect();
-        Self { fields, format: json::flat(columns), encoding: None, skip_lines: 0, skip_footer: None, zone }
+        Self {
+            fields,
+            implicit: &[],
+            format: json::flat(columns),
+            encoding: None,
+            skip_lines: 0,
+            skip_footer: None,
+            zone,
+        }
     }
 
     pub fn fields(&self) -> &Fields {
         &self.fields
     }
+
+    /// Whether the field reaches an output only by name.
+    pub fn is_implicit(&self, field: &str) -> bool {
+        self.implicit.contains(&field)
+    }
+}
+
+/// Reads the option `encoding`. UTF-8 needs no decoding, and is `None`.
+fn encoding_of(label: Option<&str>) -> Result<Option<&'static Encoding>, Problem> {
+    let Some(label) = label else { return Ok(None) };
+    let usual = ["utf-8", "gbk", "gb18030", "big5", "utf-16le", "windows-1252"];
+    let encoding = Encoding::for_label_no_replacement(label.as_bytes())
+        .ok_or_else(|| Problem::unknown("encoding", label, usual).option("encoding"))?;
+    Ok(Some(encoding).filter(|encoding| *encoding != encoding_rs::UTF_8))
 }
 
 fn misplaced_options(source: &Source) -> Vec<Problem> {

@@ -9,6 +9,7 @@ use fearless_simd::{Level, dispatch, prelude::*, u8x64};
 #[derive(Clone, Copy)]
 pub enum Class {
     Either(u8, u8),
+    AnyOf([u8; 3]),
     /// Those that cannot stand for themselves in a JSON string.
     JsonSpecial,
     NotDigit,
@@ -23,6 +24,7 @@ impl Class {
     fn bits<S: Simd>(self, block: u8x64<S>) -> u64 {
         match self {
             Self::Either(a, b) => (block.simd_eq(a) | block.simd_eq(b)).to_bitmask(),
+            Self::AnyOf([a, b, c]) => (block.simd_eq(a) | block.simd_eq(b) | block.simd_eq(c)).to_bitmask(),
             Self::JsonSpecial => (block.simd_eq(b'"') | block.simd_eq(b'\\') | block.simd_lt(b' ')).to_bitmask(),
             Self::NotDigit => (block - b'0').simd_gt(9).to_bitmask(),
         }
@@ -103,7 +105,8 @@ mod tests {
     #[test]
     fn marks_agree_with_a_plain_search_on_this_processor_and_on_the_oldest() {
         type IsMarked = fn(&u8) -> bool;
-        let classes: [(Class, IsMarked); 3] = [
+        let classes: [(Class, IsMarked); 4] = [
+            (Class::AnyOf(*b"[,:"), |byte| matches!(byte, b'[' | b',' | b':')),
             (Class::Either(b',', 0xe6), |byte| matches!(byte, b',' | 0xe6)),
             (Class::JsonSpecial, |byte| matches!(byte, b'"' | b'\\' | ..b' ')),
             (Class::NotDigit, |byte| !byte.is_ascii_digit()),

@@ -4,7 +4,9 @@ use regex::bytes::{CaptureLocations, Regex};
 use weir_model::{problem::Problem, topology::Source};
 
 use crate::{
-    Fields, Format, Parser, locator,
+    Beginning, Fields, Format, Parser,
+    framing::Framing,
+    locator,
     places::{Parsed, Place, Places},
 };
 
@@ -14,6 +16,8 @@ struct Pattern {
     /// Each field's group.
     groups: Vec<usize>,
     found: CaptureLocations,
+    /// It has the flag `s`, with which a dot matches a line feed, and so is meant for messages of several lines.
+    spans_lines: bool,
 }
 
 pub fn open(source: &Source, fields: &mut Fields) -> Result<Box<dyn Format>, Problem> {
@@ -29,10 +33,20 @@ pub fn open(source: &Source, fields: &mut Fields) -> Result<Box<dyn Format>, Pro
             || Problem::unknown("group in the pattern called", locator(field), regex.capture_names().flatten());
         group.ok_or_else(|| unknown().option(format!("fields.{}", field.0)))
     });
-    Ok(Box::new(Pattern { groups: groups.collect::<Result<_, Problem>>()?, found: regex.capture_locations(), regex }))
+    let groups = groups.collect::<Result<_, Problem>>()?;
+    let spans_lines = Regex::new(r"\(\?[a-zA-Z]*s").is_ok_and(|flag| flag.is_match(pattern.as_bytes()));
+    Ok(Box::new(Pattern { groups, found: regex.capture_locations(), regex, spans_lines }))
 }
 
 impl Format for Pattern {
+    fn begin(&self, _: &[u8]) -> Result<Beginning, String> {
+        Ok(Beginning::bare(Framing::Lines))
+    }
+
+    fn message_framing(&self) -> Option<Framing> {
+        (!self.spans_lines).then_some(Framing::Lines)
+    }
+
     fn parser(&self, wanted: &[usize], _: Option<&[u8]>) -> Result<Box<dyn Parser>, String> {
         Ok(Box::new(Self { groups: wanted.iter().map(|field| self.groups[*field]).collect(), ..self.clone() }))
     }
@@ -41,9 +55,14 @@ impl Format for Pattern {
 impl Parser for Pattern {
     fn parse(&mut self, places: &mut Places<'_>) {
         let bytes = places.bytes();
+        let is_utf8 = str::from_utf8(bytes).is_ok();
         places.find(|span, row| {
             let line = &bytes[span.clone()];
-            self.regex.captures_read(&mut self.found, line).ok_or("the line does not match the pattern")?;
+            let patched = (!is_utf8 && str::from_utf8(line).is_err()).then(|| patched(line));
+            if self.regex.captures_read(&mut self.found, patched.as_deref().unwrap_or(line)).is_none() {
+                let why = if patched.is_some() { ", and has bytes of another `encoding`" } else { "" };
+                return Err(format!("the line does not match the pattern{why}"));
+            }
             for (place, group) in row.places.iter_mut().zip(&self.groups) {
                 if let Some((start, end)) = self.found.get(*group) {
                     *place = Place::text(span.start + start..span.start + end);
@@ -52,4 +71,14 @@ impl Parser for Pattern {
             Ok(Parsed::Row)
         });
     }
+
+    fn warnings(&self) -> Vec<String> {
+        Vec::new()
+    }
+}
+
+/// The line with a letter in place of each byte that is not UTF-8. A group would stop short of such a byte without
+/// a word. Now it takes the byte in, and the field is refused if it is read.
+fn patched(line: &[u8]) -> Vec<u8> {
+    line.utf8_chunks().flat_map(|piece| piece.valid().bytes().chain(piece.invalid().iter().map(|_| b'x'))).collect()
 }

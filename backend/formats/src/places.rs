@@ -2,11 +2,9 @@
 
 use std::ops::Range;
 
-use weir_model::records::{Chunk, MAX_RECORD_BYTES, Record};
+use weir_model::records::{Chunk, MAX_RECORD_BYTES};
 
-use crate::Raw;
-
-const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+use crate::{BYTE_ORDER_MARK, Raw};
 
 #[derive(Clone, Copy, Default)]
 pub struct Place {
@@ -21,8 +19,12 @@ enum Form {
     Null,
     Text,
     Json,
-    /// Text that had escapes, and so lies among the copies.
-    Copied,
+    /// What should be JSON, and is not.
+    Malformed,
+    /// The same three where they had escapes, and so lie among the copies.
+    CopiedText,
+    CopiedJson,
+    CopiedMalformed,
 }
 
 impl Place {
@@ -37,6 +39,10 @@ impl Place {
     pub fn json(span: Range<usize>) -> Self {
         Self { form: Form::Json, ..Self::text(span) }
     }
+
+    pub fn malformed(span: Range<usize>) -> Self {
+        Self { form: Form::Malformed, ..Self::text(span) }
+    }
 }
 
 /// One record's places, in the order of the wanted fields. They begin as null.
@@ -50,7 +56,24 @@ impl Row<'_> {
     pub fn copy<'t>(&mut self, pieces: impl IntoIterator<Item = &'t [u8]>) -> Place {
         let start = self.copies.len();
         pieces.into_iter().for_each(|piece| self.copies.extend_from_slice(piece));
-        Place { form: Form::Copied, ..Place::text(start..self.copies.len()) }
+        Place { form: Form::CopiedText, ..Place::text(start..self.copies.len()) }
+    }
+
+    /// Lets `find` give places in `inner`, which is text from outside the chunk, and keeps copies of what it finds.
+    pub fn within(&mut self, inner: &[u8], find: impl FnOnce(&mut Row<'_>) -> bool) -> bool {
+        let mut found = vec![Place::NULL; self.places.len()];
+        let is_sound = find(&mut Row { places: &mut found, copies: self.copies });
+        for (field, place) in found.into_iter().enumerate() {
+            let mut copy = |form| Place { form, ..self.copy([&inner[place.start as usize..place.end as usize]]) };
+            self.places[field] = match place.form {
+                Form::Null => continue,
+                Form::Text => copy(Form::CopiedText),
+                Form::Json => copy(Form::CopiedJson),
+                Form::Malformed => copy(Form::CopiedMalformed),
+                Form::CopiedText | Form::CopiedJson | Form::CopiedMalformed => place,
+            };
+        }
+        is_sound
     }
 }
 
@@ -62,8 +85,6 @@ pub enum Parsed {
 
 pub struct Places<'a> {
     chunk: &'a Chunk,
-    /// The records as they came, which may have been in another encoding.
-    originals: &'a [Record],
     /// Row after row, each of `width`.
     places: Vec<Place>,
     width: usize,
@@ -75,17 +96,9 @@ pub struct Places<'a> {
 }
 
 impl<'a> Places<'a> {
-    pub fn new(chunk: &'a Chunk, originals: &'a [Record], width: usize) -> Self {
+    pub fn new(chunk: &'a Chunk, width: usize) -> Self {
         let (count, (copies, bad)) = (chunk.records.len(), Default::default());
-        Self {
-            chunk,
-            originals,
-            places: vec![Place::NULL; count * width],
-            width,
-            copies,
-            records: Vec::with_capacity(count),
-            bad,
-        }
+        Self { chunk, places: vec![Place::NULL; count * width], width, copies, records: Vec::with_capacity(count), bad }
     }
 
     pub fn bytes(&self) -> &'a [u8] {
@@ -96,7 +109,7 @@ impl<'a> Places<'a> {
     #[inline(always)]
     pub fn find(&mut self, mut parse: impl FnMut(Range<usize>, &mut Row<'_>) -> Result<Parsed, String>) {
         let bytes = self.bytes();
-        for ((index, record), original) in (0..).zip(&self.chunk.records).zip(self.originals) {
+        for (index, record) in (0..).zip(&self.chunk.records) {
             let places = &mut self.places[self.records.len() * self.width..][..self.width];
             let whole = &bytes[record.span.start as usize..record.span.end as usize];
             let mut text = whole.strip_prefix(BYTE_ORDER_MARK).unwrap_or(whole);
@@ -104,7 +117,7 @@ impl<'a> Places<'a> {
             while let [rest @ .., b'\r' | b'\n'] = text {
                 text = rest;
             }
-            let parsed = if original.span.len() > MAX_RECORD_BYTES {
+            let parsed = if whole.len() > MAX_RECORD_BYTES {
                 Err(format!("the record is longer than the limit of {} MiB", MAX_RECORD_BYTES >> 20))
             } else if text.trim_ascii_start().is_empty() {
                 Ok(Parsed::Nothing)
@@ -132,7 +145,10 @@ impl<'a> Places<'a> {
             Form::Null => Raw::Null,
             Form::Text => Raw::Text(&self.chunk.bytes[span]),
             Form::Json => Raw::Json(&self.chunk.bytes[span]),
-            Form::Copied => Raw::Text(&self.copies[span]),
+            Form::Malformed => Raw::Malformed(&self.chunk.bytes[span]),
+            Form::CopiedText => Raw::Text(&self.copies[span]),
+            Form::CopiedJson => Raw::Json(&self.copies[span]),
+            Form::CopiedMalformed => Raw::Malformed(&self.copies[span]),
         }
     }
 

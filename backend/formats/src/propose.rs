@@ -6,13 +6,14 @@ use serde_json::{Map, Value, json, value::RawValue};
 use weir_columns::{Builder, Cell, Cells};
 use weir_model::{
     engine::Proposal,
+    path,
     problem::Problem,
     time::{Millis, TimeReader, Tz, rfc3339},
     topology::Field,
     value::Type,
 };
 
-use crate::{Converter, Raw, access_log, csv};
+use crate::{Converter, Raw, access_log, csv, framing::Framing, json::begins_array};
 
 const MAX_LINES: usize = 200;
 const MAX_FIELDS: usize = 200;
@@ -34,14 +35,15 @@ struct Seen {
 }
 
 pub fn propose(sample: &str, zone: Tz) -> Result<Proposal, Problem> {
-    let lines: Vec<&str> =
-        sample.trim_start_matches('\u{feff}').lines().filter(|line| !line.trim().is_empty()).take(MAX_LINES).collect();
+    let sample = sample.trim_start_matches('\u{feff}');
+    let lines: Vec<&str> = sample.lines().filter(|line| !line.trim().is_empty()).take(MAX_LINES).collect();
     let first = *lines.first().ok_or_else(|| Problem::new("the sample is empty", "paste a few lines of the log"))?;
     let mut seen = IndexMap::new();
     let mut options = Map::new();
-    if first.trim_start().starts_with('{') {
+    if first.trim_start().starts_with('{') || begins_array(sample.as_bytes()) {
         options.insert("format".to_owned(), json!("json"));
-        lines.iter().for_each(|line| collect_members(line, &[], &mut seen));
+        let objects = Framing::Objects.all(sample.as_bytes()).take(MAX_LINES);
+        objects.for_each(|(object, _)| collect_members(&sample[object], &[], &mut seen));
     } else if let Some(first_time) = access_log::time_in(first) {
         options.extend([("format".to_owned(), json!("access_log")), ("event_time".to_owned(), json!("time"))]);
         let time = Field { format: Some(access_log::TIME_FORMAT.to_owned()), ..Type::Timestamp.into() };
@@ -76,12 +78,11 @@ pub fn propose(sample: &str, zone: Tz) -> Result<Proposal, Problem> {
 fn collect_members(object: &str, above: &[&str], seen: &mut IndexMap<String, Seen>) {
     for (key, value) in serde_json::from_str::<IndexMap<String, &RawValue>>(object).unwrap_or_default() {
         let (path, json) = ([above, &[key.as_str()]].concat(), value.get());
-        let reachable = !key.contains(['.', '[']) && !key.is_empty();
-        if json.starts_with('{') && path.len() < MAX_NESTING && reachable {
+        if json.starts_with('{') && path.len() < MAX_NESTING {
             collect_members(json, &path, seen);
-        } else if reachable || above.is_empty() {
+        } else {
             let field = seen.entry(path.join("_")).or_default();
-            field.path = (!above.is_empty()).then(|| path.join("."));
+            field.path = (!above.is_empty()).then(|| path::through(&path));
             field.quoted |= json.starts_with('"');
             field.nested |= json.starts_with(['{', '[']);
             field
@@ -118,12 +119,14 @@ fn collect_groups(lines: &[&str], seen: &mut IndexMap<String, Seen>) -> String {
 /// The delimiter that cuts the first lines into the most cells, and as many each.
 fn table_in(lines: &[&str]) -> Option<(char, Vec<Vec<String>>)> {
     let cut = |delimiter: &u8| {
-        let rows: Vec<Vec<String>> =
-            lines.iter().filter_map(|line| csv::names_in(line.as_bytes(), *delimiter).ok()).collect();
+        let rows: Vec<Vec<String>> = lines
+            .iter()
+            .filter_map(|line| csv::Dialect::of(lines[0].as_bytes(), *delimiter).cells(line.as_bytes()).ok())
+            .collect();
         let width = rows.first()?.len();
         (width > 1 && rows.iter().take(3).all(|row| row.len() == width)).then_some((char::from(*delimiter), rows))
     };
-    b",;\t|".iter().filter_map(cut).max_by_key(|(_, rows)| rows[0].len())
+    csv::DELIMITERS.iter().filter_map(cut).max_by_key(|(_, rows)| rows[0].len())
 }
 
 /// Gives the columns' names: the first row's, unless that looks like data.

@@ -1,5 +1,6 @@
 //! The plain types that every other crate shares, and the traits through which they reach an engine.
 
+pub mod access_log;
 pub mod alert;
 pub mod connection;
 pub mod dead_letter;
@@ -8,12 +9,12 @@ pub mod fault;
 pub mod mapping;
 pub mod metrics;
 pub mod number;
+pub mod path;
 pub mod problem;
 pub mod reconciliation;
 pub mod records;
 pub mod replay;
 pub mod sample;
-pub mod spreadsheet;
 pub mod time;
 pub mod topology;
 pub mod units;

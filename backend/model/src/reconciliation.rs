@@ -63,7 +63,7 @@ pub struct Side {
     /// One read-only statement. It may use `:from`, `:to` and `:date`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub query: Option<String>,
-    /// A path or glob of Parquet, CSV or JSON lines. It may use `:date`.
+    /// A path or glob of Parquet, CSV or JSON files. It may use `:date`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub file: Option<String>,
     /// The raw stream again, late rows included.
@@ -78,13 +78,13 @@ pub struct Side {
     /// For text files: the encoding, such as `gbk`. Default: UTF-8, or what a byte-order mark says.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub encoding: Option<String>,
-    /// For CSV: the character between cells. Default: a comma, or a tab in a `.tsv` file.
+    /// For CSV: the character between cells. Default: the header's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub delimiter: Option<String>,
-    /// For text files: lines to pass over at the top of each, such as a title above the header.
+    /// For text files: lines to pass over at the top of each. A title above a CSV header needs none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub skip_lines: Option<u32>,
-    /// For CSV: rows to pass over at the end of each file, such as a total. Left out, a closing total is an error.
+    /// For text files: lines to pass over at the end of each, such as a total. Left out, a closing total is an error.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub skip_footer: Option<u8>,
 }

@@ -6,7 +6,10 @@ use chrono::NaiveDate;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::time::{Millis, Tz, rfc3339};
+use crate::{
+    problem::Problem,
+    time::{Millis, Tz, rfc3339},
+};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Type {
@@ -70,6 +73,26 @@ pub struct Column {
     pub name: String,
     #[serde(rename = "type")]
     pub kind: Type,
+}
+
+/// A column's name without its letter case and spacing, or the `#` that makes a header a comment.
+pub fn folded(name: &str) -> String {
+    name.trim_start_matches('#').chars().filter(|c| !c.is_whitespace()).flat_map(char::to_lowercase).collect()
+}
+
+/// Where a column is among those of a file or a query. Letter case, spaces and underscores count only where two
+/// names differ in nothing else.
+pub fn position_of(name: &str, present: &[&str]) -> Result<usize, Problem> {
+    let likenesses: [fn(&str) -> String; 3] = [str::to_owned, folded, |name| folded(name).replace('_', "")];
+    for form in likenesses {
+        let wanted = form(name);
+        match (0..present.len()).filter(|&at| form(present[at]) == wanted).collect::<Vec<_>>()[..] {
+            [] => {}
+            [at] => return Ok(at),
+            _ => return Err(Problem::new(format!("more than one column is called `{name}`"), "rename one")),
+        }
+    }
+    Err(Problem::unknown("column", name, present.iter().copied()))
 }
 
 /// One cell on its way to or from a store.

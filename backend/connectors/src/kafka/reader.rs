@@ -206,6 +206,10 @@ impl Reader for PartitionReader {
     fn backlog(&self) -> Option<u64> {
         Some((self.end.unwrap_or_else(|| self.span().end) - self.position).max(0).unsigned_abs())
     }
+
+    fn file_header(&self) -> Option<&[u8]> {
+        None
+    }
 }
 
 impl Drop for PartitionReader {

@@ -1,15 +1,21 @@
 //! A lookup's fields out of a JSON document. Numbers keep their digits.
 
-use std::collections::HashMap;
+use std::{borrow::Cow, collections::HashMap};
 
 use serde_json::value::RawValue;
-use weir_model::{engine::Found, topology::Lookup, value::Type};
+use weir_model::{
+    engine::Found,
+    path::{Step, steps_to},
+    topology::Lookup,
+    value::Type,
+};
 
 /// `None` if the text is not a JSON object or array.
 pub fn fields(lookup: &Lookup, text: &[u8]) -> Option<Found> {
     let document: &RawValue = serde_json::from_slice(text).ok()?;
     let fields = lookup.fields.iter().map(|(name, field)| {
-        let value = field.path.as_ref().map_or_else(|| member(document, name), |path| reach(document, path))?.get();
+        let value = reach(document.get(), &steps_to(name, field.path.as_deref()).ok()?)?;
+        let value = &*value;
         match value {
             "null" => None,
             _ if field.kind != Type::Json && value.starts_with('"') => serde_json::from_str(value).ok(),
@@ -19,18 +25,17 @@ pub fn fields(lookup: &Lookup, text: &[u8]) -> Option<Found> {
     document.get().starts_with(['{', '[']).then(|| fields.collect())
 }
 
-fn member<'a>(object: &'a RawValue, name: &str) -> Option<&'a RawValue> {
-    serde_json::from_str::<HashMap<String, &RawValue>>(object.get()).ok()?.remove(name)
-}
-
-/// Follows a path such as `a.b[0].c`.
-fn reach<'a>(document: &'a RawValue, path: &str) -> Option<&'a RawValue> {
-    path.split(['.', '[']).filter(|step| !step.is_empty()).try_fold(document, |value, step| {
-        match step.strip_suffix(']') {
-            Some(index) => {
-                serde_json::from_str::<Vec<&RawValue>>(value.get()).ok()?.get(index.parse::<usize>().ok()?).copied()
-            }
-            None => member(value, step),
+/// The JSON at the end of a path, which also leads into JSON that is held in a string.
+fn reach<'a>(json: &'a str, path: &[Step]) -> Option<Cow<'a, str>> {
+    let (inner, rest) = match path {
+        [] => return Some(json.into()),
+        _ if json.starts_with('"') => {
+            return Some(reach(serde_json::from_str::<String>(json).ok()?.trim(), path)?.into_owned().into());
         }
-    })
+        [Step::Key(key), rest @ ..] => {
+            (serde_json::from_str::<HashMap<String, &RawValue>>(json).ok()?.remove(key)?, rest)
+        }
+        [Step::Index(at), rest @ ..] => (*serde_json::from_str::<Vec<&RawValue>>(json).ok()?.get(*at)?, rest),
+    };
+    reach(inner.get(), rest)
 }

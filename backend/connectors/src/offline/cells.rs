@@ -3,22 +3,13 @@
 use std::{borrow::Cow, collections::HashMap};
 
 use serde_json::value::RawValue;
-use weir_model::{fault::Fault, problem::Problem};
+use weir_model::{fault::Fault, value::position_of};
 
 use super::Cell;
 
-/// Where each wanted column is. Letter case, spaces and underscores count only where two names differ in nothing else.
+/// Where each wanted column is.
 pub fn positions(wanted: &[String], present: &[&str]) -> Result<Vec<usize>, Fault> {
-    let forms: [fn(&str) -> String; 3] = [
-        str::to_owned,
-        |name| name.trim().to_lowercase(),
-        |name| name.to_lowercase().replace(|c: char| c.is_whitespace() || c == '_', ""),
-    ];
-    let find = |name: &String| {
-        let position = forms.iter().find_map(|form| present.iter().position(|other| form(other) == form(name)));
-        position.ok_or_else(|| Fault::permanent(Problem::unknown("column", name, present.iter().copied())))
-    };
-    wanted.iter().map(find).collect()
+    wanted.iter().map(|name| position_of(name, present).map_err(Fault::permanent)).collect()
 }
 
 #[derive(serde::Deserialize, PartialEq, Eq, Hash)]

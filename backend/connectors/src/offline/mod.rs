@@ -2,17 +2,14 @@
 //! kind for each column, so that one comparison serves every pair of sources.
 
 mod cells;
-mod csv;
 mod files;
-mod lines;
 pub mod parameters;
 mod parquet;
 mod query;
-#[cfg(test)]
-mod tests;
 
 use std::borrow::Cow;
 
+pub use weir_model::engine::EachRow;
 use weir_model::fault::Fault;
 
 pub use self::{
@@ -35,15 +32,9 @@ pub enum Kind {
 
 pub type Cell<'a> = Option<Cow<'a, str>>;
 
-pub type EachRow<'a> = dyn FnMut(&[Cell<'_>]) -> Result<(), Fault> + 'a;
-
 pub trait Figures: Send {
     fn kinds(&self) -> Vec<Kind>;
 
     /// Gives every row to `each`, and stops at its first fault. It blocks.
     fn read(self: Box<Self>, each: &mut EachRow<'_>) -> Result<(), Fault>;
-}
-
-fn not_utf8() -> Fault {
-    Fault::permanent("it is not UTF-8; set `encoding`, such as gbk or utf-16le")
 }

@@ -101,3 +101,35 @@ fn cell<'a>(field: &'a Field, column: &Type) -> Cell<'a> {
     };
     Some(text.into())
 }
+
+#[cfg(test)]
+mod tests {
+    use parquet::{
+        data_type::FixedLenByteArrayType, file::writer::SerializedFileWriter, schema::parser::parse_message_type,
+    };
+
+    use super::*;
+
+    #[test]
+    fn a_parquet_uuid_is_spelled_as_in_a_database() {
+        let schema =
+            "message m { required fixed_len_byte_array(16) city (UUID); required fixed_len_byte_array(1) net_gmv; }";
+        let schema = Arc::new(parse_message_type(schema).unwrap());
+        let mut writer = SerializedFileWriter::new(Vec::new(), schema, Default::default()).unwrap();
+        let mut group = writer.next_row_group().unwrap();
+        for bytes in [Vec::from_iter(0xf0..=0xff), b"1".to_vec()] {
+            let mut column = group.next_column().unwrap().unwrap();
+            column.typed::<FixedLenByteArrayType>().write_batch(&[bytes.into()], None, None).unwrap();
+            column.close().unwrap();
+        }
+        group.close().unwrap();
+        let (file, mut rows) = (tempfile::NamedTempFile::new().unwrap(), Vec::new());
+        std::fs::write(&file, writer.into_inner().unwrap()).unwrap();
+        let mut each = |cells: &[Cell]| {
+            rows.extend(cells.iter().flatten().map(|cell| cell.to_string()));
+            Ok(())
+        };
+        Parquet::open(file.path(), &["city", "net_gmv"].map(String::from)).unwrap().read(&mut each).unwrap();
+        assert_eq!(rows, ["f0f1f2f3-f4f5-f6f7-f8f9-fafbfcfdfeff", "1"]);
+    }
+}

@@ -117,6 +117,10 @@ impl Stream for BuiltIn {
             _fetcher: AbortOnDropHandle::new(self.control.runtime.spawn(fetcher.run(position, sender, waker))),
         }))
     }
+
+    fn trouble(&self) -> Option<Fault> {
+        None
+    }
 }
 
 type Fetched = Result<Vec<StoredChunk>, Fault>;
@@ -211,5 +215,9 @@ impl Reader for PartitionReader {
 
     fn backlog(&self) -> Option<u64> {
         Some((self.end() - self.position).max(0).unsigned_abs())
+    }
+
+    fn file_header(&self) -> Option<&[u8]> {
+        None
     }
 }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use weir_expr::Expression;
 use weir_model::{
+    access_log::IMPLICIT_FIELDS,
     problem::Problem,
     time::{Millis, Tz},
     topology::Sql,
@@ -73,8 +74,11 @@ impl Shape {
         self.implicit.push(implicit);
     }
 
-    /// Adds a column that an option names.
+    /// Adds a column that an option names. An access log's implicit `host` gives way to it, as `source.host`.
     pub fn add(&mut self, name: &str, kind: Type, meaning: u64) -> Result<(), Problem> {
+        if let Some(at) = self.position(name).filter(|at| self.implicit[*at] && IMPLICIT_FIELDS.contains(&name)) {
+            self.columns[at].name = format!("source.{name}");
+        }
         if name.is_empty() || self.position(name).is_some() {
             return Err(Problem::new(
                 format!("the name `{name}` is empty, or is that of another column"),

@@ -3,13 +3,18 @@
 mod preview;
 mod projection;
 
-use std::{collections::HashMap, path::PathBuf, sync::Arc};
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use weir_formats::{Files, Layout};
 use weir_model::{
-    engine::{Lookups, Preview, Projection, Proposal, Stream, Toolkit},
+    engine::{EachRow, Lookups, Preview, Projection, Proposal, Stream, Toolkit},
     fault::Fault,
     problem::Problem,
+    reconciliation::Side,
     time::Tz,
     topology::{Draft, Source},
     value::Column,
@@ -43,5 +48,9 @@ impl Toolkit for Embedded {
         // Finding records takes no zone.
         let layout = Layout::new(source, Tz::UTC).map_err(|problems| Fault::permanent(&problems[0]))?;
         Ok(Arc::new(Files::new(layout, paths)?))
+    }
+
+    fn read_table(&self, path: &Path, columns: &[String], side: &Side, each: &mut EachRow<'_>) -> Result<(), Fault> {
+        weir_formats::read_table(path, columns, side, each)
     }
 }

@@ -52,7 +52,7 @@ impl Projection for Projector {
     fn apply(&mut self, objects: &[&[u8]]) -> Vec<Result<Vec<Value>, String>> {
         let mut chunk = Chunk::default();
         objects.iter().for_each(|object| chunk.push(object, 0, 0));
-        let (decoded, mut failures) = (self.decoder.decode(&chunk), Failures::new());
+        let (decoded, mut failures) = (self.decoder.decode(&mut chunk), Failures::new());
         let columns: Vec<_> = self
             .expressions
             .iter()

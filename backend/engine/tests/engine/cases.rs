@@ -118,6 +118,10 @@ impl Stream for Rationed<Arc<dyn Stream>> {
     fn open(&self, partition: u32, start: Start, waker: Waker) -> Result<Box<dyn Reader>, Fault> {
         Ok(Box::new(Rationed(self.0.open(partition, start, waker)?, self.1.clone())))
     }
+
+    fn trouble(&self) -> Option<Fault> {
+        self.0.trouble()
+    }
 }
 
 impl Reader for Rationed<Box<dyn Reader>> {

@@ -6,12 +6,12 @@ use weir_model::records::MAX_RECORD_BYTES;
 
 use crate::host::{Host, Log, node, seeds, topology};
 
-fn copying(options: &str) -> String {
+pub fn copying(options: &str) -> String {
     format!("nodes: [{{id: in, type: source, stream: s, {options}}}, {{id: out, type: output, input: in, stream: r}}]")
 }
 
 /// The rows, then each dead letter's line and message.
-fn read(options: &str, bytes: impl AsRef<[u8]>) -> Result<Vec<String>, String> {
+pub fn read(options: &str, bytes: impl AsRef<[u8]>) -> Result<Vec<String>, String> {
     let (mut host, _files) = Host::with_files(topology(&copying(options)), &[bytes]);
     host.try_finish().map_err(|fault| fault.to_string())?;
     Ok(host
@@ -23,36 +23,6 @@ fn read(options: &str, bytes: impl AsRef<[u8]>) -> Result<Vec<String>, String> {
 
 const CSV: &str = "format: csv, fields: {city: string, qty: int}";
 const ROW: &str = r#"{"city":"杭州","qty":2}"#;
-
-fn utf16(text: &str) -> Vec<u8> {
-    text.encode_utf16().flat_map(u16::to_le_bytes).collect()
-}
-
-#[test]
-fn a_table_gives_the_clean_result_or_names_the_option_that_mends_it() {
-    let gbk = b"city,qty\n\xba\xbc\xd6\xdd,2\n".to_vec();
-    let cases: [(Vec<u8>, &str, &str); 6] = [
-        ("city;qty\n杭州;2\n".into(), "delimiter", "delimiter: ';'"),
-        ("city\tqty\n杭州\t2\n".into(), "delimiter", "delimiter: \"\\t\""),
-        ("Sales in May\n\ncity,qty\n杭州,2\n".into(), "skip_lines", "skip_lines: 1"),
-        ("杭州,2\n".into(), "columns", "columns: [city, qty]"),
-        (gbk, "encoding", "encoding: gbk"),
-        (utf16("city,qty\n杭州,2\n"), "encoding", "encoding: utf-16le"),
-    ];
-    for (bytes, option, mended) in cases {
-        let complaint = read(CSV, &bytes).map_or_else(|fault| fault, |rows| rows.concat());
-        assert!(complaint.contains(&format!("`{option}")) && !complaint.contains("qty\":"), "{complaint}");
-        assert_eq!(read(&format!("{CSV}, {mended}"), &bytes).unwrap(), [ROW]);
-    }
-    for bytes in [utf16("\u{feff}city,qty\r\n杭州,2\r\n"), "\n\"CITY\", Qty \n,\n\"杭州\", 2 \n\"CITY\", Qty \n".into()]
-    {
-        assert_eq!(read(CSV, bytes).unwrap(), [ROW]);
-    }
-    assert_eq!(read(CSV, "qty, city\n2, \"杭州\"\n").unwrap(), [ROW]);
-    assert_eq!(read(CSV, "qty, city\n2, \"a\n3, b\"\n").unwrap(), [r#"{"city":"a\n3, b","qty":2}"#]);
-    assert!(read(CSV, "city,qty\r杭州,2\r").unwrap_err().contains("carriage return"));
-    assert_eq!(read(CSV, "").unwrap(), [""; 0]);
-}
 
 #[test]
 fn a_closing_total_is_refused_until_the_footer_is_named() {
@@ -106,6 +76,7 @@ fn values_convert_only_without_loss() {
         ("'decimal(38,0)'", "99999999999999999999999999999999999999", Some("99999999999999999999999999999999999999")),
         ("float", "\"NaN\"", None),
         ("bool", "\"TRUE\"", Some("true")),
+        ("bool", "\"f\"", Some("false")),
         ("bool", "2", None),
         ("date", "\"2024-02-29\"", Some("\"2024-02-29\"")),
         ("date", "\"2024-02-29 10:00\"", None),
@@ -137,10 +108,68 @@ fn values_convert_only_without_loss() {
 }
 
 #[test]
-fn json_in_another_shape_says_so() {
-    assert!(read("fields: {v: int}", "[\n{\"v\":1}\n]").unwrap_err().contains("JSON array"));
-    assert!(read("fields: {v: int}", "[{\"v\":1}]").unwrap()[0].contains("JSON array"));
-    assert!(read("fields: {v: int}", "{\n\"v\":1\n}").unwrap_err().contains("several lines"));
+fn sloppy_json_spoils_only_a_field_that_is_read() {
+    let values: [(&[u8], &str); 9] = [
+        (br#""ab\ud83d""#, "hex escape"),
+        (br#""a \x22b\x22""#, "`escape=json`"),
+        (b"\"a\tb\"", "control character"),
+        (b"\"caf\xe9\"", "`encoding`"),
+        (b"-Infinity", "not valid JSON"),
+        (b"None", "not valid JSON"),
+        (b"007", "not valid JSON"),
+        (b"", "not valid JSON"),
+        (br#"{"k\udc00": [NaN, "]}\"", {}]}"#, "not valid JSON"),
+    ];
+    for (value, words) in values {
+        let line = [br#"{"x": "#, value, br#", "o": {"\ud83d": "#, value, br#", "v": 1}}"#].concat();
+        let file = [&line[..], &line, &line[..line.len() - 1], &line].join(&b'\n');
+        let rows = read("fields: {v: {type: int, path: o.v}}", &file).unwrap();
+        assert!(rows[..3] == [r#"{"v":1}"#; 3] && rows[3].starts_with("3: ") && rows.len() == 4, "{rows:?}");
+        for fields in ["x: string", "x: json", "x: {type: json, path: o}, v: {type: int, path: o.v}"] {
+            let letter = read(&format!("fields: {{{fields}}}"), &line).unwrap().concat();
+            assert!(letter.starts_with("1: field `x`") && (letter.contains(words) || fields.len() > 9), "{letter}");
+        }
+    }
+}
+
+#[test]
+fn a_path_reaches_a_key_with_dots_and_json_in_strings() {
+    let fields = r#"fields: {n: {type: int, path: 'e["a.b"][1].n'}, s: {type: string, path: "e['a.b'][0]"}}"#;
+    let list = json!(["杭\"州", {"n": 7}]);
+    let inner = json!({"a.b": list.to_string()}).to_string();
+    let records =
+        [json!({"a.b": list}), json!(json!({"a.b": list}).to_string()), json!(inner), json!("none"), json!(inner[..9])];
+    let file: String = records.iter().chain(&records[..1]).map(|e| format!("{}\n", json!({"e": e}))).collect();
+    let (rows, whole) = (read(fields, file).unwrap(), r#"{"n":7,"s":"杭\"州"}"#);
+    assert_eq!(rows[..5], [whole, whole, whole, r#"{"n":null,"s":null}"#, whole]);
+    assert!(
+        rows[5].starts_with("5: field `n`") && rows[5].ends_with("broken or cut off") && rows.len() == 6,
+        "{rows:?}"
+    );
+    let both = read("fields: {e: string, n: {type: int, path: 'e[0]'}}", "{\"e\":\"[1]\",\"padding\":0}\n".repeat(3));
+    assert_eq!(both.unwrap(), [r#"{"e":"[1]","n":1}"#; 3]);
+}
+
+#[test]
+fn bytes_of_another_encoding_spoil_only_a_field_that_is_read() {
+    let regex = r"format: regex, pattern: '^(?P<n>\d+) (?P<word>\w+)'";
+    for (options, line, words) in [
+        (regex.to_owned(), &b"1 caf\xe9 closed"[..], "is not UTF-8"),
+        (
+            format!("{regex}, encoding: gbk").replace(r"\w", r"\S"),
+            b"1 \xba\xbc\xd6 closed",
+            "is not in the `encoding` GBK",
+        ),
+        (
+            "format: csv, columns: [word, n], encoding: gbk".to_owned(),
+            b"\xba\xbc\xd6,1",
+            "is not in the `encoding` GBK",
+        ),
+    ] {
+        assert_eq!(read(&format!("{options}, fields: {{n: int}}"), line).unwrap(), [r#"{"n":1}"#]);
+        let letter = read(&format!("{options}, fields: {{word: string}}"), line).unwrap().concat();
+        assert!(letter.starts_with("1: field `word`") && letter.contains(words), "{letter}");
+    }
 }
 
 #[test]
@@ -203,7 +232,8 @@ fn the_json_parser_agrees_with_another_on_mutated_records() {
     ];
     for seed in seeds(10) {
         let mut random = StdRng::seed_from_u64(seed);
-        let records: Vec<String> = (0..2000).map(|_| mutated(&samples, &mut random)).collect();
+        let records: Vec<String> =
+            (0..2000).map(|_| mutated(&samples, &mut random)).filter(|it| !it.starts_with('[')).collect();
         let mut host = Host::reading(
             &copying("fields: {s: json, n: json, x: {type: json, path: 'o.l[1].x'}}"),
             &Log::ended(std::slice::from_ref(&records)),
@@ -230,6 +260,8 @@ fn the_json_parser_agrees_with_another_on_mutated_records() {
                     if ["out of range", "surrogate", "hex escape"]
                         .iter()
                         .any(|part| cause.to_string().contains(part)) => {}
+                // A slip in a value that nothing reads is forgiven, but never a record that is cut off.
+                Err(cause) if !cause.is_eof() && record.trim_end().ends_with('}') => {}
                 _ => assert_eq!(row, None, "seed {seed}: {record}"),
             }
         }

@@ -1,12 +1,15 @@
 //! The engine through its public traits, driven by a seeded simulation. `WEIR_SEED` replays one failure,
 //! and `WEIR_SCHEDULES` sets how many seeds the random tests try.
 
+mod access_log;
 mod cases;
 mod checkpoints;
 mod examples;
 mod expressions;
+mod files;
 mod host;
 mod input;
+mod messages;
 mod nodes;
 mod random;
 mod reference;

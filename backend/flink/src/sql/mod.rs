@@ -68,12 +68,14 @@ pub fn compile(
         let remedy = format!("use {} at most", kafka::MAX_CHECKPOINT_EVERY);
         problems.push(Problem::new(message, remedy).option("checkpoint_every"));
     }
+    let unnamed = source::unnamed_fields(topology);
     let is_sound = |id: &str| validation.problems.iter().all(|problem| problem.node.as_deref() != Some(id));
     for (number, (id, shape)) in validation.nodes.iter().enumerate().filter(|(_, (id, _))| is_sound(id)) {
         let node = topology.nodes.iter().find(|node| node.id() == id);
         let inputs = node.and_then(|node| node.wiring.input.iter().map(|port| ports.get(port).cloned()).collect());
         let (Some(node), Some::<Vec<Rows>>(inputs)) = (node, inputs) else { continue };
-        let (script, problems) = (&mut script, &mut problems);
+        let input = shape.input.iter().filter(|column| !unnamed.contains(&column.name.as_str())).cloned().collect();
+        let (shape, script, problems) = (&NodeShape { input, ..shape.clone() }, &mut script, &mut problems);
         let mut step =
             Step { topology, edition, node, number, shape, clock: &clock, early: early.is_some(), script, problems };
         for (port, rows) in step.translate(&inputs, whole_from) {

@@ -1,45 +1,51 @@
-//! One JSON object a record.
+//! The format `json`: one object a record.
 
+mod extent;
 mod lead;
 mod tree;
 mod walk;
 
 use weir_model::{
-    problem::Problem,
-    problem::nearest,
+    path::{Step, steps_to},
+    problem::{Problem, nearest},
     topology::Source,
     value::{Column, Type},
 };
 
+pub use self::extent::{begins_array, first_object};
 use self::{
-    tree::{Step, Tree},
+    tree::Tree,
     walk::{Text, Walk},
 };
 use crate::{
-    Fields, Format, Parser,
+    Beginning, Fields, Format, Parser, excerpt,
+    framing::Framing,
     places::{Parsed, Places},
 };
 
 struct Json {
     /// Each field's name, its path, and whether it keeps JSON as it came.
     fields: Vec<(String, Vec<Step>, bool)>,
+    message_framing: Option<Framing>,
 }
 
 pub fn open(_: &Source, fields: &mut Fields) -> Result<Box<dyn Format>, Problem> {
     let fields = fields.iter().map(|(name, field)| {
-        let path = match &field.path {
-            Some(path) => Step::parse(path).map_err(|problem| problem.option(format!("fields.{name}")))?,
-            None => vec![Step::Key(name.clone())],
-        };
+        let path = steps_to(name, field.path.as_deref()).map_err(|problem| problem.option(format!("fields.{name}")))?;
+        if let [Step::Index(_), ..] = path[..] {
+            let problem = Problem::new("a record is an object, so a path begins with a key", "leave the index out");
+            return Err(problem.option(format!("fields.{name}")));
+        }
         Ok((name.clone(), path, field.kind == Type::Json))
     });
-    Ok(Box::new(Json { fields: fields.collect::<Result<_, Problem>>()? }))
+    Ok(Box::new(Json { fields: fields.collect::<Result<_, Problem>>()?, message_framing: Some(Framing::Objects) }))
 }
 
+/// For messages that are each one object with these members.
 pub fn flat(columns: &[Column]) -> Box<dyn Format> {
     let field =
         |column: &Column| (column.name.clone(), vec![Step::Key(column.name.clone())], column.kind == Type::Json);
-    Box::new(Json { fields: columns.iter().map(field).collect() })
+    Box::new(Json { fields: columns.iter().map(field).collect(), message_framing: None })
 }
 
 impl Format for Json {
@@ -51,24 +57,21 @@ impl Format for Json {
         Ok(Box::new(JsonParser(tree)))
     }
 
-    fn check_first(&self, record: &[u8]) -> Result<(), String> {
-        match record.trim_ascii() {
-            b"[" | [b'[', .., b',' | b'{'] => Err(NOT_LINES.to_owned()),
-            b"{" => Err("an object is spread over several lines, but the format `json` takes one on each line; `jq -c .` converts it".to_owned()),
-            _ => Ok(()),
-        }
+    fn begin(&self, top: &[u8]) -> Result<Beginning, String> {
+        Ok(Beginning::bare(if extent::is_laid_out(top) { Framing::Objects } else { Framing::Lines }))
+    }
+
+    fn message_framing(&self) -> Option<Framing> {
+        self.message_framing
     }
 }
-
-const NOT_LINES: &str =
-    "this is a JSON array, but the format `json` takes one object on each line; `jq -c '.[]'` converts it";
 
 struct JsonParser(Tree);
 
 impl Parser for JsonParser {
     fn parse(&mut self, places: &mut Places<'_>) {
         let (bytes, text) = (places.bytes(), &Text::new(places.bytes()));
-        places.find(|span, row| match (Walk { text, row }).record(&mut self.0, span.clone()) {
+        places.find(|span, row| match (Walk { text, row, end: span.end }).record(&mut self.0, span.start) {
             true => Ok(Parsed::Row),
             false => Err(syntax_fault(&bytes[span])),
         });
@@ -86,11 +89,28 @@ impl Parser for JsonParser {
 /// The walk only notices that something is wrong. This says what.
 #[cold]
 fn syntax_fault(record: &[u8]) -> String {
-    let mut json = jiter::Jiter::new(record);
+    let mut json = jiter::Jiter::new(record).with_allow_inf_nan();
     match json.next_skip().and_then(|()| json.finish()) {
-        Err(_) if record.contains(&0) => "the record has zero bytes; for UTF-16 set the source's `encoding`".to_owned(),
+        Err(_) if matches!(record, [0, 0, _, _, _, b'{', ..]) => {
+            "the record begins with a schema registry's five bytes; have the producer write plain JSON".to_owned()
+        }
+        Err(_) if record.contains(&0) => "the record has zero bytes; for UTF-16 set `encoding`".to_owned(),
         Err(fault) => format!("not valid JSON: {fault}"),
-        Ok(()) if record.trim_ascii_start().starts_with(b"[") => NOT_LINES.to_owned(),
+        Ok(()) if begins_array(record) => "this is an array, in a file that has one object on each line".to_owned(),
         Ok(()) => "the record is not a JSON object".to_owned(),
     }
+}
+
+/// Why a value that is read is no JSON.
+#[cold]
+pub fn complaint(value: &[u8]) -> String {
+    let why = match jiter::Jiter::new(value).next_skip() {
+        _ if str::from_utf8(value).is_err() => "is not UTF-8; set `encoding`, such as gbk".to_owned(),
+        Ok(()) => "holds JSON that is broken or cut off".to_owned(),
+        Err(_) if memchr::memmem::find(value, br"\x").is_some() => {
+            r"has the escape \x, which JSON lacks; give nginx's `log_format` the option `escape=json`".to_owned()
+        }
+        Err(fault) => format!("is not valid JSON: {fault}"),
+    };
+    format!("{} {why}", excerpt(value))
 }

@@ -2,38 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use weir_model::problem::Problem;
+use weir_model::path::Step;
 
 use super::lead::Lead;
 
-const MAX_PATH_STEPS: usize = 32;
 const MAX_KEYS_REMEMBERED: usize = 500;
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Step {
-    Key(String),
-    Index(usize),
-}
-
-impl Step {
-    /// Reads a path such as `a.b[0].c`.
-    pub fn parse(path: &str) -> Result<Vec<Self>, Problem> {
-        let steps = || {
-            let mut steps = Vec::new();
-            for part in path.strip_prefix("$.").unwrap_or(path).split('.') {
-                let mut pieces = part.split('[');
-                steps.push(Self::Key(pieces.next().filter(|key| !key.is_empty())?.to_owned()));
-                for index in pieces {
-                    steps.push(Self::Index(index.strip_suffix(']')?.parse().ok()?));
-                }
-            }
-            (steps.len() <= MAX_PATH_STEPS).then_some(steps)
-        };
-        steps().ok_or_else(|| {
-            Problem::new(format!("`{path}` is not a path of up to {MAX_PATH_STEPS} steps"), "write it as a.b[0].c")
-        })
-    }
-}
 
 #[derive(Default)]
 pub struct Tree {
@@ -92,10 +65,19 @@ impl Tree {
     }
 
     pub fn target_of(&self, child: Option<usize>) -> Target {
-        match child.map(|child| self.children[child].1.fields.as_slice()) {
+        match child.map(|child| &self.children[child].1).map(|tree| (tree.fields.as_slice(), tree.children.is_empty()))
+        {
             None => Target::Nothing,
-            Some(&[(field, false)]) => Target::Field(field),
+            Some((&[(field, false)], true)) => Target::Field(field),
             Some(_) => Target::Child,
+        }
+    }
+
+    /// Calls `visit` with each field further in.
+    pub fn each_field_below(&self, visit: &mut impl FnMut(usize)) {
+        for (_, child) in &self.children {
+            child.fields.iter().for_each(|(field, _)| visit(*field));
+            child.each_field_below(visit);
         }
     }
 

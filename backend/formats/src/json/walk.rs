@@ -1,4 +1,4 @@
-//! Walks a record along the tree of wanted paths, checking the syntax of all of it.
+//! Walks a record along the tree of wanted paths. A value that nothing reads only has to end.
 //!
 //! A stream's records mostly have the same keys in the same order, so the text before each value is
 //! predicted from the last record and confirmed by one comparison. Plain strings and numbers end
@@ -7,8 +7,12 @@
 use std::ops::Range;
 
 use jiter::Jiter;
+use weir_model::path::Step;
 
-use super::tree::{Member, Step, Target, Tree};
+use super::{
+    extent::extent,
+    tree::{Member, Target, Tree},
+};
 use crate::{
     marks::{Class, Marks},
     places::{Place, Row},
@@ -36,15 +40,22 @@ impl<'a> Text<'a> {
 pub struct Walk<'a, 'r> {
     pub text: &'a Text<'a>,
     pub row: &'a mut Row<'r>,
+    /// Where the record ends.
+    pub end: usize,
 }
 
 impl Walk<'_, '_> {
-    /// Whether the span is one object.
+    /// Whether the record, which begins at `start`, is one object.
     #[inline(always)]
-    pub fn record(&mut self, tree: &mut Tree, span: Range<usize>) -> bool {
-        let (bytes, start) = (self.text.bytes, self.skip_space(span.start));
-        let end = if bytes[start] == b'{' { self.object(tree, start) } else { None };
-        end.and_then(|end| bytes.get(end..span.end)).is_some_and(|rest| rest.trim_ascii().is_empty())
+    pub fn record(&mut self, tree: &mut Tree, start: usize) -> bool {
+        let start = self.skip_space(start);
+        let end = if self.text.bytes.get(start) == Some(&b'{') { self.object(tree, start) } else { None };
+        self.is_last(end)
+    }
+
+    #[inline(always)]
+    fn is_last(&self, end: Option<usize>) -> bool {
+        end.and_then(|end| self.text.bytes.get(end..self.end)).is_some_and(|rest| rest.trim_ascii().is_empty())
     }
 
     fn object(&mut self, tree: &mut Tree, mut at: usize) -> Option<usize> {
@@ -100,7 +111,13 @@ impl Walk<'_, '_> {
             Some((end, _)) => (end, tree.child_for_key(&bytes[key_start + 1..end - 1])),
             None => {
                 let end = self.skip(key_start)?;
-                (end, tree.child_for_key(Jiter::new(&bytes[key_start..end]).next_str().ok()?.as_bytes()))
+                (
+                    end,
+                    Jiter::new(&bytes[key_start..end])
+                        .next_str()
+                        .ok()
+                        .and_then(|key| tree.child_for_key(key.as_bytes())),
+                )
             }
         };
         let (start, target) = (self.expect(self.skip_space(key_end), b':')?, tree.target_of(child));
@@ -118,24 +135,46 @@ impl Walk<'_, '_> {
     fn wanted(&mut self, tree: &mut Tree, start: usize) -> Option<usize> {
         let (bytes, start) = (self.text.bytes, self.skip_space(start));
         let plain = plain(self.text, start);
-        let end = match (plain, bytes.get(start)) {
-            (Some((end, _)), _) => end,
-            (_, Some(b'{')) if !tree.children.is_empty() => self.object(tree, start)?,
-            (_, Some(b'[')) if !tree.children.is_empty() => self.array(tree, start)?,
-            _ => self.skip_other(start)?,
+        let (end, is_valid) = match (plain, bytes.get(start)) {
+            (Some((end, _)), _) => (end, true),
+            (_, Some(open @ (b'{' | b'['))) if !tree.children.is_empty() => {
+                let end = if *open == b'{' { self.object(tree, start)? } else { self.array(tree, start)? };
+                (end, tree.fields.is_empty() || self.skip_valid(start).is_some())
+            }
+            _ => self.skip_valid(start).map(|end| (end, true)).or_else(|| Some((self.skip_sloppy(start)?, false)))?,
         };
         for &(field, verbatim) in &tree.fields {
             self.row.places[field] = match (&bytes[start..end], plain) {
                 (_, Some((_, place))) if !verbatim => place,
+                _ if !is_valid => Place::malformed(start..end),
                 (b"null" | b"\"\"", _) => Place::NULL,
-                (escaped @ [b'"', ..], _) if !verbatim => {
-                    // If it is not UTF-8, the converter words the complaint.
-                    self.row.copy([Jiter::new(escaped).next_str().map_or(&[0xff][..], str::as_bytes)])
-                }
+                (escaped @ [b'"', ..], _) if !verbatim => Jiter::new(escaped)
+                    .next_str()
+                    .map_or(Place::malformed(start..end), |text| self.row.copy([text.as_bytes()])),
                 _ => Place::json(start..end),
             };
         }
+        if !tree.children.is_empty() && bytes.get(start) == Some(&b'"') {
+            self.held_in_string(tree, start..end);
+        }
         Some(end)
+    }
+
+    /// Goes on into a string that holds an object or an array. If that is broken, so are the fields in it.
+    #[inline(never)]
+    fn held_in_string(&mut self, tree: &mut Tree, string: Range<usize>) {
+        let is_sound = Jiter::new(&self.text.bytes[string.clone()]).next_str().is_ok_and(|inner| {
+            let inner = inner.as_bytes().trim_ascii();
+            !matches!(inner, [b'{' | b'[', ..])
+                || self.row.within(inner, |row| {
+                    let mut walk = Walk { text: &Text::new(inner), row, end: inner.len() };
+                    let end = if inner[0] == b'{' { walk.object(tree, 0) } else { walk.array(tree, 0) };
+                    walk.is_last(end)
+                })
+        });
+        if !is_sound {
+            tree.each_field_below(&mut |field| self.row.places[field] = Place::malformed(string.clone()));
+        }
     }
 
     fn array(&mut self, tree: &mut Tree, start: usize) -> Option<usize> {
@@ -173,13 +212,22 @@ impl Walk<'_, '_> {
 
     #[inline(never)]
     fn skip(&self, start: usize) -> Option<usize> {
-        plain(self.text, start).map(|(end, _)| end).or_else(|| self.skip_other(start))
+        let start = self.skip_space(start);
+        plain(self.text, start)
+            .map(|(end, _)| end)
+            .or_else(|| self.skip_valid(start))
+            .or_else(|| self.skip_sloppy(start))
     }
 
-    fn skip_other(&self, start: usize) -> Option<usize> {
-        let mut json = Jiter::new(self.text.bytes.get(start..)?);
+    fn skip_valid(&self, start: usize) -> Option<usize> {
+        let mut json = Jiter::new(self.text.bytes.get(start..self.end)?);
         json.next_skip().ok()?;
         Some(start + json.current_index())
+    }
+
+    #[cold]
+    fn skip_sloppy(&self, start: usize) -> Option<usize> {
+        Some(start + extent(self.text.bytes.get(start..self.end)?).ok()?)
     }
 }
 

@@ -7,7 +7,7 @@ mod analysis;
 mod ports;
 mod remote;
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{borrow::Cow, collections::HashMap, path::Path, sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -17,6 +17,7 @@ use crate::{
     fault::Fault,
     metrics::RunMetrics,
     problem::Problem,
+    reconciliation::Side,
     time::{Millis, Tz},
     topology::{Draft, Source, Topology},
     value::{Column, Type, Value},
@@ -58,7 +59,14 @@ pub trait Toolkit: Send + Sync {
 
     /// Files as a stream, one partition each, framed as `source` says.
     fn files(&self, source: &Source, paths: Vec<std::path::PathBuf>) -> Result<Arc<dyn Stream>, Fault>;
+
+    /// Gives `each` the `columns` of every row of a file in CSV or JSON, read as a source would read it with the
+    /// options of `side`. It stops at the first row that is bad, or that `each` refuses.
+    fn read_table(&self, path: &Path, columns: &[String], side: &Side, each: &mut EachRow<'_>) -> Result<(), Fault>;
 }
+
+/// Takes one row of text, in which `None` is null.
+pub type EachRow<'a> = dyn FnMut(&[Option<Cow<'_, str>>]) -> Result<(), Fault> + 'a;
 
 pub trait Projection: Send {
     /// Each expression's type.

@@ -1,5 +1,7 @@
 //! What a host gives an engine: streams to read, stores to ask, a place for results and one for state.
 //! The engine calls these from its own threads, which belong to no async runtime.
+//!
+//! No method has a default: a wrapper that forgot to pass one on would compile, and be wrong.
 
 use std::task::Waker;
 
@@ -43,9 +45,7 @@ pub trait Stream: Send + Sync {
     fn identity(&self) -> String;
 
     /// Why its peer cannot be reached just now. Its readers only wait.
-    fn trouble(&self) -> Option<Fault> {
-        None
-    }
+    fn trouble(&self) -> Option<Fault>;
 
     /// `waker` is to be woken whenever a `Pending` or `CaughtUp` reader may have more to say.
     fn open(&self, partition: u32, start: Start, waker: Waker) -> Result<Box<dyn Reader>, Fault>;
@@ -62,9 +62,7 @@ pub trait Reader: Send {
     fn backlog(&self) -> Option<u64>;
 
     /// Only for a file, whose records come as UTF-8: its header, or nothing if its format has none.
-    fn file_header(&self) -> Option<&[u8]> {
-        None
-    }
+    fn file_header(&self) -> Option<&[u8]>;
 }
 
 pub enum Read {

@@ -16,7 +16,7 @@ pub struct Source {
     /// The Kafka connection. Leave it out for a built-in stream.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub connection: Option<String>,
-    /// A path or glob, in place of `stream`. Each file is one partition; `.gz` files are unpacked.
+    /// A path or glob, in place of `stream`. Each file is one partition; gzip is unpacked.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub file: Option<String>,
     /// Where a first deploy begins in a stream: `earliest`, `latest`, or a timestamp of arrival.
@@ -32,10 +32,10 @@ pub struct Source {
     /// For `csv` without a header: the names of all its columns, in order.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub columns: Option<Vec<String>>,
-    /// For `csv`: the character between cells. Default: a comma.
+    /// For `csv`: the character between cells. Default: the header's, or with `columns` a comma.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub delimiter: Option<String>,
-    /// Lines to pass over at the top of each file, such as a title above the header.
+    /// Lines to pass over at the top of each file. A title above a CSV header needs none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub skip_lines: Option<u32>,
     /// Lines to pass over at the end of each file, empty ones not counted. Left out, a closing total in CSV is an error.
@@ -86,7 +86,7 @@ pub struct Field {
     /// `string`, `int`, `float`, `decimal(p,s)`, `bool`, `date`, `timestamp` or `json`.
     #[serde(rename = "type")]
     pub kind: Type,
-    /// Where the value is, if not under the field's own name: `a.b[0].c` in JSON, else a column or group.
+    /// Where the value is, if not under the field's own name: `a.b[0]["c.d"]` in JSON, else a column or group.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub path: Option<String>,
     /// For a timestamp or date: `epoch_s`, `epoch_ms`, `epoch_us`, `epoch_ns`, or a pattern of Java or strftime.

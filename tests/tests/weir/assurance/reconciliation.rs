@@ -248,7 +248,7 @@ async fn files_of_each_format_are_read_and_cut_to_the_range() {
     );
 
     let files = ["all.csv", ":date-*", "utc.parquet", "local.parquet"].map(|file| json!({"file": file}));
-    for offline in files.into_iter().chain([json!({"file": "gbk.csv", "encoding": "gbk", "delimiter": ";"})]) {
+    for offline in files.into_iter().chain([json!({"file": "gbk.csv", "encoding": "gbk"})]) {
         let run = run(&admin, against(offline.clone())).await;
         assert_eq!(verdict(&run), ("match", [3, 0, 0, 0]), "{offline} gave {run}");
     }
@@ -256,9 +256,8 @@ async fn files_of_each_format_are_read_and_cut_to_the_range() {
     folder.write("total.csv", format!("{csv},合计,,1129.1"));
     folder.write("grouped.csv", csv.replace("1e3", "\"1,000\""));
     for (offline, status, words) in [
-        (json!({"file": "gbk.csv"}), "error", "`delimiter: ';'`"),
-        (json!({"file": "gbk.csv", "delimiter": ";"}), "error", "`encoding`"),
-        (json!({"file": "array.json"}), "error", "one object a line"),
+        (json!({"file": "gbk.csv"}), "error", "`encoding`"),
+        (json!({"file": "array.json"}), "error", "no record has had the field"),
         (json!({"file": "total.csv"}), "error", "`skip_footer: 1`"),
         (json!({"file": "grouped.csv"}), "error", "line 5: column `gmv`: `1,000` is not a number"),
         (json!({"file": "not-yet-*.csv"}), "inconclusive", "no rows"),

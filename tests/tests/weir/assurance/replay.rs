@@ -143,3 +143,24 @@ async fn a_silent_partition_does_not_keep_closed_windows_from_a_replay_but_allow
     let replay = admin.act("revenue", "replays", minutes(0, 7)).await.ok();
     assert_eq!(await_replay(&admin, &replay, "done").await["written"], 14);
 }
+
+#[tokio::test]
+async fn a_replay_at_a_rate_reads_a_file_as_the_live_run_did() {
+    let folder = Scratch::new();
+    let weir = Weir::options().arg("--files-dir").arg(folder.path().to_str().unwrap()).start().await;
+    let (admin, mut document) = (weir.admin(), revenue("true"));
+    folder
+        .write("orders.csv", [&b"city;amount;ts\n\xc9\xcf\xba\xa3;20;"[..], MIDNIGHT.to_string().as_bytes()].concat());
+    let source = &mut document["nodes"][0];
+    source.as_object_mut().unwrap().remove("stream");
+    (source["file"], source["format"], source["encoding"]) = (json!("orders.csv"), json!("csv"), json!("gbk"));
+    admin.save(&document.to_string()).await.ok();
+    admin.act("revenue", "deploy", Value::Null).await.ok();
+    admin.await_status("revenue", "finished").await;
+
+    let range = with(with(minutes(0, 1), "rate", json!(100)), "delete_missing", json!(true));
+    let replay = await_replay(&admin, &admin.act("revenue", "replays", range).await.ok(), "done").await;
+    assert_eq!([&replay["written"], &replay["deleted"]], [1, 0]);
+    let table = admin.table("totals").await;
+    assert_eq!((table.len(), gmv(&table, "上海", 0)), (1, Some(20.0)));
+}

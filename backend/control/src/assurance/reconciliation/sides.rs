@@ -127,7 +127,7 @@ impl Control {
                     Err(Error::Conflict(_)) => Vec::new(),
                     found => found?.concat(),
                 };
-            Ok(Box::new(Files::open(paths, &columns, &side)?) as Box<dyn Figures>)
+            Ok(Box::new(Files::open(paths, columns, side, control.toolkit.clone())?) as Box<dyn Figures>)
         })
         .await?
     }

@@ -58,6 +58,10 @@ impl Stream for Paced<Arc<dyn Stream>> {
         self.pace.wakers.lock().push(waker.clone());
         Ok(Box::new(Paced { inner: self.inner.open(partition, start, waker)?, pace: self.pace.clone() }))
     }
+
+    fn trouble(&self) -> Option<Fault> {
+        self.inner.trouble()
+    }
 }
 
 impl Reader for Paced<Box<dyn Reader>> {
@@ -79,5 +83,9 @@ impl Reader for Paced<Box<dyn Reader>> {
 
     fn backlog(&self) -> Option<u64> {
         self.inner.backlog()
+    }
+
+    fn file_header(&self) -> Option<&[u8]> {
+        self.inner.file_header()
     }
 }

@@ -77,7 +77,10 @@ pub fn plan(options: &Source, planning: &mut Planning<'_>) -> Option<Planned> {
             field.path.as_ref().unwrap_or(name),
         );
         let meaning = meaning_of((place, found_by, field.kind, &field.format, zone));
-        planning.check(shape.add(name, field.kind, meaning).map_err(|problem| problem.option("fields")));
+        match layout.is_implicit(name) {
+            true => shape.push(name, field.kind, meaning, true),
+            false => _ = planning.check(shape.add(name, field.kind, meaning).map_err(|it| it.option("fields"))),
+        }
     }
     let event_time =
         planning.check(options.event_time.as_ref().map(|sql| shape.compile("event_time", sql)).transpose())?;

@@ -113,12 +113,12 @@ impl Partition {
         Ok(arrival.is_some())
     }
 
-    fn take(&mut self, chunk: Chunk, feed: &Feed, rules: &Rules, context: &mut Context) {
+    fn take(&mut self, mut chunk: Chunk, feed: &Feed, rules: &Rules, context: &mut Context) {
         // Once the clock knows that it is not idle, the floor stays put until it reports again.
         self.activity = Activity::Behind;
         self.timeline.promised = self.timeline.promised.max(self.report(feed, None).floor);
+        let decoded = self.decoder.decode(&mut chunk);
         let records = chunk.records.len();
-        let decoded = self.decoder.decode(&chunk);
         self.has_spoken |= !decoded.records.is_empty();
         rules.emit(chunk, decoded, &mut self.timeline, context);
         self.silent_since = Some(context.now);

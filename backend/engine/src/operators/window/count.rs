@@ -26,7 +26,7 @@ struct Row {
     time: Millis,
     partition: u32,
     offset: i64,
-    /// For a window's result, which has no offset, its own key; then the key and the arguments.
+    /// What orders rows of one offset: a result's own key, or a line's place in its message. Then the key and the arguments.
     #[serde(with = "serde_bytes")]
     bytes: Box<[u8]>,
     key_start: u32,
@@ -217,6 +217,7 @@ impl Operator for Counter {
                 late.push(row as u32);
             } else if !failures.contains_key(&row) {
                 encode_row(&own_key, row, &mut bytes);
+                bytes.extend(batch.record(row).into_iter().flat_map(|(_, record)| record.span.start.to_be_bytes()));
                 let key_start = bytes.len() as u32;
                 key.iter().for_each(|column| encode(column.get(row), &mut bytes));
                 let key_end = bytes.len() as u32;

@@ -126,4 +126,8 @@ impl Reader for Cursor {
     fn backlog(&self) -> Option<u64> {
         None
     }
+
+    fn file_header(&self) -> Option<&[u8]> {
+        None
+    }
 }

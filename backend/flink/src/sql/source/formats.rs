@@ -3,8 +3,10 @@
 
 use indexmap::IndexMap;
 use weir_model::{
+    access_log::{IMPLICIT_FIELDS, beginnings, forwarded_after_agent},
+    path::{Step, steps_to},
     problem::Problem,
-    topology::{Field, Source, delimiter_byte},
+    topology::{Field, Source, Topology, delimiter_byte},
     value::Type,
 };
 
@@ -53,28 +55,23 @@ enum Wanted {
     Items(Box<Wanted>),
 }
 
-enum Hop<'a> {
-    Key(&'a str),
-    Index(usize),
-}
-
 impl Wanted {
     /// Gives the SQL that reaches the value, or nothing if another field wants a value of another kind on the way.
-    fn insert(&mut self, path: &[Hop<'_>]) -> Option<String> {
+    fn insert(&mut self, path: &[Step]) -> Option<String> {
         if let Self::Nothing = self {
             *self = match path.first() {
                 None => Self::Text,
-                Some(Hop::Key(_)) => Self::Members(IndexMap::new()),
-                Some(Hop::Index(_)) => Self::Items(Box::default()),
+                Some(Step::Key(_)) => Self::Members(IndexMap::new()),
+                Some(Step::Index(_)) => Self::Items(Box::default()),
             };
         }
         match (self, path) {
             (Self::Text, []) => Some(String::new()),
-            (Self::Members(members), [Hop::Key(key), rest @ ..]) if !key.contains(char::is_control) => {
-                let rest = members.entry((*key).to_owned()).or_default().insert(rest)?;
+            (Self::Members(members), [Step::Key(key), rest @ ..]) if !key.contains(char::is_control) => {
+                let rest = members.entry(key.clone()).or_default().insert(rest)?;
                 Some(format!(".{}{rest}", text::identifier(key)))
             }
-            (Self::Items(item), [Hop::Index(at), rest @ ..]) => {
+            (Self::Items(item), [Step::Index(at), rest @ ..]) => {
                 Some(format!("[{}]{}", i32::try_from(*at).ok()?.checked_add(1)?, item.insert(rest)?))
             }
             _ => None,
@@ -95,16 +92,10 @@ impl Wanted {
     }
 }
 
-fn hops(path: &str) -> Vec<Hop<'_>> {
-    let parts = path.strip_prefix("$.").unwrap_or(path).split('.').flat_map(|part| part.split('[').enumerate());
-    let index = |piece: &str| Hop::Index(piece.trim_end_matches(']').parse().unwrap_or(usize::MAX));
-    parts.map(|(at, piece)| if at == 0 { Hop::Key(piece) } else { index(piece) }).collect()
-}
-
 fn json(fields: &Fields) -> Result<Layout, Problem> {
     let (mut record, mut texts) = (Wanted::default(), Vec::new());
     for (name, field) in fields {
-        let reached = record.insert(&field.path.as_deref().map_or_else(|| vec![Hop::Key(name)], hops));
+        let reached = record.insert(&steps_to(name, field.path.as_deref())?);
         let refusal = || {
             let message = "Flink cannot read a value both whole and in parts, nor a key with a control character";
             Problem::new(message, "remove this field or the other").option(format!("fields.{name}"))
@@ -122,7 +113,7 @@ fn json(fields: &Fields) -> Result<Layout, Problem> {
 fn csv(source: &Source, fields: &Fields) -> Result<Layout, Problem> {
     let columns = source.columns.as_deref().unwrap_or_default();
     let text = |field: (&String, &Field)| match columns.iter().position(|column| column == locator(field)) {
-        Some(at) => Ok(format!("NULLIF(cell_{at}, '')")),
+        Some(at) => Ok(shortcut::mended(&format!("NULLIF(cell_{at}, '')"), |cell| format!(r"NULLIF({cell}, '\N')"))),
         None => {
             let message = "on Flink a field must be spelt exactly as in `columns`";
             Err(Problem::new(message, "name the column in the field's `path`").option(format!("fields.{}", field.0)))
@@ -148,6 +139,10 @@ const QUOTED: &str = r#""((?:[^"\\]++|\\.)*+)""#;
 const LINE_PARTS: [&str; 8] = ["ip", "user", "time", "request", "status", "bytes", "referrer", "agent"];
 const REQUEST: &str = r"\A([A-Z-]+) (.+) (HTTP/[^ ]*)\z";
 const REQUEST_PARTS: [&str; 3] = ["method", "path", "protocol"];
+/// A request of HTTP/0.9, which names no protocol.
+const BARE_REQUEST: &str = r"\A([A-Z-]+) (/[^ ]*)\z";
+/// A line that begins with nothing but the client and the user.
+const USUAL_CLIENT: &str = r"\A[^ ,:]+ - [^ \[]* \[";
 
 const LOG_TIME: &str = "%d/%b/%Y:%H:%M:%S %z";
 
@@ -170,8 +165,32 @@ fn access_log(fields: &mut Fields) -> Layout {
         if field.kind == Type::Timestamp && part == "time" {
             field.format.get_or_insert_with(|| LOG_TIME.to_owned());
         }
-        let text = of_line(&part).or_else(|| group(&of_line("request")?, REQUEST, &REQUEST_PARTS, &part));
-        texts.push(format!("NULLIF({}, '-')", text.unwrap_or_default()));
+        let request = of_line("request").unwrap_or_default();
+        let released = of_line(&part).or_else(|| group(&request, REQUEST, &REQUEST_PARTS, &part)).unwrap_or_default();
+        let text = match part.as_str() {
+            "ip" | "user" => shortcut::mended(&released, |usual| {
+                format!(
+                    "(CASE WHEN REGEXP(line, {}) THEN {usual} ELSE {} END)",
+                    text::string(USUAL_CLIENT),
+                    client(&part)
+                )
+            }),
+            "method" | "path" => shortcut::mended(&released, |usual| {
+                format!(
+                    "COALESCE({usual}, {})",
+                    group(&request, BARE_REQUEST, &REQUEST_PARTS, &part).unwrap_or_default()
+                )
+            }),
+            "host" => client("host"),
+            "forwarded_for" => {
+                let after_agent =
+                    shortcut::extract("line", &(line.clone() + &forwarded_after_agent()), LINE_PARTS.len() + 1);
+                let agent = of_line("agent").unwrap_or_default();
+                format!("COALESCE({}, CASE WHEN {agent} IS NOT NULL THEN {after_agent} END)", client("forwarded"))
+            }
+            _ => released,
+        };
+        texts.push(format!("NULLIF({text}, '-')"));
     }
     Layout {
         columns: vec!["line STRING".to_owned()],
@@ -179,4 +198,22 @@ fn access_log(fields: &mut Fields) -> Layout {
         texts,
         condition: Some(format!("REGEXP(line, {})", text::string(&line))),
     }
+}
+
+/// A group of the first of the [`beginnings`] that the line has.
+fn client(name: &str) -> String {
+    let branch = |pattern: String| {
+        let group = pattern.split("(?<").position(|piece| piece.starts_with(&format!("{name}>")));
+        let value = group.map_or("CAST(NULL AS STRING)".to_owned(), |group| shortcut::extract("line", &pattern, group));
+        format!("WHEN REGEXP(line, {}) THEN {value} ", text::string(&pattern))
+    };
+    format!("(CASE {}END)", beginnings().into_iter().map(branch).collect::<String>())
+}
+
+/// The implicit fields of an access log that a topology never names. They stay out of its SQL, which decides
+/// whether a job keeps its state.
+pub fn unnamed_fields(topology: &Topology) -> Vec<&'static str> {
+    let nodes = serde_json::to_string(&topology.nodes).unwrap_or_default().replace(r"\n", " ");
+    let is_named = |name: &str| nodes.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == name);
+    IMPLICIT_FIELDS.into_iter().filter(|name| !is_named(name)).collect()
 }

@@ -7,6 +7,7 @@ mod usual;
 use indexmap::IndexMap;
 use weir_expr::Expression;
 use weir_model::{
+    access_log::IMPLICIT_FIELDS,
     problem::Problem,
     time::{INSTANTS, Millis, Tz},
     topology::{Field, Operator, Source},
@@ -14,6 +15,7 @@ use weir_model::{
 };
 
 use self::formats::Layout;
+pub(super) use self::formats::unnamed_fields;
 use super::{
     Edition, Step, clock,
     expression::Translator,
@@ -32,6 +34,10 @@ impl Step<'_> {
             .iter()
             .map(|column| (column.name.clone(), declared(&column.name, column.kind)))
             .collect();
+        if options.fields.is_empty() {
+            let named = IMPLICIT_FIELDS.into_iter().filter(|name| !unnamed_fields(self.topology).contains(name));
+            fields.extend(named.map(|name| (name.to_owned(), Type::String.into())));
+        }
         let layout = formats::layout(options, &mut fields).unwrap_or_else(|problem| {
             self.problems.push(problem.node(self.node.id()));
             Layout::default()
