@@ -83,7 +83,7 @@ impl Builder {
             }
             Type::Date => Arc::new(Date32Array::new(words.into_iter().map(|day| day as i32).collect(), nulls)),
             Type::Bool => Arc::new(BooleanArray::new(words.into_iter().map(|word| word != 0).collect(), nulls)),
-            Type::String | Type::Json => {
+            Type::String | Type::Json | Type::Array(_) | Type::Map(_) | Type::Row(_) => {
                 let offsets = OffsetBuffer::new([0].into_iter().chain(words.iter().map(|&end| end as i32)).collect());
                 let room = Vec::with_capacity(self.text.len() + self.text.len() / 8);
                 Arc::new(StringArray::new(offsets, mem::replace(&mut self.text, room).into(), nulls))

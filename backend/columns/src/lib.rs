@@ -5,6 +5,8 @@
 
 mod builder;
 mod cells;
+pub mod json;
+pub mod nested;
 
 use std::ops::Range;
 
@@ -21,7 +23,7 @@ pub enum Cell<'a> {
     /// Only what does not fit `Int`, so that equal numbers are equal cells.
     Wide(i128),
     Float(f64),
-    /// Always UTF-8.
+    /// Always UTF-8. A [`nested`] value is text too.
     Text(&'a [u8]),
 }
 
@@ -59,7 +61,7 @@ pub fn append(out: &mut Vec<u8>, bytes: &[u8], span: Range<usize>) {
 
 pub fn data_type(kind: Type, zone: Tz) -> DataType {
     match kind {
-        Type::String | Type::Json => DataType::Utf8,
+        Type::String | Type::Json | Type::Array(_) | Type::Map(_) | Type::Row(_) => DataType::Utf8,
         Type::Int => DataType::Int64,
         Type::Float => DataType::Float64,
         Type::Decimal { precision, scale } => DataType::Decimal128(precision, scale as i8),

@@ -9,7 +9,7 @@ use weir_model::{
     value::Type,
 };
 
-use crate::{excerpt, json, number::leading_int};
+use crate::{excerpt, json, nested::NestedConverter, number::leading_int};
 
 /// A value as a format found it.
 #[derive(Debug, Clone, Copy)]
@@ -23,18 +23,28 @@ pub enum Raw<'a> {
     Malformed(&'a [u8]),
 }
 
+/// Converts the values of one field.
 #[derive(Clone)]
 pub struct Converter {
     kind: Type,
     times: TimeReader,
+    nested: Option<Box<NestedConverter>>,
 }
 
 impl Converter {
     pub fn new(field: &Field, zone: Tz) -> Result<Self, Problem> {
-        if field.format.is_some() && !matches!(field.kind, Type::Timestamp | Type::Date) {
+        if field.format.is_some() && !has_times(field.kind) {
             return Err(Problem::new("only a timestamp or a date has a `format`", "remove it"));
         }
-        Ok(Self { kind: field.kind, times: TimeReader::new(field.format.as_deref(), zone)? })
+        Ok(Self::of(field.kind, &TimeReader::new(field.format.as_deref(), zone)?, zone))
+    }
+
+    pub(crate) fn of(kind: Type, times: &TimeReader, zone: Tz) -> Self {
+        Self {
+            kind,
+            times: times.clone(),
+            nested: kind.is_nested().then(|| NestedConverter::new(kind, times, zone).into()),
+        }
     }
 
     /// The common cases, at the start of a block: ASCII text, and digits. Says whether it was one of them.
@@ -56,18 +66,24 @@ impl Converter {
 
     /// Adds the value to `column`, or else says why not and adds nothing.
     pub fn push(&mut self, raw: Raw<'_>, column: &mut Builder) -> Result<(), String> {
-        match (self.kind, raw) {
-            (_, Raw::Null) => column.push(Cell::Null),
-            (_, Raw::Malformed(text)) => return Err(json::complaint(text)),
-            (Type::String, Raw::Text(text) | Raw::Json(text)) if text.is_ascii() || str::from_utf8(text).is_ok() => {
-                column.push(Cell::Text(text))
-            }
-            (_, Raw::Text(text) | Raw::Json(text)) => {
-                let cell = self.cell(text.trim_ascii(), matches!(raw, Raw::Json(_)));
-                column.push(cell.ok_or_else(|| self.complaint(text))?);
-            }
+        self.value(raw).map(|cell| column.push(cell))
+    }
+
+    #[inline]
+    pub(crate) fn value<'a>(&'a mut self, raw: Raw<'a>) -> Result<Cell<'a>, String> {
+        let text = match raw {
+            Raw::Null => return Ok(Cell::Null),
+            Raw::Malformed(text) => return Err(json::complaint(text)),
+            Raw::Text(text) | Raw::Json(text) => text,
+        };
+        if matches!(self.kind, Type::String) && (text.is_ascii() || str::from_utf8(text).is_ok()) {
+            return Ok(Cell::Text(text));
         }
-        Ok(())
+        let cell = self.cell(text.trim_ascii(), matches!(raw, Raw::Json(_))).ok_or_else(|| self.complaint(text))?;
+        match (&mut self.nested, cell) {
+            (Some(nested), Cell::Text(json)) => nested.convert(json),
+            _ => Ok(cell),
+        }
     }
 
     fn cell<'a>(&mut self, text: &'a [u8], is_json: bool) -> Option<Cell<'a>> {
@@ -89,7 +105,7 @@ impl Converter {
             Type::Bool => return None,
             Type::Timestamp => Cell::Int(self.times.instant(text)?),
             Type::Date => Cell::Int(self.times.exact_day(text)?.into()),
-            Type::Json => {
+            Type::Json | Type::Array(_) | Type::Map(_) | Type::Row(_) => {
                 let mut json = jiter::Jiter::new(text);
                 str::from_utf8(text)
                     .ok()
@@ -113,9 +129,14 @@ impl Converter {
             Type::Int | Type::Float | Type::Decimal { .. } => {
                 format!("{value} is not a number written as 1234.5; read it as a string and convert it in a `map`")
             }
+            kind if kind.is_text() => format!("{value} is not JSON"),
             kind => format!("{value} is not a {kind}"),
         }
     }
+}
+
+fn has_times(kind: Type) -> bool {
+    matches!(kind, Type::Timestamp | Type::Date) || kind.parts().any(has_times)
 }
 
 fn is_any_of(text: &[u8], words: [&str; 5]) -> bool {

@@ -13,6 +13,7 @@ mod framing;
 mod json;
 mod marks;
 mod messages;
+mod nested;
 mod number;
 mod pattern;
 mod places;

@@ -8,6 +8,7 @@ pub mod engine;
 pub mod fault;
 pub mod mapping;
 pub mod metrics;
+mod nested;
 pub mod number;
 pub mod path;
 pub mod problem;

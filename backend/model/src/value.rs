@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    nested,
     problem::Problem,
     time::{Millis, Tz, rfc3339},
 };
@@ -16,11 +17,18 @@ pub enum Type {
     String,
     Int,
     Float,
-    Decimal { precision: u8, scale: u8 },
+    Decimal {
+        precision: u8,
+        scale: u8,
+    },
     Bool,
     Date,
     Timestamp,
     Json,
+    Array(&'static Type),
+    /// Its keys are text.
+    Map(&'static Type),
+    Row(&'static [Column]),
 }
 
 impl Type {
@@ -41,6 +49,15 @@ impl FromStr for Type {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
+        let mut rest = text;
+        let kind = nested::read(&mut rest, 0)?;
+        if rest.is_empty() { Ok(kind) } else { Self::flat(text) }
+    }
+}
+
+impl Type {
+    /// Reads a type that has no parts.
+    pub(crate) fn flat(text: &str) -> Result<Self, String> {
         let decimal = || {
             let (precision, scale) = text.strip_prefix("decimal(")?.strip_suffix(')')?.split_once(',')?;
             let (precision, scale) = (precision.trim().parse().ok()?, scale.trim().parse().ok()?);
@@ -50,8 +67,8 @@ impl FromStr for Type {
         let plain = PLAIN_TYPES.iter().find(|(name, _)| *name == text).map(|(_, plain)| *plain);
         plain.or_else(decimal).ok_or_else(|| {
             format!(
-                "`{text}` is none of the types string, int, float, bool, date, timestamp, json and \"decimal(p,s)\", \
-                 which takes up to 38 digits and needs its quotes inside braces"
+                "`{text}` is none of the types string, int, float, bool, date, timestamp, json, \"decimal(p,s)\" of up \
+                 to 38 digits, array<T>, map<T> and \"row<name T, ...>\"; one with a comma needs its quotes inside braces"
             )
         })
     }
@@ -61,6 +78,9 @@ impl fmt::Display for Type {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Decimal { precision, scale } => write!(f, "decimal({precision},{scale})"),
+            Self::Array(element) => write!(f, "array<{element}>"),
+            Self::Map(value) => write!(f, "map<{value}>"),
+            Self::Row(members) => nested::write_row(members, f),
             plain => f.write_str(PLAIN_TYPES.iter().find(|(_, known)| known == plain).map_or("", |(name, _)| name)),
         }
     }
@@ -68,7 +88,7 @@ impl fmt::Display for Type {
 
 crate::written_as_text!(Type, "type");
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct Column {
     pub name: String,
     #[serde(rename = "type")]
@@ -107,6 +127,7 @@ pub enum Value {
     String(String),
     Date(NaiveDate),
     Timestamp(Millis),
+    /// Also an array, a map or a row.
     Json(String),
 }
 

@@ -162,7 +162,8 @@ export function pairsInput({ label, option, value, suggest, blank, control }: Pa
   return element;
 }
 
-export const TYPES = ["string", "int", "float", "decimal(18,2)", "bool", "date", "timestamp", "json"];
+const FLAT_TYPES = ["string", "int", "float", "decimal(18,2)", "bool", "date", "timestamp", "json"];
+export const TYPES = [...FLAT_TYPES, "array<string>", "map<string>", "row<id int, name string>"];
 const TIME_FORMATS = ["epoch_ms", "epoch_s", "epoch_us", "epoch_ns", "%Y-%m-%d %H:%M:%S", "%d/%b/%Y:%H:%M:%S %z"];
 
 /** A record's field: its type alone, or `{type, path, format}` once either of the others is set. */

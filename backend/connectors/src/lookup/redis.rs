@@ -30,7 +30,9 @@ impl Keys {
     fn read_string(&self, key: &str, text: String) -> Result<Found, Fault> {
         let kinds: Vec<Type> = self.lookup.fields.values().map(|field| field.kind).collect();
         match (json::fields(&self.lookup, text.as_bytes()), kinds.as_slice()) {
-            (Some(found), [Type::Json]) if found == [None] => Ok(vec![Some(text)]),
+            (Some(found), [kind]) if (*kind == Type::Json || kind.is_nested()) && found == [None] => {
+                Ok(vec![Some(text)])
+            }
             (Some(found), _) => Ok(found),
             (None, [_]) => Ok(vec![Some(text)]),
             (None, _) => Err(Fault::permanent(format!("Redis key `{key}` holds neither a hash nor a JSON object"))),

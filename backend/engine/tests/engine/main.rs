@@ -10,6 +10,7 @@ mod files;
 mod host;
 mod input;
 mod messages;
+mod nested;
 mod nodes;
 mod random;
 mod reference;

@@ -33,7 +33,7 @@ pub fn verbatim(text: &str) -> String {
 
 pub fn kind(kind: Type) -> String {
     match kind {
-        Type::String | Type::Json => "STRING".to_owned(),
+        Type::String | Type::Json | Type::Array(_) | Type::Map(_) | Type::Row(_) => "STRING".to_owned(),
         Type::Int | Type::Timestamp => "BIGINT".to_owned(),
         Type::Float => "DOUBLE".to_owned(),
         Type::Decimal { precision, scale } => format!("DECIMAL({precision}, {scale})"),

@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de::Error};
 
-use super::{Sql, seconds};
+use super::{Sql, one_or_many, seconds};
 use crate::{problem::Problem, units::Interval, value::Type};
 
 /// Reads a stream or files, and gives each row its time.
@@ -29,6 +29,18 @@ pub struct Source {
     /// Each field's type, or `{type, path, format}`. `access_log` brings its own.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty", deserialize_with = "fields")]
     pub fields: IndexMap<String, Field>,
+    /// Makes the source a table, each of whose records changes a row. `fields` describe the row, not its envelope.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub changes: Option<Changes>,
+    /// For `changes`: the fields that identify a row.
+    #[serde(default, skip_serializing_if = "Vec::is_empty", deserialize_with = "one_or_many")]
+    pub key: Vec<String>,
+    /// For `changes`: the table to read from a topic that holds several, as `orders` or `shop.orders`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub table: Option<String>,
+    /// For `changes`: how long a row is kept after its last change, in event time. Default: for ever.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub keep_for: Option<Interval>,
     /// For `csv` without a header: the names of all its columns, in order.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub columns: Option<Vec<String>>,
@@ -61,6 +73,29 @@ pub struct Source {
     pub idle_after: Interval,
 }
 
+/// How a record says what has changed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Changes {
+    /// Debezium's JSON, with or without its schema.
+    Debezium,
+    /// Canal's flat JSON.
+    Canal,
+    /// Maxwell's JSON.
+    Maxwell,
+    /// The new row under its key. A message without a value deletes its key.
+    Upsert,
+    /// Each record is one more row, even on a stream to which an output writes changing rows.
+    None,
+}
+
+impl Source {
+    /// How its records change rows, if they do.
+    pub fn change_format(&self) -> Option<Changes> {
+        self.changes.filter(|changes| *changes != Changes::None)
+    }
+}
+
 /// Reads the option `delimiter`.
 pub fn delimiter_byte(text: &str) -> Result<u8, Problem> {
     match text.as_bytes() {
@@ -83,7 +118,7 @@ fn json() -> String {
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Field {
-    /// `string`, `int`, `float`, `decimal(p,s)`, `bool`, `date`, `timestamp` or `json`.
+    /// `string`, `int`, `float`, `decimal(p,s)`, `bool`, `date`, `timestamp`, `json`, `array<T>`, `map<T>` or `row<name T, ...>`.
     #[serde(rename = "type")]
     pub kind: Type,
     /// Where the value is, if not under the field's own name: `a.b[0]["c.d"]` in JSON, else a column or group.

@@ -31,11 +31,11 @@ impl Dialect for Mysql {
     type Tx = sqlx::MySqlTransaction<'static>;
 
     async fn types(&self, shape: &Shape) -> Result<(Vec<String>, String), Fault> {
-        let is_text = |place: &&usize| matches!(shape.columns[**place].kind, Type::String | Type::Json);
+        let is_text = |place: &&usize| shape.columns[**place].kind.is_text();
         let texts = shape.key.iter().filter(is_text).count().max(1);
         let key_length = (INDEX_BYTES.saturating_sub(NUMBER_BYTES * shape.key.len()) / 4 / texts).min(512);
         let types = shape.columns.iter().enumerate().map(|(place, column)| match column.kind {
-            Type::String | Type::Json if shape.key.contains(&place) => format!("varchar({key_length})"),
+            kind if kind.is_text() && shape.key.contains(&place) => format!("varchar({key_length})"),
             Type::String => "longtext".to_owned(),
             Type::Int => "bigint".to_owned(),
             Type::Float => "double".to_owned(),
@@ -43,7 +43,7 @@ impl Dialect for Mysql {
             Type::Bool => "boolean".to_owned(),
             Type::Date => "date".to_owned(),
             Type::Timestamp => "datetime(3)".to_owned(),
-            Type::Json => "json".to_owned(),
+            Type::Json | Type::Array(_) | Type::Map(_) | Type::Row(_) => "json".to_owned(),
         });
         let collation = sqlx::query(EXACT_COLLATION).fetch_one(&self.pool).await.map_err(failure)?;
         Ok((types.collect(), format!(" character set utf8mb4 collate {}", text(&collation, 0).unwrap_or_default())))

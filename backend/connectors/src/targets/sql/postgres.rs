@@ -28,7 +28,7 @@ impl Dialect for Postgres {
             Type::Bool => "boolean".to_owned(),
             Type::Date => "date".to_owned(),
             Type::Timestamp => "timestamptz".to_owned(),
-            Type::Json => "jsonb".to_owned(),
+            Type::Json | Type::Array(_) | Type::Map(_) | Type::Row(_) => "jsonb".to_owned(),
         });
         Ok((types.collect(), String::new()))
     }

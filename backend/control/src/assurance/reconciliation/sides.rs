@@ -160,7 +160,7 @@ impl Control {
 
 fn kind_of(column: Type) -> Kind {
     match column {
-        Type::String | Type::Json => Kind::Text,
+        Type::String | Type::Json | Type::Array(_) | Type::Map(_) | Type::Row(_) => Kind::Text,
         Type::Int | Type::Decimal { .. } | Type::Bool => Kind::Exact,
         Type::Float => Kind::Float,
         Type::Date => Kind::Date,

@@ -12,7 +12,7 @@ use weir_model::{
     problem::Problem,
     records::Message,
     time::{DAY, Millis, Tz, from_local, rfc3339},
-    value::Type,
+    value::{Column, Type},
 };
 
 use super::{Converter, Schema, schema::Spacing};
@@ -110,6 +110,14 @@ fn trials(kind: Type, midnight: Millis) -> Vec<Value> {
         }
         Type::Int | Type::Float | Type::Decimal { .. } | Type::Json => {
             (1..TRIALS).chain([101, 1001]).map(Value::from).collect()
+        }
+        Type::Array(part) => trials(*part, midnight).into_iter().map(|value| json!([value])).collect(),
+        Type::Map(part) => trials(*part, midnight).into_iter().map(|value| json!({"a": value})).collect(),
+        Type::Row(members) => {
+            let with_member = |member: &'static Column| {
+                trials(member.kind, midnight).into_iter().map(|value| json!({&member.name: value}))
+            };
+            members.iter().flat_map(with_member).collect()
         }
     }
 }

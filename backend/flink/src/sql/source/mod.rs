@@ -17,7 +17,7 @@ use weir_model::{
 use self::formats::Layout;
 pub(super) use self::formats::unnamed_fields;
 use super::{
-    Edition, Step, clock,
+    Edition, Step, USE_EMBEDDED, clock,
     expression::Translator,
     order::{self, Order},
     rows::Rows,
@@ -122,6 +122,9 @@ fn typed(text: &str, field: &Field, zone: Tz) -> Result<String, Problem> {
         Type::Bool => format!("TRY_CAST(TRIM({text}) AS BOOLEAN)"),
         Type::Timestamp => times::instant(text, field.format.as_deref(), zone)?,
         Type::Date => times::date(text, field.format.as_deref(), zone)?,
+        Type::Array(_) | Type::Map(_) | Type::Row(_) => {
+            return Err(Problem::new("Flink converts the parts of a nested value by other rules", USE_EMBEDDED));
+        }
         Type::Json => {
             let message = "Flink cannot keep JSON as it came";
             return Err(Problem::new(message, "give the values inside it fields of their own, with a `path`"));
