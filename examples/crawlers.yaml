@@ -1,4 +1,4 @@
-# Addresses that make over 200 requests in a minute, checked every ten seconds.
+# Addresses that make over 40 requests in a minute, checked every ten seconds.
 name: crawlers
 timezone: Asia/Shanghai
 nodes:
@@ -8,7 +8,7 @@ nodes:
     format: access_log
     event_time: time
     # A server logs a request when it ends, so slow ones come out of order.
-    lag: 10s
+    lag: 1m
   - id: per_ip
     type: window
     input: access
@@ -19,5 +19,5 @@ nodes:
       hits: count(*)
       pages: count(distinct path)
       errors: count(*) filter (where status >= 400)
-  - {id: busy, type: filter, input: per_ip, where: hits > 200}
+  - {id: busy, type: filter, input: per_ip, where: hits > 40}
   - {id: suspects, type: output, input: busy, stream: crawler-suspects}

@@ -9,6 +9,7 @@ nodes:
       ts: {type: timestamp, format: epoch_ms}
       user_id: int
     event_time: ts
+    lag: 1m
   # Redis knows the customers from before this topology began: HSET customer:42 known_since 2024-05-01
   - id: customers
     type: lookup

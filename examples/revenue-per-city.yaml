@@ -11,6 +11,7 @@ nodes:
       city: string
       amount: decimal(12,2)
     event_time: ts
+    lag: 1m
   - {id: once, type: dedup, input: orders, key: [order_id], within: 10m}
   - id: per_city
     type: window

@@ -10,6 +10,7 @@ nodes:
       user_id: int
       item: string
     event_time: ts
+    lag: 1m
   - id: totals
     type: window
     input: views

@@ -14,6 +14,8 @@ use weir_model::{
     value::Column,
 };
 
+use crate::lateness::WatermarkCause;
+
 #[derive(Clone)]
 pub struct Batch {
     /// A column that nothing downstream reads may have Arrow's null type.
@@ -35,8 +37,15 @@ pub enum Origin {
 pub struct ReadChunk {
     pub chunk: Chunk,
     pub partition: u32,
-    /// The watermark that the other partitions set while this one was idle, if that is ahead of its own.
-    pub imposed_watermark: Option<Millis>,
+    /// One for each watermark that some row is behind, in their order.
+    causes: Vec<WatermarkCause>,
+}
+
+impl ReadChunk {
+    pub fn new(chunk: Chunk, partition: u32, mut causes: Vec<WatermarkCause>) -> Self {
+        causes.sort_by_key(|cause| cause.watermark);
+        Self { chunk, partition, causes }
+    }
 }
 
 /// The columns that identify a result.
@@ -82,6 +91,13 @@ impl Batch {
     #[inline]
     pub fn watermark(&self, row: usize) -> Millis {
         if let Origin::Records { watermarks, .. } = &self.origin { watermarks[row] } else { Millis::MIN }
+    }
+
+    /// Only for a row that is behind its watermark.
+    pub fn watermark_cause(&self, row: usize) -> Option<WatermarkCause> {
+        let (read, watermark) = (self.record(row)?.0, self.watermark(row));
+        let at = read.causes.binary_search_by_key(&watermark, |cause| cause.watermark).ok()?;
+        (self.times[row] < watermark).then(|| read.causes[at])
     }
 
     pub fn record(&self, row: usize) -> Option<(&ReadChunk, &Record)> {

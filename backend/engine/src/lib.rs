@@ -8,9 +8,11 @@
 //! and a [`Simulation`] drives the same code in any order that a test likes.
 
 mod batch;
+mod lateness;
 mod operators;
 mod plan;
 mod runtime;
+mod sender_clock;
 mod state;
 mod toolkit;
 

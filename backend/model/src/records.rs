@@ -24,6 +24,16 @@ pub struct Record {
     pub arrival: Millis,
 }
 
+impl Record {
+    /// The arrival of a record whose log does not say when it came.
+    pub const NO_ARRIVAL: Millis = Millis::MIN;
+
+    #[inline]
+    pub fn known_arrival(&self) -> Option<Millis> {
+        Some(self.arrival).filter(|arrival| *arrival != Self::NO_ARRIVAL)
+    }
+}
+
 impl Chunk {
     pub fn push(&mut self, value: &[u8], offset: i64, arrival: Millis) {
         let start = self.bytes.len() as u32;

@@ -73,6 +73,8 @@ option-source-max_future = 最大超前
     .help = 比到达时间超前更多的行会以 `future` 为由被搁置。
 option-source-idle_after = 空闲判定
     .help = 分区读完后静默这么久，就不再阻止窗口关闭。
+option-source-when_idle = 全部空闲时
+    .help = 所有分区都空闲时，事件时间的水位线如何变化。默认为 `wait`。
 option-filter =
     .help = 只保留满足条件的行。
 option-filter-where = 条件
@@ -368,7 +370,7 @@ option-silence-comment = 备注
 
 ## The descriptions of the examples
 
-about-crawlers = 找出一分钟内请求超过 200 次的地址，每十秒检查一次。
+about-crawlers = 找出一分钟内请求超过 40 次的地址，每十秒检查一次。
 about-new-users = 借助保存老客户的 Redis，按天统计新用户与回访用户。
 about-revenue-per-city = 每五分钟统计各城市的成交额，重复发送的订单只计一次。
 about-today = 今日访客数与销量前十的商品，每秒刷新。
@@ -389,6 +391,10 @@ choice-left =
     .help = `[start, end)`，与离线 SQL 一致。
 choice-right =
     .help = `(start, end]`，与 Storm 一致。
+choice-wait =
+    .help = 保持不动，因为静默的发送方可能只是迟到了。
+choice-follow_clock =
+    .help = 取当前时间减去 `lag`，这样没有新数据时窗口也会关闭。
 choice-window_closed =
     .help = 它所属的第一个窗口已经关闭。
 choice-behind_watermark =

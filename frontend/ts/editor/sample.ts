@@ -32,10 +32,10 @@ function showProposal({ options, first_time }: Proposal): Child {
   return [notice("good", found, h("p", {}, time)), fields.length > 0 && h("div", { class: "row" }, fields)];
 }
 
-/** Counts by the minute, and reports each second so that results show before the first minute is over. */
+/** Counts by the minute, waits a minute for rows that are out of order, and meanwhile reports each second. */
 function start(edit: Edit, name: string, source: Options): void {
   edit.set(undefined, "name", name);
-  edit.add({ id: "events", type: "source", stream: `${name}-in`, ...source });
+  edit.add({ id: "events", type: "source", stream: `${name}-in`, ...source, lag: source.event_time ? "1m" : undefined });
   edit.add({
     id: "per_minute",
     type: "window",

@@ -102,6 +102,12 @@ impl Topic {
         self.produce(Some(partition), values.into_iter().map(|value| (None::<&str>, Some(value)))).await;
     }
 
+    /// Appends one value with the timestamp that a producer's clock gave it. -1 stands for none.
+    pub async fn send_stamped(&self, partition: i32, value: &str, timestamp: i64) {
+        let record = FutureRecord::<str, _>::to(&self.name).partition(partition).payload(value).timestamp(timestamp);
+        self.producer.send(record, DEADLINE).await.map_err(|(error, _)| error).expect("the broker takes it");
+    }
+
     /// Appends keys with values or tombstones, each to the partition of its key.
     pub async fn send_keyed(&self, messages: impl IntoIterator<Item = (impl AsRef<[u8]>, Option<impl AsRef<[u8]>>)>) {
         self.produce(None, messages.into_iter().map(|(key, value)| (Some(key), value))).await;

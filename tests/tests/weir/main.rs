@@ -11,3 +11,4 @@ mod main_job;
 mod manual;
 mod server;
 mod support;
+mod time;

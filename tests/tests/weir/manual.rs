@@ -52,13 +52,16 @@ async fn every_topology_is_valid() {
 async fn the_readmes_run_finds_a_crawler() {
     let scratch = Scratch::new();
     std::os::unix::fs::symlink(root().join("examples"), scratch.path().join("examples")).unwrap();
-    scratch.write("access.log", "192.0.2.1 - - [01/Mar/2026:08:00:05 +0800] \"GET / HTTP/1.1\" 200 5\n".repeat(201));
+    // Up to 59 s out of order.
+    let line = |second| format!("192.0.2.1 - - [01/Mar/2026:08:00:{second} +0800] \"GET / HTTP/1.1\" 200 5\n");
+    scratch.write("access.log", line("59") + &line("00").repeat(41));
     shell(&scratch, "gzip access.log").await;
     let runs: Vec<String> =
         blocks("README*.md", "sh").into_iter().filter(|block| block.starts_with("weir run")).collect();
     assert_eq!(runs.len(), 2);
     for run in runs {
-        assert_eq!(shell(&scratch, &run).await.matches(r#""hits":201"#).count(), 6);
+        let found = shell(&scratch, &run).await;
+        assert_eq!([r#""hits":41"#, r#""hits":42"#].map(|hits| found.matches(hits).count()), [5, 1]);
     }
 }
 

@@ -41,6 +41,8 @@ fn checked(error: rd_kafka_resp_err_t) -> Result<(), Code> {
 /// The messages that have been fetched for one partition.
 pub struct Queue {
     queue: NonNull<rd_kafka_queue_t>,
+    topic: CString,
+    partition: i32,
     _waker: Box<Waker>,
     pub consumer: Arc<BaseConsumer<Listener>>,
 }
@@ -69,7 +71,15 @@ impl Queue {
             rd_kafka_queue_cb_event_enable(queue.as_ptr(), Some(wake), ptr::from_ref(&*waker).cast_mut().cast());
             queue
         };
-        Ok(Self { queue, _waker: waker, consumer })
+        Ok(Self { queue, topic: name, partition: partition as i32, _waker: waker, consumer })
+    }
+
+    /// Where the last fetch found the partition's log to end, records of open transactions included.
+    pub fn log_end(&self) -> i64 {
+        let (client, mut first, mut end) = (self.consumer.client().native_ptr(), 0, 0);
+        // SAFETY: the client is alive, and only the two numbers are written.
+        unsafe { rd_kafka_get_watermark_offsets(client, self.topic.as_ptr(), self.partition, &mut first, &mut end) };
+        end
     }
 
     /// Hands over up to `limit` waiting messages, or errors with their offset, and says how many.
@@ -87,7 +97,7 @@ impl Queue {
                 visit(checked(raw.err).map_err(|code| (code, raw.offset)).map(|()| Fetched {
                     message: Message { key: part(raw.key, raw.key_len), value: part(raw.payload, raw.len) },
                     offset: raw.offset,
-                    arrival: rd_kafka_message_timestamp(pointer, ptr::null_mut()),
+                    arrival: Some(rd_kafka_message_timestamp(pointer, ptr::null_mut())).filter(|time| *time >= 0),
                 }));
                 rd_kafka_message_destroy(pointer);
             }

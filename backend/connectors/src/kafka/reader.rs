@@ -6,8 +6,8 @@ use rdkafka::{Offset, TopicPartitionList, consumer::Consumer, error::RDKafkaErro
 use weir_model::{
     engine::{Read, Reader},
     fault::Fault,
-    records::{Chunk, Message},
-    time::{Millis, now},
+    records::{Chunk, Message, Record},
+    time::Millis,
 };
 
 use super::{
@@ -23,7 +23,8 @@ const READ_BYTES: usize = 1 << 20;
 pub struct Fetched<'a> {
     pub message: Message<'a>,
     pub offset: i64,
-    pub arrival: Millis,
+    /// Its timestamp, which a producer may leave out.
+    pub arrival: Option<Millis>,
 }
 
 /// What follows the records that were just handed over.
@@ -121,12 +122,9 @@ impl PartitionReader {
                 Ok(fetched) if fetched.offset >= end => self.position = end,
                 // After a change of leader, a batch may begin with records that were read already.
                 Ok(fetched) if fetched.offset < self.position => {}
-                Ok(mut fetched) => {
+                Ok(fetched) => {
                     (self.position, self.at_end) = (fetched.offset + 1, false);
                     bytes += fetched.message.value.map_or(0, <[u8]>::len);
-                    if fetched.arrival < 0 {
-                        fetched.arrival = now();
-                    }
                     visit(fetched);
                 }
                 Err((Code::PartitionEOF, offset)) => {
@@ -183,7 +181,7 @@ impl Reader for PartitionReader {
                         chunk.records.reserve(records);
                         chunk.bytes.reserve(bytes + bytes / 8);
                     }
-                    chunk.push(value, fetched.offset, fetched.arrival);
+                    chunk.push(value, fetched.offset, fetched.arrival.unwrap_or(Record::NO_ARRIVAL));
                 }
             })?;
             return Ok(match flow {
@@ -193,6 +191,8 @@ impl Reader for PartitionReader {
                 }
                 Flow::More => continue,
                 Flow::Pending => Read::Pending,
+                // Records wait behind an open transaction.
+                Flow::CaughtUp if self.position < self.queue.log_end() => Read::Pending,
                 Flow::CaughtUp => Read::CaughtUp,
                 Flow::End => Read::End,
             });

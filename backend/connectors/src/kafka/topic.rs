@@ -20,9 +20,9 @@ use rdkafka::{
 };
 use weir_model::{
     connection::Connection,
-    engine::{Reader, Start, Stream},
+    engine::{Reader, Start, Stream, Watch},
     fault::Fault,
-    time::Millis,
+    time::{Millis, now},
 };
 
 use super::{
@@ -32,7 +32,6 @@ use super::{
     reader::PartitionReader,
 };
 
-const WATCH_EVERY: Duration = Duration::from_secs(2);
 const WATCH_MISSING_EVERY: Duration = Duration::from_millis(250);
 
 #[derive(Debug, Clone, Default)]
@@ -44,12 +43,12 @@ pub struct Reading {
 }
 
 /// What the brokers last said.
-#[derive(Default)]
 pub(super) struct Survey {
     /// Empty until the topic has been seen; then it never changes.
     id: String,
     /// Each partition's first offset, and the first that is not committed.
     pub spans: Vec<Range<i64>>,
+    watch: Watch,
     pub trouble: Option<Fault>,
     /// The topic that was being read is no more.
     pub gone: bool,
@@ -98,6 +97,7 @@ impl Topic {
         let mut fetching =
             Fetching { connection: connection.clone(), group: reading.group.clone(), partitions: FEW_PARTITIONS };
         let mut consumer = fetching.consumer(Temper::Patient)?;
+        let unbroken = Watch::starting(now());
         let (id, spans) = match look(&consumer, name) {
             Ok(found) => found.unwrap_or_default(),
             Err(fault) => {
@@ -111,7 +111,8 @@ impl Topic {
         }
         let present_ends = spans.iter().map(|span| span.end).collect();
         let (consumer, (alive, dropped)) = (Arc::new(consumer), mpsc::channel());
-        let survey = Mutex::new(Survey { id, spans, ..Survey::default() });
+        let survey =
+            Mutex::new(Survey { id, spans, watch: unbroken, trouble: None, gone: false, wakers: HashMap::new() });
         let shared = Arc::new(Shared {
             name: name.to_owned(),
             fetching,
@@ -172,8 +173,8 @@ impl Topic {
 
 impl Stream for Topic {
     fn partitions(&self) -> u32 {
-        let count = if self.reading.to_present_end { self.present_ends.len() } else { self.spans().len() };
-        count as u32
+        let bounded = self.reading.to_present_end;
+        (if bounded { self.present_ends.len() } else { self.shared.survey.lock().spans.len() }) as u32
     }
 
     /// Empty while the topic does not exist yet.
@@ -183,6 +184,15 @@ impl Stream for Topic {
 
     fn trouble(&self) -> Option<Fault> {
         self.shared.survey.lock().trouble.clone()
+    }
+
+    fn watch(&self) -> Watch {
+        if self.reading.to_present_end { Watch::ALWAYS } else { self.shared.survey.lock().watch }
+    }
+
+    /// A topic can have its brokers stamp the records, but by default producers do.
+    fn senders_set_arrival(&self) -> bool {
+        true
     }
 
     fn open(&self, partition: u32, start: Start, waker: Waker) -> Result<Box<dyn Reader>, Fault> {
@@ -234,12 +244,12 @@ fn look(consumer: &BaseConsumer<Listener>, topic: &str) -> Result<Option<Found>,
 fn watch(shared: &Weak<Shared>, dropped: &mpsc::Receiver<()>, consumer: Arc<BaseConsumer<Listener>>) {
     let next = || shared.upgrade().map(|shared| (shared.name.clone(), shared.survey.lock().id.is_empty()));
     while let Some((name, missing)) = next()
-        && dropped.recv_timeout(if missing { WATCH_MISSING_EVERY } else { WATCH_EVERY })
+        && dropped.recv_timeout(if missing { WATCH_MISSING_EVERY } else { Watch::EVERY })
             == Err(RecvTimeoutError::Timeout)
     {
-        let found = look(&consumer, &name);
+        let (asked_at, found) = (now(), look(&consumer, &name));
         if let Some(shared) = shared.upgrade() {
-            shared.survey.lock().update(found);
+            shared.survey.lock().update(found, asked_at);
             let eager = shared.eager.lock().clone();
             eager.inspect(|eager| listen(eager));
         }
@@ -250,8 +260,7 @@ fn watch(shared: &Weak<Shared>, dropped: &mpsc::Receiver<()>, consumer: Arc<Base
 }
 
 impl Survey {
-    fn update(&mut self, found: Result<Option<Found>, Fault>) {
-        let before = (self.trouble.is_some(), self.gone);
+    fn update(&mut self, found: Result<Option<Found>, Fault>, asked_at: Millis) {
         self.trouble = match found {
             Ok(Some((id, spans))) if self.id.is_empty() || self.id == id => {
                 // A broker that is behind on metadata may know fewer partitions.
@@ -268,8 +277,9 @@ impl Survey {
             Ok(None) => None,
             Err(fault) => Some(fault),
         };
-        if before != (self.trouble.is_some(), self.gone) {
-            self.wakers.values().for_each(Waker::wake_by_ref);
+        if self.trouble.is_none() {
+            self.watch.extend(asked_at);
         }
+        self.wakers.values().for_each(Waker::wake_by_ref);
     }
 }

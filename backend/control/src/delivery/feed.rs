@@ -156,8 +156,11 @@ impl Cursor {
         let mut records = Records::default();
         match &mut self.source {
             Source::Kafka { reader, .. } => {
-                let mut poll =
-                    |records: &mut Records| reader.poll(limit, |it| records.push(it.message, it.offset, it.arrival));
+                let mut poll = |records: &mut Records| {
+                    reader.poll(limit, |it| {
+                        records.push(it.message, it.offset, it.arrival.unwrap_or_else(weir_model::time::now))
+                    })
+                };
                 while tokio::task::block_in_place(|| poll(&mut records))? == Flow::More && records.offsets.is_empty() {}
                 self.position = weir_model::engine::Reader::position(reader);
             }

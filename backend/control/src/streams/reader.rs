@@ -1,15 +1,18 @@
-//! A built-in stream as an engine reads it. One task follows the stream's ends, woken by `NOTIFY`; one
-//! for each reader fetches ahead; and the engine's own thread unpacks. An idle stream costs nothing.
+//! A built-in stream as an engine reads it. One task follows the stream's ends; one for each reader
+//! fetches ahead; and the engine's own thread unpacks.
 
 use std::{collections::VecDeque, sync::Arc, task::Waker, time::Duration};
 
-use tokio::sync::{mpsc, watch};
+use tokio::{
+    sync::{mpsc, watch},
+    time::MissedTickBehavior,
+};
 use tokio_util::task::AbortOnDropHandle;
 use weir_model::{
-    engine::{Read, Reader, Start, Stream},
+    engine::{Read, Reader, Start, Stream, Watch},
     fault::Fault,
     records::Chunk,
-    time::rfc3339,
+    time::{now, rfc3339},
 };
 use weir_store::streams::StoredChunk;
 
@@ -20,33 +23,46 @@ const STEP_BYTES: usize = 1 << 20;
 const FETCHES_AHEAD: usize = 2;
 const RETRY_AFTER: Duration = Duration::from_millis(500);
 
+/// What the database last said of a stream.
+struct Ends {
+    /// Empty once the stream is gone.
+    partitions: Vec<PartitionInfo>,
+    being_appended: Vec<u32>,
+    watch: Watch,
+}
+
+impl Ends {
+    fn of(&self, partition: u32) -> i64 {
+        self.partitions.get(partition as usize).map_or(0, |partition| partition.next_offset)
+    }
+}
+
 pub(crate) struct BuiltIn {
     control: Control,
     /// As it was when it was opened.
     stream: StreamInfo,
-    /// Empty once the stream is gone.
-    partitions: watch::Receiver<Vec<PartitionInfo>>,
+    ends: watch::Receiver<Ends>,
     bounded: bool,
 }
 
 impl BuiltIn {
     /// The readers of a `bounded` stream end where it ends now.
     pub fn open(control: &Control, stream: StreamInfo, bounded: bool) -> Arc<Self> {
-        let (sender, partitions) = watch::channel(stream.partitions.clone());
+        let watch = if bounded { Watch::ALWAYS } else { Watch::starting(now()) };
+        let (sender, ends) =
+            watch::channel(Ends { partitions: stream.partitions.clone(), being_appended: Vec::new(), watch });
         if !bounded {
             tokio::spawn(follow(control.clone(), stream.id, sender));
         }
-        Arc::new(Self { control: control.clone(), stream, partitions, bounded })
+        Arc::new(Self { control: control.clone(), stream, ends, bounded })
     }
 
     fn offset_of(&self, partition: u32, start: Start) -> Result<i64, Fault> {
         let (name, opened) = (&self.stream.name, self.stream.partitions.get(partition as usize));
         match (start, opened) {
-            (Start::Offset(offset), _) if offset > end(&self.partitions.borrow(), partition) => {
-                Err(Fault::permanent(format!(
-                    "partition {partition} of the stream `{name}` ends before the offset {offset}, up to which it was read"
-                )))
-            }
+            (Start::Offset(offset), _) if offset > self.ends.borrow().of(partition) => Err(Fault::permanent(format!(
+                "partition {partition} of the stream `{name}` ends before the offset {offset}, up to which it was read"
+            ))),
             (Start::Offset(offset), _) => Ok(offset),
             (Start::Earliest, Some(opened)) => Ok(opened.first_offset),
             (Start::Latest, Some(opened)) => Ok(opened.next_offset),
@@ -64,37 +80,45 @@ impl BuiltIn {
     }
 }
 
-fn end(partitions: &[PartitionInfo], partition: u32) -> i64 {
-    partitions.get(partition as usize).map_or(0, |partition| partition.next_offset)
-}
-
-/// Keeps `partitions` up to date for as long as somebody looks.
-async fn follow(control: Control, stream: i64, partitions: watch::Sender<Vec<PartitionInfo>>) {
-    let mut appended = control.appended(stream);
-    let following = async {
-        loop {
-            match control.store.partitions(stream).await {
-                Ok(now) => {
-                    partitions.send_replace(now);
-                    let _ = appended.changed().await;
-                }
-                Err(_) => tokio::time::sleep(RETRY_AFTER).await,
+/// Keeps `ends` up to date for as long as somebody looks. `NOTIFY` tells of new records at once, but only
+/// asking shows that there are none.
+async fn follow(control: Control, stream: i64, ends: watch::Sender<Ends>) {
+    let (mut appended, mut ticks) = (control.appended(stream), tokio::time::interval(Watch::EVERY));
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    loop {
+        let is_tick = tokio::select! {
+            _ = ticks.tick() => true,
+            Ok(()) = appended.changed() => false,
+            () = ends.closed() => return,
+        };
+        let asked_at = now();
+        let being_appended = if is_tick { control.store.partitions_being_appended(stream).await.ok() } else { None };
+        let Ok(partitions) = control.store.partitions(stream).await else { continue };
+        ends.send_modify(|ends| {
+            ends.partitions = partitions;
+            if let Some(being_appended) = being_appended {
+                ends.being_appended = being_appended;
+                ends.watch.extend(asked_at);
             }
-        }
-    };
-    tokio::select! {
-        () = following => {}
-        () = partitions.closed() => {}
+        });
     }
 }
 
 impl Stream for BuiltIn {
     fn partitions(&self) -> u32 {
-        self.partitions.borrow().len().max(self.stream.partitions.len()) as u32
+        self.ends.borrow().partitions.len().max(self.stream.partitions.len()) as u32
     }
 
     fn identity(&self) -> String {
         format!("built-in stream {}", self.stream.id)
+    }
+
+    fn watch(&self) -> Watch {
+        self.ends.borrow().watch
+    }
+
+    fn senders_set_arrival(&self) -> bool {
+        false
     }
 
     fn open(&self, partition: u32, start: Start, waker: Waker) -> Result<Box<dyn Reader>, Fault> {
@@ -105,12 +129,12 @@ impl Stream for BuiltIn {
             stream: self.stream.id,
             name: self.stream.name.clone(),
             partition,
-            partitions: self.partitions.clone(),
+            ends: self.ends.clone(),
         };
         Ok(Box::new(PartitionReader {
             partition,
             position,
-            partitions: self.partitions.clone(),
+            ends: self.ends.clone(),
             bounded: self.bounded,
             fetched,
             chunks: VecDeque::new(),
@@ -130,13 +154,25 @@ struct Fetcher {
     stream: i64,
     name: String,
     partition: u32,
-    partitions: watch::Receiver<Vec<PartitionInfo>>,
+    ends: watch::Receiver<Ends>,
 }
 
 impl Fetcher {
+    /// Whether there is something to fetch at `offset`, once that is known. Each step of the watch wakes the engine.
+    async fn wait_for(&mut self, offset: i64, waker: &Waker) -> bool {
+        let mut watched = self.ends.borrow().watch;
+        let is_there = |ends: &Ends| {
+            if std::mem::replace(&mut watched, ends.watch) != ends.watch {
+                waker.wake_by_ref();
+            }
+            ends.partitions.is_empty() || ends.of(self.partition) > offset
+        };
+        self.ends.wait_for(is_there).await.is_ok()
+    }
+
     async fn run(mut self, mut offset: i64, sender: mpsc::Sender<Fetched>, waker: Waker) {
         let partition = self.partition;
-        while self.partitions.wait_for(|now| now.is_empty() || end(now, partition) > offset).await.is_ok() {
+        while self.wait_for(offset, &waker).await {
             let Ok(chunks) = self.control.store.read_chunks(self.stream, partition, offset, STEP_BYTES).await else {
                 tokio::time::sleep(RETRY_AFTER).await;
                 continue;
@@ -161,7 +197,7 @@ impl Fetcher {
 struct PartitionReader {
     partition: u32,
     position: i64,
-    partitions: watch::Receiver<Vec<PartitionInfo>>,
+    ends: watch::Receiver<Ends>,
     bounded: bool,
     fetched: mpsc::Receiver<Fetched>,
     chunks: VecDeque<StoredChunk>,
@@ -170,7 +206,7 @@ struct PartitionReader {
 
 impl PartitionReader {
     fn end(&self) -> i64 {
-        end(&self.partitions.borrow(), self.partition)
+        self.ends.borrow().of(self.partition)
     }
 }
 
@@ -205,6 +241,7 @@ impl Reader for PartitionReader {
             (false, _) => Read::Records(out),
             (true, true) => Read::Pending,
             (true, false) if self.bounded => Read::End,
+            (true, false) if self.ends.borrow().being_appended.contains(&self.partition) => Read::Pending,
             (true, false) => Read::CaughtUp,
         })
     }

@@ -8,6 +8,7 @@ mod lookup;
 pub mod map;
 mod output;
 mod pace;
+mod reorder;
 pub mod source;
 mod top_n;
 pub mod union;
@@ -159,6 +160,8 @@ pub struct Setup<'a> {
     pub node: &'a PlanNode,
     pub feed: Option<source::Feed>,
     pub store: Option<Arc<dyn LookupStore>>,
+    /// That of the sources upstream.
+    pub alignment: &'a Arc<source::Alignment>,
 }
 
 /// For a row's time, the watermark from which a window no longer takes it. It never falls as the time rises.

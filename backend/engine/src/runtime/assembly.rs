@@ -19,7 +19,7 @@ use super::{
 use crate::{
     operators::{
         Setup,
-        source::{Clock, Feed},
+        source::{Alignment, Feed},
     },
     plan::{Plan, PlanNode, Stages},
     state::{Journal, StoredNode},
@@ -36,7 +36,7 @@ pub struct Assembly<'a> {
     pub inputs: HashMap<String, (u32, Arc<Input>)>,
     pub lookups: Lookups,
     /// For each node, that of the sources it is connected with.
-    pub clocks: Vec<Arc<Clock>>,
+    pub clocks: Vec<Arc<Alignment>>,
     pub batch_size: usize,
     pub tap: Option<Tap>,
 }
@@ -118,7 +118,7 @@ impl Assembly<'_> {
             tasks: self.stages.widths[step.stage] as u32,
             partitions: *partitions,
             restored: self.stored[step.node].and_then(|stored| stored.progress.clone()),
-            clock: self.clocks[step.node].clone(),
+            alignment: self.clocks[step.node].clone(),
             waker: self.shared.signals[id].clone().into(),
             batch_size: self.batch_size,
             replayed: if let Scope::Replay(range) = self.plan.purpose.scope {
@@ -128,7 +128,8 @@ impl Assembly<'_> {
             },
             preview: self.plan.purpose.preview,
         });
-        let operator = (step.make)(Setup { node, feed, store: self.lookups.get(&node.id).cloned() })?;
+        let (store, alignment) = (self.lookups.get(&node.id).cloned(), &self.clocks[step.node]);
+        let operator = (step.make)(Setup { node, feed, store, alignment })?;
         let ports = node.planned.ports.len().max(1);
         let context = Context {
             now: 0,

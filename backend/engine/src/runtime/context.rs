@@ -180,15 +180,17 @@ impl Context {
 
     #[cold]
     pub fn set_late_aside(&mut self, batch: &Batch, row: usize, why: &str) {
-        let (zone, watermark) = (self.plan.zone(), batch.watermark(row));
-        let imposed = batch.record(row).is_some_and(|(read, _)| read.imposed_watermark == Some(watermark));
-        let whose = if imposed {
-            "its partition was idle, and meanwhile the others moved the watermark to"
-        } else {
-            "its partition's watermark was"
-        };
-        let message =
-            format!("{why}: its time is {}, and {whose} {}", rfc3339(zone, batch.times[row]), rfc3339(zone, watermark));
+        let (zone, time, cause) = (self.plan.zone(), batch.times[row], batch.watermark_cause(row));
+        let how =
+            cause.map_or_else(|| format!("its time is {}", rfc3339(zone, time)), |cause| cause.describe(time, zone));
+        let mut message = format!("{why}: {how}");
+        if let Some((lag, (read, record))) = cause.and_then(|cause| cause.lag_for(time)).zip(batch.record(row)) {
+            message += &format!("; `lag: {lag}` would have taken it");
+            let mut latest = self.meter.latest_row.lock();
+            if latest.as_ref().is_none_or(|(known, _)| *known < lag) {
+                *latest = Some((lag, format!("in partition {}, at {}: {how}", read.partition, record.offset)));
+            }
+        }
         self.set_row_aside(Reason::Late, message, batch, row, Side::Input);
     }
 
@@ -231,6 +233,11 @@ impl Context {
                 Bytes(bytes >> 10 << 10)
             ))));
         }
+    }
+
+    /// What all nodes hold together.
+    pub fn state_bytes(&self) -> u64 {
+        self.shared.state_bytes.iter().map(|bytes| bytes.load(Ordering::Relaxed)).sum()
     }
 
     pub fn wake_at(&mut self, time: Millis) {

@@ -16,7 +16,7 @@ use super::{
     shared::Shared,
 };
 use crate::{
-    operators::source::Clock,
+    operators::source::Alignment,
     plan::{Plan, Purpose},
     state::{Inheritance, Manifest},
 };
@@ -127,7 +127,7 @@ impl Dataflow {
 }
 
 /// For each node, the clock that it shares with all the nodes that it is linked to.
-fn clocks_of(plan: &Plan) -> Vec<Arc<Clock>> {
+fn clocks_of(plan: &Plan) -> Vec<Arc<Alignment>> {
     let mut component: Vec<usize> = (0..plan.nodes.len()).collect();
     for (at, input) in
         plan.nodes.iter().enumerate().flat_map(|(at, node)| node.inputs.iter().map(move |input| (at, input.node)))
@@ -137,13 +137,14 @@ fn clocks_of(plan: &Plan) -> Vec<Arc<Clock>> {
     }
     let waits = |label: usize| {
         plan.nodes.iter().zip(&component).any(|(node, own)| {
-            *own == label && matches!(node.document.operator, Options::Window(_) | Options::Dedup(_))
+            *own == label
+                && matches!(node.document.operator, Options::Window(_) | Options::Dedup(_) | Options::FirstSeen(_))
         })
     };
     let mut clocks = HashMap::new();
     component
         .iter()
-        .map(|&label| clocks.entry(label).or_insert_with(|| Arc::new(Clock::new(waits(label)))).clone())
+        .map(|&label| clocks.entry(label).or_insert_with(|| Arc::new(Alignment::new(waits(label)))).clone())
         .collect()
 }
 

@@ -10,10 +10,11 @@ use weir_model::{
     dead_letter::Reason,
     metrics::{NodeMetrics, RunMetrics, Sweeps},
     time::Millis,
+    units::Interval,
 };
 
 use super::{queue::Queue, shared::Shared};
-use crate::operators::source::Clock;
+use crate::operators::source::Alignment;
 
 #[derive(Debug, Clone, Copy)]
 pub enum Count {
@@ -42,6 +43,8 @@ pub struct Meter {
     pub sweeps: Mutex<[Sweeps; 2]>,
     /// `None` while this task has no opinion.
     pub warnings: Mutex<Option<Vec<String>>>,
+    /// The late row that needed the longest `lag`: that lag, and where and why it was late.
+    pub latest_row: Mutex<Option<(Interval, String)>>,
 }
 
 impl Meter {
@@ -94,6 +97,11 @@ impl NodeMeters {
         warnings.retain(|warning| !self.is_source || opinions.iter().all(|opinion| opinion.contains(warning)));
         warnings.sort();
         warnings.dedup();
+        if let Some((lag, row)) = all().filter_map(|meter| meter.latest_row.lock().clone()).max() {
+            warnings.push(format!(
+                "rows were late, and `lag: {lag}` on the source would have taken them all; the furthest behind was {row}"
+            ));
+        }
         NodeMetrics {
             id: self.id.clone(),
             tasks: last.len() as u32,
@@ -134,7 +142,7 @@ impl NodeMeters {
 /// Everything that measures one run.
 pub struct Meters {
     pub nodes: Vec<NodeMeters>,
-    pub clocks: Vec<Arc<Clock>>,
+    pub clocks: Vec<Arc<Alignment>>,
     pub shared: Arc<Shared>,
 }
 

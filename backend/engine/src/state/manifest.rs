@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 use weir_model::{fault::Fault, time::Millis};
 
+use crate::sender_clock::SenderClock;
+
 pub const FORMAT_VERSION: u8 = 1;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -46,6 +48,19 @@ pub struct Position {
     /// What it has promised downstream, which is more after it was idle.
     pub promised: Millis,
     pub finished: bool,
+    /// The offset of the record that set the watermark.
+    pub moved_by: Option<i64>,
+    /// Where senders set the arrival: the watermark of rows whose arrival is not yet believed, and what is.
+    pub unsettled: Option<Millis>,
+    pub senders: Option<SenderClock>,
+}
+
+impl Position {
+    /// A partition that no checkpoint knows.
+    pub fn unread(partition: u32, promised: Millis) -> Self {
+        let (moved_by, unsettled, senders) = (None, None, None);
+        Self { partition, offset: 0, watermark: Millis::MIN, promised, finished: false, moved_by, unsettled, senders }
+    }
 }
 
 impl Manifest {

@@ -13,7 +13,7 @@ use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde_json::{Value, json, value::RawValue};
 use weir_engine::Embedded;
 use weir_model::{
-    engine::{Engine, Read, Reader, Start, Stream},
+    engine::{Engine, Read, Reader, Start, Stream, Watch},
     fault::Fault,
     time::{Tz, parse_moment},
     topology::{Draft, parse_document},
@@ -113,6 +113,14 @@ impl Stream for Rationed<Arc<dyn Stream>> {
 
     fn identity(&self) -> String {
         self.0.identity()
+    }
+
+    fn watch(&self) -> Watch {
+        self.0.watch()
+    }
+
+    fn senders_set_arrival(&self) -> bool {
+        self.0.senders_set_arrival()
     }
 
     fn open(&self, partition: u32, start: Start, waker: Waker) -> Result<Box<dyn Reader>, Fault> {

@@ -63,7 +63,7 @@ fn new_users_are_those_that_neither_redis_nor_an_earlier_day_knows() {
             .map(|(user, hour)| json!({"ts": MORNING + hour * HOUR, "user_id": user})),
         NOW,
     );
-    host.pass(&mut run, 3_000);
+    host.pass(&mut run, 35_000);
     assert_eq!(
         host.table("users", &["window_start", "new_users", "returning_users"]),
         ["2029-12-30T00:00:00+08:00 2 1", "2029-12-31T00:00:00+08:00 1 1"]
@@ -79,12 +79,13 @@ fn a_crawler_is_caught_and_a_visitor_is_not() {
     let mut run = host.start();
     log.append(
         0,
-        (0..201)
-            .map(|page| line("192.0.2.1", "00:05", page % 50))
-            .chain((0..200).map(|page| line("192.0.2.2", "00:06", page))),
+        (0..41)
+            .map(|page| line("192.0.2.1", "00:59", page % 30))
+            .chain((0..40).map(|page| line("192.0.2.2", "00:00", page))),
         NOW,
     );
     log.append(0, [line("192.0.2.3", "05:00", 1)], NOW);
     host.pass(&mut run, 3_000);
-    assert_eq!(host.table("suspects", &["ip", "hits", "pages", "errors"]), ["192.0.2.1 201 50 0"; 6]);
+    assert_eq!(host.table("suspects", &["ip", "hits", "pages", "errors"]), ["192.0.2.1 41 30 0"; 6]);
+    assert_eq!(host.letters(), []);
 }

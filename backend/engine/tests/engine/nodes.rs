@@ -112,7 +112,7 @@ fn first_seen_keeps_dense_ids_in_a_few_bits_each_and_any_others_too() {
     for parallelism in [2, 3, 1] {
         host.topology.settings.parallelism = Some(parallelism);
         let mut run = host.start();
-        host.pass(&mut run, 2_000);
+        host.pass(&mut run, 33_000);
         assert!(node(&run.metrics(), "it").state_bytes < 130_000 / 4);
         host.stop(run);
         log.append(0, ids([0, 70_000].into_iter().chain(odd)), NOW);

@@ -18,7 +18,7 @@ nodes:
     )
 }
 
-const BY_TS: &str = "event_time: ts, lag: 0s";
+pub const BY_TS: &str = "event_time: ts, lag: 0s";
 
 pub fn at(seconds: impl IntoIterator<Item = i64>) -> Vec<String> {
     seconds.into_iter().map(|ts| json!({"ts": ts, "k": "a"}).to_string()).collect()

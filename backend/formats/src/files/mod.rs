@@ -15,7 +15,7 @@ use std::{
 
 use encoding_rs::Encoding;
 use weir_model::{
-    engine::{Reader, Start, Stream},
+    engine::{Reader, Start, Stream, Watch},
     fault::Fault,
 };
 
@@ -96,6 +96,14 @@ impl Stream for Files {
 
     fn trouble(&self) -> Option<Fault> {
         None
+    }
+
+    fn watch(&self) -> Watch {
+        Watch::ALWAYS
+    }
+
+    fn senders_set_arrival(&self) -> bool {
+        false
     }
 
     fn open(&self, partition: u32, start: Start, _: Waker) -> Result<Box<dyn Reader>, Fault> {

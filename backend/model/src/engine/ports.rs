@@ -3,7 +3,7 @@
 //!
 //! No method has a default: a wrapper that forgot to pass one on would compile, and be wrong.
 
-use std::task::Waker;
+use std::{task::Waker, time::Duration};
 
 use super::Checkpoint;
 use crate::{
@@ -37,8 +37,39 @@ impl Start {
     }
 }
 
+/// The time through which a stream's partitions and their ends have been looked at, again and again.
+/// Silence proves something only within it: outside it the peer was down, or this process was frozen.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Watch {
+    pub since: Millis,
+    pub until: Millis,
+}
+
+impl Watch {
+    /// For a stream that cannot change unseen, as one with a fixed end.
+    pub const ALWAYS: Self = Self { since: Millis::MIN, until: Millis::MAX };
+
+    /// How often a stream is to be looked at, and the longest gap between two looks that is no break.
+    pub const EVERY: Duration = Duration::from_secs(1);
+    const MAX_GAP: Millis = 5000;
+
+    pub fn starting(at: Millis) -> Self {
+        Self { since: at, until: at }
+    }
+
+    /// Adds a look that began at `at`, and has been answered.
+    pub fn extend(&mut self, at: Millis) {
+        *self = if Self::is_recent(self.until, at) { Self { until: at, ..*self } } else { Self::starting(at) };
+    }
+
+    /// Whether what was seen at `time` still holds for the present.
+    pub fn is_recent(time: Millis, now: Millis) -> bool {
+        time >= now - Self::MAX_GAP
+    }
+}
+
 pub trait Stream: Send + Sync {
-    /// How many partitions it has. Asked about once a second, so the answer must be at hand.
+    /// How many partitions it has. Asked before each read, so the answer must be at hand.
     fn partitions(&self) -> u32;
 
     /// Differs when a stream of the same name is another stream, as a recreated topic is.
@@ -47,7 +78,13 @@ pub trait Stream: Send + Sync {
     /// Why its peer cannot be reached just now. Its readers only wait.
     fn trouble(&self) -> Option<Fault>;
 
-    /// `waker` is to be woken whenever a `Pending` or `CaughtUp` reader may have more to say.
+    /// Asked before each read too. A reader that is `CaughtUp` after that was so at the watch's end.
+    fn watch(&self) -> Watch;
+
+    /// Whether a record's arrival is what its sender's clock read, and not the log's own.
+    fn senders_set_arrival(&self) -> bool;
+
+    /// `waker` is to be woken whenever a `Pending` or `CaughtUp` reader may have more to say, as when the watch goes on.
     fn open(&self, partition: u32, start: Start, waker: Waker) -> Result<Box<dyn Reader>, Fault>;
 }
 
@@ -67,7 +104,7 @@ pub trait Reader: Send {
 
 pub enum Read {
     Records(Chunk),
-    /// Nothing now, but there may be more: it is being fetched, or the peer is down. Never counts as idle.
+    /// Nothing now, but there may be more: it is being fetched or committed, or the peer is down. Never counts as idle.
     Pending,
     /// Read to its present end.
     CaughtUp,

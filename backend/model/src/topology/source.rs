@@ -71,6 +71,18 @@ pub struct Source {
     /// A partition that is read to its end and silent for this long no longer holds windows open.
     #[serde(default = "seconds::<30>")]
     pub idle_after: Interval,
+    /// What the watermark of an `event_time` does while all partitions are idle. Default: `wait`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub when_idle: Option<WhenIdle>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum WhenIdle {
+    /// It stays where it is, since a silent sender may only be late.
+    Wait,
+    /// It is the clock less `lag`, so windows close on a quiet stream.
+    FollowClock,
 }
 
 /// How a record says what has changed.

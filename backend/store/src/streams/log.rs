@@ -95,6 +95,14 @@ impl Store {
         Ok(rows.into_iter().map(info).collect())
     }
 
+    /// The partitions that an uncommitted append has locked. Its records already have their arrival.
+    pub async fn partitions_being_appended(&self, stream: i64) -> Result<Vec<u32>> {
+        let sql = "select partition from stream_partitions p
+                   where stream = $1 and p.xmax = any(array(select backend_xid from pg_stat_get_activity(null)))";
+        let partitions: Vec<i32> = sqlx::query_scalar(sql).bind(stream).fetch_all(&self.pool).await?;
+        Ok(partitions.into_iter().map(i32::cast_unsigned).collect())
+    }
+
     /// The chunks from the one that holds `offset`, until they come to `max_bytes` unpacked. If that
     /// offset has expired, the first chunk begins after it.
     pub async fn read_chunks(

@@ -16,7 +16,9 @@ use weir_engine::Embedded;
 use weir_model::{
     engine::{DEFAULT_BATCH_SIZE, Engine, Job, Scope, Validation},
     problem::Problem,
-    topology::{Draft, MAX_PARALLELISM, Topology, parse_document},
+    time::INSTANTS,
+    topology::{Draft, MAX_PARALLELISM, Operator, Topology, parse_document},
+    units::Interval,
 };
 
 use self::{outputs::Outputs, resume::Resume};
@@ -31,6 +33,9 @@ pub struct RunArgs {
     /// Writes DIR/<output id>.jsonl and DIR/dead-letters.jsonl, and not to standard output
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
+    /// Gives the batch answer: no row is late, and all state is held until the input ends
+    #[arg(long)]
+    batch: bool,
     /// Tasks for each node [default: the topology's, or the machine's cores]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_PARALLELISM)))]
     parallelism: Option<u32>,
@@ -112,11 +117,23 @@ pub fn run(args: RunArgs) -> ExitCode {
     exit(execute(&args))
 }
 
+/// Gives each source a lag longer than from the first to the last time that a row can have.
+fn wait_for_all_rows(topology: &mut Topology) {
+    for node in &mut topology.nodes {
+        if let Operator::Source(source) = &mut node.operator {
+            source.lag = Interval(INSTANTS.end() - INSTANTS.start());
+        }
+    }
+}
+
 fn execute(args: &RunArgs) -> Result<(), Failure> {
     let (topology, validation) = read(&args.topology).map_err(Failure::Refused)?;
     refuse_if_any(&args.topology, &validation.problems)?;
     let mut topology = topology.context("a document without problems is a topology")?;
     topology.settings.parallelism = args.parallelism.or(topology.settings.parallelism);
+    if args.batch {
+        wait_for_all_rows(&mut topology);
+    }
     let written = args.out.iter().flat_map(|folder| outputs::paths(folder, &topology)).collect::<Vec<_>>();
     let (inputs, lookups) =
         inputs::open(&topology, &args.input, &args.connection, &written).map_err(Failure::Refused)?;

@@ -91,6 +91,9 @@ pub fn summarize(metrics: &RunMetrics, set_aside: &SetAside, as_json: bool) -> R
                 .unwrap_or_default();
             eprintln!("  {rows} {}; the first in node `{}`{place}: {}", reason.name(), first.node, first.message);
         }
+        if set_aside.0.contains_key(&Reason::Late) {
+            eprintln!("With `--batch` no row is late.");
+        }
     }
     match sources(metrics)
         .find(|source| source.rows_in > 0 && source.set_aside.get(&Reason::BadRecord) == Some(&source.rows_in))

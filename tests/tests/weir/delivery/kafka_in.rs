@@ -88,8 +88,17 @@ async fn only_committed_records_are_read_and_a_trailing_marker_is_the_end() {
         }
         begin("c");
         let mut live = Partition::open(&open(&plain, &topic, false), 0, Start::Earliest);
-        assert_eq!(live.read(2).unwrap(), ["a", "b"]);
-        assert_eq!((live.0.position(), live.0.backlog()), (8, Some(0)));
+        let mut committed = Vec::new();
+        while live.0.position() < 8 {
+            match live.0.read(4096).unwrap() {
+                Read::Records(chunk) => committed.extend(chunk.bytes),
+                Read::Pending if live.0.position() < 8 => live.1.recv_timeout(DEADLINE).expect("to be woken"),
+                Read::Pending => {}
+                Read::CaughtUp | Read::End => panic!("an open transaction was taken for the end"),
+            }
+        }
+        assert!(matches!(live.0.read(1), Ok(Read::Pending)));
+        assert_eq!((&committed[..], live.0.backlog()), (&b"ab"[..], Some(0)));
 
         let bounded = open(&plain, &topic, true);
         producer.commit_transaction(DEADLINE).unwrap();

@@ -72,6 +72,25 @@ async fn run_writes_each_output_and_the_dead_letters() {
 }
 
 #[tokio::test]
+async fn late_rows_are_explained_and_a_batch_run_has_none() {
+    let scratch = Scratch::new();
+    scratch.write("t.yaml", TOTALS);
+    scratch.write("a.log", [1, 200_000, 2, 3].map(|ts| format!("{{\"ts\":{ts}}}\n")).concat());
+    let counts = || Vec::from_iter(lines(&scratch.path().join("out/totals.jsonl")).iter().map(|row| row["n"].clone()));
+
+    let said = weir(&scratch, "run t.yaml --input in=a.log --out out").await.err;
+    for words in
+        ["2 late", "the record at 2 had moved", "`lag: 56h` on the source would have taken them all", "--batch"]
+    {
+        assert!(said.contains(words), "{said}");
+    }
+    assert_eq!(counts(), [1, 1]);
+    let said = weir(&scratch, "run t.yaml --input in=a.log --out out --batch").await.err;
+    assert!(said.contains(" 0 set aside"), "{said}");
+    assert_eq!(counts(), [3, 1]);
+}
+
+#[tokio::test]
 async fn the_exit_status_tells_a_wrong_call_from_a_failure() {
     let scratch = Scratch::new();
     scratch.write("t.yaml", TOTALS);

@@ -8,7 +8,7 @@ use std::{
 
 use parking_lot::Mutex;
 use weir_model::{
-    engine::{Read, Reader, Start, Stream},
+    engine::{Read, Reader, Start, Stream, Watch},
     fault::Fault,
 };
 
@@ -52,6 +52,14 @@ impl Stream for Paced<Arc<dyn Stream>> {
 
     fn identity(&self) -> String {
         self.inner.identity()
+    }
+
+    fn watch(&self) -> Watch {
+        self.inner.watch()
+    }
+
+    fn senders_set_arrival(&self) -> bool {
+        self.inner.senders_set_arrival()
     }
 
     fn open(&self, partition: u32, start: Start, waker: Waker) -> Result<Box<dyn Reader>, Fault> {

@@ -1,8 +1,11 @@
 //! `source`: reads its task's partitions in turn, and gives each row its time and its watermark.
 
-mod clock;
+mod alignment;
+mod lead;
 mod partition;
+mod reader;
 mod rows;
+mod timeline;
 
 use std::{sync::Arc, task::Waker};
 
@@ -12,22 +15,17 @@ use weir_model::{
     fault::Fault,
     problem::Problem,
     time::Millis,
-    topology::{Source, is_stream_name},
+    topology::{Source, WhenIdle, is_stream_name},
     value::Type,
 };
 
-pub use self::clock::Clock;
-use self::{partition::Partition, rows::Rules};
+pub use self::alignment::Alignment;
+use self::{reader::Reader, rows::Rules};
 use super::{Operator, Planned, Planning, Setup, output::STREAM_REMEDY};
 use crate::{
-    batch::Batch,
     plan::{Shape, meaning_of},
-    runtime::Context,
     state::Progress,
 };
-
-/// How often a source looks for new partitions, and moves an idle watermark that follows the clock.
-const LOOK_AROUND_EVERY: Millis = 1000;
 
 /// What one task of a source reads.
 pub struct Feed {
@@ -39,7 +37,7 @@ pub struct Feed {
     /// How many there were when the run began. Later ones are read from their first record.
     pub partitions: u32,
     pub restored: Option<Progress>,
-    pub clock: Arc<Clock>,
+    pub alignment: Arc<Alignment>,
     pub waker: Waker,
     pub batch_size: usize,
     /// For a replay: the times of the rows that matter. None of them is late.
@@ -92,6 +90,7 @@ pub fn plan(options: &Source, planning: &mut Planning<'_>) -> Option<Planned> {
     shape.rows = time_meaning;
     let implicit = shape.add_implicit(&[("event_time", Type::Timestamp), ("event_date", Type::Date)]);
     let (layout, options) = (Arc::new(layout), options.clone());
+    let memory_limit = planning.topology.settings.memory_limit;
     let make = move |setup: Setup<'_>| -> Result<Box<dyn Operator>, Fault> {
         let feed = setup.feed.ok_or_else(|| Fault::permanent("its input is not given"))?;
         let (fields, live) = (layout.fields().len(), &setup.node.live[0]);
@@ -108,19 +107,11 @@ pub fn plan(options: &Source, planning: &mut Planning<'_>) -> Option<Planned> {
             lag: options.lag.0,
             max_future: options.max_future.0,
             idle_after: options.idle_after.0,
+            follows_clock: options.event_time.is_none() || options.when_idle == Some(WhenIdle::FollowClock),
+            memory_limit,
             replayed: feed.replayed,
         };
-        let mut reader = Reader {
-            identity: feed.input.stream.identity(),
-            feed,
-            rules,
-            time_meaning,
-            partitions: Vec::new(),
-            turn: 0,
-            next_look: Millis::MIN,
-        };
-        reader.begin()?;
-        Ok(Box::new(reader))
+        Ok(Box::new(Reader::open(feed, rules, time_meaning)?))
     };
     Some(Planned { state: Some(place), ..Planned::simple(shape, None, Arc::new(make)) })
 }
@@ -150,118 +141,4 @@ fn check_location(options: &Source, planning: &mut Planning<'_>) {
         "a file is read from its beginning",
         "remove it, and filter by time",
     );
-}
-
-struct Reader {
-    feed: Feed,
-    rules: Rules,
-    identity: String,
-    time_meaning: u64,
-    partitions: Vec<Partition>,
-    /// The partition to ask first.
-    turn: usize,
-    next_look: Millis,
-}
-
-impl Reader {
-    fn begin(&mut self) -> Result<(), Fault> {
-        let restored = self.feed.restored.take();
-        if let Some(restored) = &restored {
-            self.check_identity(&restored.identity)?;
-        }
-        let positions = restored.as_ref().map(|restored| restored.partitions.as_slice());
-        let known = self.feed.partitions.max(positions.and_then(<[_]>::last).map_or(0, |last| last.partition + 1));
-        for number in (self.feed.task..known).step_by(self.feed.tasks as usize) {
-            let position =
-                positions.and_then(|positions| positions.iter().find(|position| position.partition == number));
-            let start = position
-                .map_or(if restored.is_some() { Start::Earliest } else { self.feed.input.start }, |position| {
-                    Start::Offset(position.offset)
-                });
-            let same_times = restored.as_ref().is_some_and(|restored| restored.time_meaning == self.time_meaning);
-            self.partitions.push(Partition::open(
-                number,
-                start,
-                position.filter(|_| same_times),
-                &self.feed,
-                &self.rules,
-            )?);
-        }
-        Ok(())
-    }
-
-    /// A stream that does not exist yet has no identity.
-    fn check_identity(&self, before: &str) -> Result<(), Fault> {
-        let now = self.feed.input.stream.identity();
-        if before.is_empty() || now.is_empty() || before == now {
-            return Ok(());
-        }
-        Err(Fault::Permanent(format!(
-            "its input is no longer the one that its offsets belong to, as when a topic is deleted and made again (it was {before}, and is {now}); reset the state to read the new one"
-        )))
-    }
-
-    /// A field is lacking only if every partition that has had records lacks it.
-    fn warnings(&self) -> Option<Vec<String>> {
-        if let Some(trouble) = self.feed.input.stream.trouble() {
-            return Some(vec![format!("it is waiting for its stream: {trouble}")]);
-        }
-        if self.feed.input.stream.partitions() == 0 {
-            return Some(vec![
-                "its stream does not exist yet, and will be read once it does; check the name".to_owned(),
-            ]);
-        }
-        let warnings = self.partitions.iter().filter_map(Partition::warnings);
-        warnings.reduce(|all, own| all.into_iter().filter(|warning| own.contains(warning)).collect())
-    }
-
-    fn look_around(&mut self) -> Result<(), Fault> {
-        self.check_identity(&self.identity)?;
-        if self.identity.is_empty() {
-            self.identity = self.feed.input.stream.identity();
-        }
-        let next = self.feed.task + self.feed.tasks * self.partitions.len() as u32;
-        for number in (next..self.feed.input.stream.partitions()).step_by(self.feed.tasks as usize) {
-            self.partitions.push(Partition::open(number, Start::Earliest, None, &self.feed, &self.rules)?);
-        }
-        Ok(())
-    }
-}
-
-impl Operator for Reader {
-    fn process(&mut self, _: Batch, _: &mut Context) -> Result<(), Fault> {
-        unreachable!("a source has no input")
-    }
-
-    fn advance(&mut self, _: Millis, context: &mut Context) -> Result<Millis, Fault> {
-        if context.now >= self.next_look || context.flushing {
-            self.next_look = context.now + LOOK_AROUND_EVERY;
-            self.look_around()?;
-            context.warn(self.warnings());
-        }
-        context.wake_at(self.next_look);
-        let follows_others = self.partitions.is_empty() || self.partitions.iter().any(Partition::follows_others);
-        let view = self.feed.clock.view(follows_others.then_some(&self.feed.waker));
-        for _ in 0..if context.may_read { self.partitions.len() } else { 0 } {
-            self.turn = (self.turn + 1) % self.partitions.len();
-            if self.partitions[self.turn].poll(view, &self.feed, &self.rules, context)? {
-                break;
-            }
-        }
-        let open = self.partitions.iter().filter_map(|partition| partition.promise(view.floor)).min();
-        if context.draining || (open.is_none() && (!self.partitions.is_empty() || self.feed.replayed.is_some())) {
-            context.finish_reading();
-            return Ok(Millis::MAX);
-        }
-        Ok(open.unwrap_or(view.floor))
-    }
-
-    fn progress(&self) -> Option<Progress> {
-        let floor = self.feed.clock.view(None).floor;
-        Some(Progress {
-            identity: self.identity.clone(),
-            time_meaning: self.time_meaning,
-            partitions: self.partitions.iter().map(|partition| partition.position(floor)).collect(),
-        })
-    }
 }

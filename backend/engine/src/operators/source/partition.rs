@@ -1,7 +1,7 @@
 //! One partition being read: its watermark, whether it is idle, and whether it is too far ahead.
 
 use std::{
-    collections::VecDeque,
+    mem::discriminant,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -10,177 +10,183 @@ use std::{
 
 use weir_formats::Decoder;
 use weir_model::{
-    engine::{Read, Reader, Start},
+    engine::{Read, Reader, Start, Watch},
     fault::Fault,
     metrics::PartitionMetrics,
-    records::Chunk,
+    records::{Chunk, Record},
     time::Millis,
 };
 
 use super::{
     Feed,
-    clock::{Activity, Status, Stirred, View},
-    rows::{Rules, Timeline},
+    alignment::{Activity, Status, View, Wakeup},
+    lead::Lead,
+    rows::Rules,
+    timeline::Timeline,
 };
 use crate::{runtime::Context, state::Position};
-
-/// How many records all partitions together may be ahead of the slowest. Their windows cannot close yet.
-const MAX_RECORDS_AHEAD: usize = 512 << 10;
 
 pub struct Partition {
     reader: Box<dyn Reader>,
     decoder: Decoder,
-    seat: usize,
-    stirred: Arc<Stirred>,
+    /// Its number in the alignment.
+    member: usize,
+    wakeup: Arc<Wakeup>,
     timeline: Timeline,
-    activity: Activity,
-    has_spoken: bool,
+    /// As the other partitions and the nodes downstream know it.
+    status: Status,
+    has_had_records: bool,
+    /// Since when each look has found it at its log's end.
     silent_since: Option<Millis>,
-    /// The chunks that the slowest partition has yet to pass: the watermark after each, and its records.
-    ahead: VecDeque<(Millis, usize)>,
-    records_ahead: usize,
+    lead: Lead,
     held_back: bool,
 }
 
 impl Partition {
-    pub fn open(
-        number: u32,
-        start: Start,
-        restored: Option<&Position>,
-        feed: &Feed,
-        rules: &Rules,
-    ) -> Result<Self, Fault> {
-        let stirred = Arc::new(Stirred { flag: AtomicBool::new(false), task: feed.waker.clone() });
-        let reader = feed.input.stream.open(number, start, stirred.clone().into())?;
+    /// `stored` says where it stands in event time, and `start` where in its log.
+    pub fn open(stored: &Position, start: Start, feed: &Feed, rules: &Rules) -> Result<Self, Fault> {
+        let (stream, number) = (&feed.input.stream, stored.partition);
+        let wakeup = Arc::new(Wakeup { pending: AtomicBool::new(false), task: feed.waker.clone() });
+        let reader = stream.open(number, start, wakeup.clone().into())?;
         let decoder = Decoder::new(&rules.layout, &rules.demands, reader.file_header())
             .map_err(|cause| Fault::Permanent(cause).context(format!("partition {number}")))?;
-        let (watermark, promised) =
-            restored.map_or((Millis::MIN, Millis::MIN), |position| (position.watermark, position.promised));
-        let activity =
-            if restored.is_some_and(|position| position.finished) { Activity::Finished } else { Activity::Behind };
+        let activity = if stored.finished { Activity::Finished } else { Activity::Behind };
+        let status = Status { watermark: stored.watermark, activity };
         let metrics = PartitionMetrics {
             node: feed.node.clone(),
             partition: number,
             offset: reader.position(),
             ..PartitionMetrics::default()
         };
-        let seat = feed.clock.join(Status { watermark, activity }, stirred.clone(), metrics);
-        let timeline = Timeline { partition: number, watermark, promised, highest: None };
         Ok(Self {
             reader,
             decoder,
-            seat,
-            stirred,
-            timeline,
-            activity,
-            has_spoken: false,
+            member: feed.alignment.join(status, wakeup.clone(), metrics),
+            wakeup,
+            timeline: Timeline::new(stored, rules.lag, stream.senders_set_arrival()),
+            status,
+            has_had_records: false,
             silent_since: None,
-            ahead: VecDeque::new(),
-            records_ahead: 0,
+            lead: Lead::new(rules.memory_limit, feed.partitions),
             held_back: false,
         })
     }
 
-    /// Reads one chunk, and says whether there was one.
-    pub fn poll(&mut self, view: View, feed: &Feed, rules: &Rules, context: &mut Context) -> Result<bool, Fault> {
-        if self.activity == Activity::Finished {
+    /// Reads one chunk, and says whether there was one. `watch` is the stream's, from before this call.
+    pub fn poll(
+        &mut self,
+        view: View,
+        watch: Watch,
+        feed: &Feed,
+        rules: &Rules,
+        context: &mut Context,
+    ) -> Result<bool, Fault> {
+        if self.status.activity == Activity::Finished {
             return Ok(false);
         }
-        let before = (self.activity, self.held_back, self.reader.position());
-        self.held_back = self.is_too_far_ahead(view.slowest, feed);
-        let mut arrival = None;
+        let state = |own: &Self| (discriminant(&own.status.activity), own.held_back, own.reader.position());
+        let (before, mut has_read) = (state(self), false);
+        self.held_back = self.lead.is_too_long(view, context.state_bytes());
         if !self.held_back {
-            self.stirred.flag.store(false, Ordering::SeqCst);
-            self.activity = match self.reader.read(feed.batch_size)? {
+            self.wakeup.pending.store(false, Ordering::SeqCst);
+            self.status.activity = match self.reader.read(feed.batch_size)? {
                 Read::Records(chunk) => {
-                    arrival = chunk.records.last().map(|record| record.arrival);
-                    self.take(chunk, feed, rules, context);
+                    self.take(chunk, view, feed, rules, context);
+                    has_read = true;
                     Activity::Behind
                 }
-                Read::Pending => Activity::Behind,
-                Read::CaughtUp => self.keep_silent(rules, context),
+                Read::CaughtUp if Watch::is_recent(watch.until, context.now) => self.at_end(watch, rules, context),
+                Read::CaughtUp | Read::Pending => {
+                    self.silent_since = None;
+                    Activity::Behind
+                }
                 Read::End => Activity::Finished,
             };
         }
-        self.report(feed, arrival);
+        // A stream that has not been seen for a while may have gained a partition, whose rows must find their windows open.
+        if Watch::is_recent(watch.until, context.now) {
+            self.status.watermark = self.status.watermark.max(self.timeline.settled());
+        }
+        self.report(feed, context.now, None);
+        self.follow_clock(feed, rules, context);
         if before.2 != self.reader.position() {
             context.note_progress();
         }
         // Looking again lets the task start to watch the others.
-        if arrival.is_some() || before != (self.activity, self.held_back, self.reader.position()) {
+        if has_read || before != state(self) {
             context.wake_at(context.now);
         }
-        Ok(arrival.is_some())
+        Ok(has_read)
     }
 
-    fn take(&mut self, mut chunk: Chunk, feed: &Feed, rules: &Rules, context: &mut Context) {
-        // Once the clock knows that it is not idle, the floor stays put until it reports again.
-        self.activity = Activity::Behind;
-        self.timeline.promised = self.timeline.promised.max(self.report(feed, None).floor);
+    fn take(&mut self, mut chunk: Chunk, view: View, feed: &Feed, rules: &Rules, context: &mut Context) {
+        // Once the others know that it is not idle, the floor stays put until it reports again.
+        self.status.activity = Activity::Behind;
+        let floor = self.report(feed, context.now, chunk.records.last().and_then(Record::known_arrival)).floor;
+        self.timeline.promised = self.timeline.promised.max(floor);
         let decoded = self.decoder.decode(&mut chunk);
         let records = chunk.records.len();
-        self.has_spoken |= !decoded.records.is_empty();
+        self.has_had_records |= !decoded.records.is_empty();
         rules.emit(chunk, decoded, &mut self.timeline, context);
         self.silent_since = Some(context.now);
-        if feed.clock.holds_back && rules.replayed.is_none() {
-            self.ahead.push_back((self.timeline.watermark, records));
-            self.records_ahead += records;
+        if feed.alignment.holds_back && rules.replayed.is_none() {
+            self.lead.add(self.timeline.settled(), records, view, context.now);
         }
     }
 
-    fn keep_silent(&mut self, rules: &Rules, context: &mut Context) -> Activity {
-        let idle_at = *self.silent_since.get_or_insert(context.now) + rules.idle_after;
-        if context.now < idle_at {
-            context.wake_at(idle_at);
-            return Activity::CaughtUp;
+    /// Silence counts only while the log is watched: after an outage, senders bring what they have saved up.
+    fn at_end(&mut self, watch: Watch, rules: &Rules, context: &mut Context) -> Activity {
+        let since = watch.since.max(*self.silent_since.get_or_insert(context.now));
+        let as_of = watch.until.min(context.now);
+        self.timeline.reach_end(as_of, as_of - since);
+        if as_of - since >= rules.idle_after {
+            return Activity::Idle { as_of };
         }
-        if rules.event_time.is_none() && rules.replayed.is_none() {
-            self.timeline.watermark = self.timeline.watermark.max(context.now - rules.lag);
+        if since + rules.idle_after > context.now {
+            context.wake_at(since + rules.idle_after);
         }
-        Activity::Idle
+        Activity::CaughtUp { since }
     }
 
-    fn is_too_far_ahead(&mut self, slowest: Millis, feed: &Feed) -> bool {
-        while let Some((_, records)) = self.ahead.pop_front_if(|(watermark, _)| *watermark <= slowest) {
-            self.records_ahead -= records;
+    fn follow_clock(&mut self, feed: &Feed, rules: &Rules, context: &Context) {
+        if rules.follows_clock
+            && matches!(self.status.activity, Activity::Idle { .. })
+            && let Some(as_of) = feed.alignment.idle_as_of(&feed.node)
+        {
+            self.timeline.promised = self.timeline.promised.max(as_of - rules.lag);
+            self.status.watermark = self.status.watermark.max(as_of - rules.lag);
+            self.report(feed, context.now, None);
         }
-        self.records_ahead > MAX_RECORDS_AHEAD / feed.partitions.max(1) as usize
     }
 
-    fn report(&self, feed: &Feed, arrival: Option<Millis>) -> View {
-        feed.clock.report(
-            self.seat,
-            Status { watermark: self.timeline.watermark, activity: self.activity },
-            |metrics| {
-                (metrics.offset, metrics.backlog, metrics.held_back) =
-                    (self.reader.position(), self.reader.backlog(), self.held_back);
-                (metrics.arrival, metrics.event_time) = (arrival.or(metrics.arrival), self.timeline.highest);
-            },
-        )
+    fn report(&self, feed: &Feed, now: Millis, arrival: Option<Millis>) -> View {
+        feed.alignment.report(self.member, self.status, now, |metrics| {
+            (metrics.offset, metrics.backlog, metrics.held_back) =
+                (self.reader.position(), self.reader.backlog(), self.held_back);
+            (metrics.arrival, metrics.event_time) = (arrival.or(metrics.arrival), self.timeline.highest);
+        })
+    }
+
+    pub fn pass_barrier(&self, feed: &Feed) {
+        feed.alignment.pass_barrier(self.member);
     }
 
     /// Whether it has to hear when other partitions move.
     pub fn follows_others(&self) -> bool {
-        self.held_back || self.activity == Activity::Idle
+        self.held_back || matches!(self.status.activity, Activity::Idle { .. })
     }
 
     /// The watermark that no later row will be judged below. Nothing, if there is no later row.
     pub fn promise(&self, floor: Millis) -> Option<Millis> {
-        (self.activity != Activity::Finished).then(|| self.timeline.watermark.max(self.timeline.promised).max(floor))
+        let Status { watermark, activity } = self.status;
+        (activity != Activity::Finished).then(|| watermark.max(self.timeline.promised).max(floor))
     }
 
     pub fn position(&self, floor: Millis) -> Position {
-        let (timeline, finished) = (&self.timeline, self.activity == Activity::Finished);
-        Position {
-            partition: timeline.partition,
-            offset: self.reader.position(),
-            watermark: timeline.watermark,
-            promised: timeline.promised.max(floor),
-            finished,
-        }
+        self.timeline.position(self.reader.position(), self.status.activity == Activity::Finished, floor)
     }
 
     pub fn warnings(&self) -> Option<Vec<String>> {
-        self.has_spoken.then(|| self.decoder.warnings())
+        self.has_had_records.then(|| self.decoder.warnings())
     }
 }

@@ -12,19 +12,21 @@ use weir_formats::{Decoded, Demand, Layout};
 use weir_model::{
     dead_letter::Reason,
     engine::Range,
-    records::Chunk,
+    records::{Chunk, Record},
     time::{INSTANTS, Millis, Tz, ZoneCache, rfc3339},
-    units::Interval,
+    units::{Bytes, Interval},
 };
 
+use super::timeline::{CLOCK_SLACK, Timeline};
 use crate::{
     batch::{Batch, Origin, ReadChunk, unread},
+    lateness::WatermarkCause,
     runtime::{Context, Count},
 };
 
-/// A record may arrive while the step that reads it is under way.
-const CLOCK_SLACK: Millis = 1000;
+const NO_TIMESTAMP: &str = "the record has no timestamp to serve as its time; give the source an `event_time`";
 
+/// A source's options, as its tasks apply them.
 pub struct Rules {
     pub layout: Arc<Layout>,
     pub demands: Vec<Demand>,
@@ -35,26 +37,18 @@ pub struct Rules {
     pub lag: Millis,
     pub max_future: Millis,
     pub idle_after: Millis,
+    /// Whether the watermark runs on with the clock while all partitions are idle.
+    pub follows_clock: bool,
+    pub memory_limit: Bytes,
     pub replayed: Option<Range>,
-}
-
-/// Where one partition stands in event time.
-pub struct Timeline {
-    pub partition: u32,
-    /// What its own rows have set.
-    pub watermark: Millis,
-    /// What it has promised downstream while it was idle.
-    pub promised: Millis,
-    pub highest: Option<Millis>,
 }
 
 impl Rules {
     pub fn emit(&self, chunk: Chunk, decoded: Decoded, timeline: &mut Timeline, context: &mut Context) {
         let Decoded { mut columns, records, bad } = decoded;
-        context.arrival = chunk.records.first().map_or(context.now, |record| record.arrival);
+        context.arrival = chunk.records.first().and_then(Record::known_arrival).unwrap_or(context.now);
         context.count(Count::In, records.len() + bad.len());
-        let imposed_watermark = (timeline.promised > timeline.watermark).then_some(timeline.promised);
-        let read = Arc::new(ReadChunk { chunk, partition: timeline.partition, imposed_watermark });
+        let read = ReadChunk::new(chunk, timeline.partition, Vec::new());
         let record = |index: u32| &read.chunk.records[index as usize];
         bad.into_iter()
             .for_each(|(index, cause)| context.set_record_aside(Reason::BadRecord, cause, &read, record(index)));
@@ -71,46 +65,54 @@ impl Rules {
         };
         let (mut kept, mut watermarks) = (Vec::with_capacity(records.len()), Vec::with_capacity(records.len()));
         let (mut highest, mut outside) = (timeline.highest.unwrap_or(Millis::MIN), 0);
+        let mut causes: Vec<WatermarkCause> = Vec::new();
         for (row, (&index, &time)) in records.iter().zip(times.values()).enumerate() {
-            // A producer's clock may be wrong, and nothing has arrived later than now.
-            let arrival = record(index).arrival.min(context.now + CLOCK_SLACK);
-            watermarks.push(timeline.watermark.max(timeline.promised));
+            let (record, mut watermark) = (record(index), Millis::MIN);
+            let arrival = record.known_arrival().unwrap_or(time).min(*INSTANTS.end());
+            // Whatever its sender says, nothing has arrived later than now.
+            let arrived_by = arrival.min(context.now + CLOCK_SLACK);
             if times.is_null(row) {
-                let cause = failures.remove(&row).unwrap_or_else(|| "it is null".to_owned());
-                context.set_record_aside(
-                    Reason::BadRecord,
-                    format!("the row has no `event_time`: {cause}"),
-                    &read,
-                    record(index),
-                );
-            } else if time > arrival.saturating_add(self.max_future) {
-                let (time, arrival) = (rfc3339(self.zone, time), rfc3339(self.zone, arrival));
-                let cause = format!(
-                    "its time {time} is more than `max_future` ({}) after its arrival at {arrival}; check the sender's clock and zone",
-                    Interval(self.max_future)
-                );
-                context.set_record_aside(Reason::Future, cause, &read, record(index));
+                let cause = self.why_no_time(failures.remove(&row));
+                context.set_record_aside(Reason::BadRecord, cause, &read, record);
+            } else if time > arrived_by + self.max_future {
+                context.set_record_aside(Reason::Future, self.why_future(time, arrived_by), &read, record);
             } else if self.replayed.is_some_and(|range| !(range.from..range.to).contains(&time)) {
                 outside += 1;
             } else {
                 kept.push(row as u32);
                 highest = highest.max(time);
                 if self.replayed.is_none() {
-                    timeline.watermark = timeline.watermark.max(time.min(arrival) - self.lag);
+                    watermark = timeline.advance(time, arrival, record.offset, context.now);
+                }
+                if time < watermark && causes.last().is_none_or(|cause| cause.watermark != watermark) {
+                    causes.push(timeline.cause());
                 }
             }
+            watermarks.push(watermark);
         }
         timeline.highest = Some(highest).filter(|time| *time > Millis::MIN);
         context.count(Count::Filtered, outside);
 
         let times = times.values().clone();
         columns.extend(self.implicit.iter().map(|name| self.implicit_column(*name, &times)));
-        let batch = Batch {
-            columns,
-            times,
-            origin: Origin::Records { read, indices: records.into(), watermarks: watermarks.into() },
-        };
-        context.emit_some(0, &batch, kept, false);
+        let read = Arc::new(ReadChunk::new(read.chunk, read.partition, causes));
+        let origin = Origin::Records { read, indices: records.into(), watermarks: watermarks.into() };
+        context.emit_some(0, &Batch { columns, times, origin }, kept, false);
+    }
+
+    fn why_no_time(&self, failure: Option<String>) -> String {
+        match self.event_time {
+            Some(_) => format!("the row has no `event_time`: {}", failure.as_deref().unwrap_or("it is null")),
+            None => NO_TIMESTAMP.to_owned(),
+        }
+    }
+
+    fn why_future(&self, time: Millis, arrival: Millis) -> String {
+        let (time, arrival) = (rfc3339(self.zone, time), rfc3339(self.zone, arrival));
+        format!(
+            "its time {time} is more than `max_future` ({}) after its arrival at {arrival}; check the sender's clock and zone",
+            Interval(self.max_future)
+        )
     }
 
     fn implicit_column(&self, name: Option<&str>, times: &ScalarBuffer<Millis>) -> ArrayRef {

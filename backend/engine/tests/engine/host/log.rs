@@ -4,7 +4,7 @@ use std::{sync::Arc, task::Waker};
 
 use parking_lot::Mutex;
 use weir_model::{
-    engine::{Read, Reader, Start, Stream},
+    engine::{Read, Reader, Start, Stream, Watch},
     fault::Fault,
     records::Chunk,
     time::Millis,
@@ -20,6 +20,10 @@ struct Records {
     /// Partitions whose broker is down.
     unreachable: Vec<u32>,
     identity: String,
+    senders_set_arrival: bool,
+    watched_since: Option<Millis>,
+    /// While readers have stopped hearing of it: since when, and how long each partition was then.
+    last_seen: Option<(Millis, Vec<usize>)>,
 }
 
 #[derive(Clone, Default)]
@@ -47,7 +51,8 @@ impl Log {
         let partitions = log.partitions.len().max(partition + 1);
         log.partitions.resize(partitions, Vec::new());
         log.partitions[partition].extend(records.into_iter().map(|record| (record.to_string(), arrival)));
-        log.wakers.iter().filter(|(own, _)| *own as usize == partition).for_each(|(_, waker)| waker.wake_by_ref());
+        let woken = log.wakers.iter().filter(|(own, _)| *own as usize == partition && log.last_seen.is_none());
+        woken.for_each(|(_, waker)| waker.wake_by_ref());
     }
 
     fn change(&self, change: impl FnOnce(&mut Records)) {
@@ -64,6 +69,22 @@ impl Log {
         self.change(|log| log.unreachable = partitions.to_vec());
     }
 
+    /// As a Kafka topic's producers do.
+    pub fn stamped_by_senders(self) -> Self {
+        self.change(|log| log.senders_set_arrival = true);
+        self
+    }
+
+    /// Readers go on seeing the log as it is now, as they do when they or their peer are frozen.
+    pub fn lose_sight(&self, now: Millis) {
+        let mut log = self.0.lock();
+        log.last_seen = Some((now, log.partitions.iter().map(Vec::len).collect()));
+    }
+
+    pub fn regain_sight(&self, now: Millis) {
+        self.change(|log| (log.last_seen, log.watched_since) = (None, Some(now)));
+    }
+
     pub fn set_identity(&self, identity: &str) {
         self.change(|log| log.identity = identity.to_owned());
     }
@@ -71,7 +92,18 @@ impl Log {
 
 impl Stream for Log {
     fn partitions(&self) -> u32 {
-        self.0.lock().partitions.len() as u32
+        let log = self.0.lock();
+        log.last_seen.as_ref().map_or(log.partitions.len(), |(_, lengths)| lengths.len()) as u32
+    }
+
+    fn watch(&self) -> Watch {
+        let log = self.0.lock();
+        let until = log.last_seen.as_ref().map_or(Millis::MAX, |(time, _)| *time);
+        Watch { since: log.watched_since.unwrap_or(Millis::MIN), until }
+    }
+
+    fn senders_set_arrival(&self) -> bool {
+        self.0.lock().senders_set_arrival
     }
 
     fn identity(&self) -> String {
@@ -108,7 +140,9 @@ impl Reader for Cursor {
         if log.unreachable.contains(&self.partition) {
             return Ok(Read::Pending);
         }
-        for (record, arrival) in log.partitions[self.partition as usize][self.offset..].iter().take(limit) {
+        let records = &log.partitions[self.partition as usize];
+        let seen = log.last_seen.as_ref().map_or(records.len(), |(_, lengths)| lengths[self.partition as usize]);
+        for (record, arrival) in records[self.offset..seen].iter().take(limit) {
             chunk.push(record.as_bytes(), self.offset as i64, *arrival);
             self.offset += 1;
         }

@@ -119,6 +119,17 @@ impl Host {
         while run.step(self.random.random_range(0..1000), self.now) {}
     }
 
+    /// The process stands still for `millis`, in which `meanwhile` happens. It wakes with old news of the log,
+    /// and a second later has new.
+    pub fn freeze(&mut self, run: &mut Simulation, log: &Log, millis: Millis, meanwhile: impl FnOnce()) {
+        log.lose_sight(self.now);
+        meanwhile();
+        self.now += millis;
+        run.now = self.now;
+        self.pass(run, 1000);
+        log.regain_sight(self.now);
+    }
+
     pub fn stop(&mut self, mut run: Simulation) {
         run.stop(Stop::Checkpoint, Millis::MAX);
         self.pass(&mut run, 100);

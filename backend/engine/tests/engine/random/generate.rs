@@ -14,7 +14,7 @@ pub struct Spec {
     pub partitions: Vec<Vec<Event>>,
 }
 
-/// `a` and `b` never recur in another partition, since either of two partitions' rows may be taken as the first.
+/// With a `dedup`, `a` and `b` never recur in another partition, since it may keep either of two partitions' rows.
 #[derive(Debug, Clone)]
 pub struct Event {
     pub id: i64,
@@ -153,7 +153,8 @@ impl Spec {
                 choices.into_iter().filter(|(_, possible)| *possible && random.random_bool(0.3)).map(|(step, _)| step),
             );
         }
-        let partitions = (0..random.random_range(1..=3)).map(|partition| events(partition, random)).collect();
+        let apart = steps.iter().any(|step| matches!(step, RowStep::Dedup { .. }));
+        let partitions = (0..random.random_range(1..=3)).map(|partition| events(partition, apart, random)).collect();
         Self {
             unit: *[1, 1000, 3_600_000].choose(random).unwrap(),
             lag: random.random_range(0..6),
@@ -181,7 +182,7 @@ impl Spec {
     pub fn document(&self, random: &mut StdRng) -> Value {
         let fields = json!({"id": "int", "ts": {"type": "timestamp", "format": "epoch_ms"}, "k": "string", "g": "int", "v": "int", "a": "int", "b": "string"});
         let mut nodes = vec![
-            json!({"id": "in", "type": "source", "stream": "events", "fields": fields, "event_time": "ts", "lag": self.duration(self.lag), "idle_after": "1d"}),
+            json!({"id": "in", "type": "source", "stream": "events", "fields": fields, "event_time": "ts", "lag": self.duration(self.lag), "idle_after": "30s"}),
         ];
         let mut add = |mut node: Value| {
             let previous = nodes.last().unwrap()["id"].as_str().unwrap().to_owned();
@@ -271,14 +272,14 @@ impl Spec {
     }
 }
 
-fn events(partition: i64, random: &mut StdRng) -> Vec<Event> {
+fn events(partition: i64, keys_apart: bool, random: &mut StdRng) -> Vec<Event> {
     let (mut clock, pace) = (random.random_range(-30..30), random.random_range(1..5));
     let event = |number: i64| {
         clock += if random.random_bool(0.03) { 60 } else { random.random_range(0..=pace) };
         let behind = *[0, 0, 0, 0, 1, 2, 3, 5, 9, 25, 70].choose(random).unwrap();
         let mut sometimes =
             |values: std::ops::Range<i64>| random.random_bool(0.92).then(|| random.random_range(values));
-        let own = partition * 100_000;
+        let own = if keys_apart { partition * 100_000 } else { 0 };
         let (v, a, b) = (sometimes(0..7), sometimes(own..own + 6), sometimes(own..own + 9));
         let k = *[Some("x"), Some("x"), Some("y"), Some("杭州"), Some(""), None].choose(random).unwrap();
         Event {

@@ -1,6 +1,7 @@
 //! Random topologies on random input, against a batch model.
 
 mod generate;
+mod live;
 mod model;
 
 use std::{collections::HashSet, sync::Arc};
@@ -19,17 +20,21 @@ use crate::host::{Host, Log, Store, node, seeds};
 fn prepare(seed: u64) -> (Spec, Host) {
     let mut random = StdRng::seed_from_u64(seed);
     let spec = Spec::random(&mut random);
-    let mut host =
-        Host::new(Topology::read(&spec.document(&mut random)).unwrap(), Arc::new(Log::ended(&spec.records())));
+    let host = host_for(&spec, &Log::ended(&spec.records()), random);
+    (spec, host)
+}
+
+fn host_for(spec: &Spec, log: &Log, mut random: StdRng) -> Host {
+    let mut host = Host::new(Topology::read(&spec.document(&mut random)).unwrap(), Arc::new(log.clone()));
     let store = Store::default();
     store.rows.lock().extend((0..4).filter_map(|g| Some((g.to_string(), vec![Some(model::bonus(g)?.to_string())]))));
     let store: Arc<dyn LookupStore> = Arc::new(store);
     host.lookups = host.topology.lookups().map(|(id, _)| (id.to_owned(), store.clone())).collect();
     host.random = random;
-    (spec, host)
+    host
 }
 
-fn check(seed: u64, spec: &Spec, host: &Host) {
+fn check(seed: u64, spec: &Spec, host: &Host, shut_out: &[i64]) {
     let sorted = |mut rows: Vec<Value>| {
         rows.iter_mut().for_each(Value::sort_all_objects);
         let mut rows: Vec<String> = rows.iter().map(Value::to_string).collect();
@@ -37,7 +42,7 @@ fn check(seed: u64, spec: &Spec, host: &Host) {
         rows
     };
     let about = format!("seed {seed}: {}", serde_json::to_string(&host.topology).unwrap());
-    let (mut answer, mut reasons) = (model::answer(spec), host.reasons());
+    let (mut answer, mut reasons) = (model::answer(spec, shut_out), host.reasons());
     let (mut written, expected) = (sorted(host.rows("out")), sorted(answer.out));
     let exactly_once = host.topology.settings.guarantee == Guarantee::ExactlyOnce;
     if !exactly_once {
@@ -106,7 +111,7 @@ fn random_topologies_give_the_batch_answer_and_account_for_every_row() {
             let (spec, mut host) = prepare(seed);
             (host.topology.settings.parallelism, host.batch_size) = (Some(parallelism), batch_size);
             let metrics = host.finish();
-            check(seed, &spec, &host);
+            check(seed, &spec, &host, &[]);
             check_accounts(seed, &spec, &host.topology, &metrics);
         }
     }
@@ -121,7 +126,7 @@ fn random_crash_schedules_give_the_batch_answer() {
             host.topology.settings.guarantee = Guarantee::AtLeastOnce;
         }
         restores += host.finish_through_crashes(8, 250);
-        check(seed, &spec, &host);
+        check(seed, &spec, &host, &[]);
     }
     println!("{} schedules, {restores} restores", seeds(400).count());
     assert!(restores >= seeds(400).count());

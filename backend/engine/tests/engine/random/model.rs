@@ -24,6 +24,8 @@ struct Row {
 
 struct Model<'a> {
     spec: &'a Spec,
+    /// The ids of rows that found their window closed, because their partition was idle or new.
+    shut_out: &'a [i64],
     answer: Answer,
 }
 
@@ -31,8 +33,8 @@ pub fn bonus(g: i64) -> Option<i64> {
     (g != 3).then_some(g)
 }
 
-pub fn answer(spec: &Spec) -> Answer {
-    let mut model = Model { spec, answer: Answer::default() };
+pub fn answer(spec: &Spec, shut_out: &[i64]) -> Answer {
+    let mut model = Model { spec, shut_out, answer: Answer::default() };
     let mut rows = model.read();
     for step in &spec.steps {
         rows = model.apply(*step, rows);
@@ -44,6 +46,7 @@ pub fn answer(spec: &Spec) -> Answer {
             spec.after.iter().fold(results, |results, step| model.after(*step, results))
         }
     };
+    model.answer.late_ids.sort();
     for bound in model
         .answer
         .out
@@ -80,6 +83,10 @@ impl Model<'_> {
     fn apply(&mut self, step: RowStep, mut rows: Vec<Row>) -> Vec<Row> {
         let key = |on_a: bool, row: &Row| if on_a { row.event.a } else { row.event.b };
         let mut kept: Vec<(i64, i64)> = Vec::new();
+        if let RowStep::FirstSeen { .. } = step {
+            // Ids rise with the partition, then with the offset.
+            rows.sort_by_key(|row| (row.time.max(row.watermark), row.event.id));
+        }
         rows.retain_mut(|row| match step {
             RowStep::Filter => row.event.v.is_none_or(|v| v % 4 != 1),
             RowStep::Divide if row.event.v == Some(0) => self.set_aside("error"),
@@ -151,7 +158,8 @@ impl Model<'_> {
     fn window(&mut self, window: Window, rows: Vec<Row>) -> Vec<Value> {
         let mut by_key: BTreeMap<_, Vec<Row>> = BTreeMap::new();
         for row in rows {
-            if self.is_accepted(row.time, row.watermark) || self.set_aside("late") {
+            let is_in_time = self.is_accepted(row.time, row.watermark) && !self.shut_out.contains(&row.event.id);
+            if is_in_time || self.set_aside("late") {
                 by_key
                     .entry((row.event.k.filter(|_| window.keys > 0), (window.keys > 1).then_some(row.event.g)))
                     .or_default()

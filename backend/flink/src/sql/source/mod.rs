@@ -10,7 +10,7 @@ use weir_model::{
     access_log::IMPLICIT_FIELDS,
     problem::Problem,
     time::{INSTANTS, Millis, Tz},
-    topology::{Field, Operator, Source},
+    topology::{Field, Operator, Source, WhenIdle},
     value::Type,
 };
 
@@ -27,6 +27,11 @@ use super::{
 
 impl Step<'_> {
     pub(super) fn source(&mut self, options: &Source, whole_from: Option<Millis>) -> Rows {
+        if options.event_time.is_some() && options.when_idle == Some(WhenIdle::FollowClock) {
+            let problem =
+                Problem::new("on Flink a watermark cannot follow the clock", "remove it, or use the embedded engine");
+            self.problems.push(problem.node(self.node.id()).option("when_idle"));
+        }
         let declared = |name: &String, kind: Type| options.fields.get(name).cloned().unwrap_or(Field::from(kind));
         let mut fields: formats::Fields = self
             .shape

@@ -1,6 +1,11 @@
-//! `first_seen`: marks the first row read with each key, ever or each day.
+//! `first_seen`: marks the earliest row with each key, ever or each day.
+//!
+//! Which row is the earliest must not depend on which partition is read first. So rows wait in a
+//! [`Reorder`] until the watermark has passed them, or all partitions are idle.
 
-use std::collections::BTreeMap;
+mod seen;
+
+use std::{collections::BTreeMap, sync::Arc};
 
 use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
@@ -13,16 +18,21 @@ use weir_model::{
     value::Type,
 };
 
-use super::{Acceptance, Operator, Planned, Planning, make};
+use self::seen::Seen;
+use super::{
+    Acceptance, Operator, Planned, Planning, make,
+    reorder::{Portion, Reorder, StoredRun},
+    source::Alignment,
+};
 use crate::{
     batch::Batch,
     plan::{Route, Shape, meaning_of},
     runtime::Context,
-    state::{Entries, Journal, KeyTable, Restore, Size, State, decode, encode_row, group_of},
+    state::{Entries, Journal, Keys, Restore, Size, State, decode, encode_row, group_of, has_null},
 };
 
-/// Larger ids, as hashes and snowflakes are, lie so far apart that a bitmap would take more than a table.
-const BITMAP_IDS: std::ops::Range<i64> = -(1 << 40)..1 << 40;
+/// How often a task that holds rows looks whether all partitions have gone idle.
+const IDLE_CHECK_EVERY: Millis = 500;
 
 /// Neighbouring ids go to one task, or else every task's bitmap would be as large as the whole.
 #[inline]
@@ -45,6 +55,7 @@ pub fn plan(options: &FirstSeen, input: &Shape, planning: &mut Planning<'_>) -> 
     let route = if by_id { Route::Block(key[0]) } else { Route::Key(key.clone()) };
     let (columns, zone, daily, dated) =
         (key.clone(), input.zone, options.reset == Reset::Day, options.date_as.is_some());
+    let input = Arc::new(input.clone());
     let make = make(move |setup| Marker {
         key: columns.clone(),
         by_id,
@@ -55,6 +66,12 @@ pub fn plan(options: &FirstSeen, input: &Shape, planning: &mut Planning<'_>) -> 
         accepted: setup.node.accepted.clone(),
         periods: BTreeMap::new(),
         forgotten_before: i32::MIN,
+        input: input.clone(),
+        live: setup.node.live[0].clone(),
+        waiting: Reorder::new(input.clone()),
+        alignment: setup.alignment.clone(),
+        is_releasing_all: false,
+        warning: None,
     });
     Some(Planned {
         reads: key.clone(),
@@ -63,48 +80,6 @@ pub fn plan(options: &FirstSeen, input: &Shape, planning: &mut Planning<'_>) -> 
         takes_first: true,
         ..Planned::simple(shape, Some(route), make)
     })
-}
-
-/// The keys of one day, or of all time, and the date of each one's first row if that is asked for.
-#[derive(Default)]
-struct Seen {
-    /// The first holds the ids. The others each hold one bit of their dates, which keeps dense ids small.
-    bitmaps: Vec<RoaringTreemap>,
-    others: KeyTable,
-    dates: Vec<i32>,
-}
-
-/// Dates are stored as their difference in bits from this day in 2026, so that few bitmaps are in use.
-const BASE_DAY: i32 = 20_480;
-
-impl Seen {
-    /// Whether the key is new, and its first date.
-    #[inline]
-    fn insert(&mut self, key: &[u8], id: Option<i64>, date: Option<i32>) -> (bool, i32) {
-        let Some(id) = id.filter(|id| BITMAP_IDS.contains(id)).map(|id| id as u64) else {
-            let (at, new) = self.others.intern((), key);
-            self.dates.extend(date.filter(|_| new));
-            return (new, self.dates.get(at).copied().unwrap_or_default());
-        };
-        let bits = date.map_or(0, |date| (date ^ BASE_DAY) as u32);
-        self.bitmaps.resize_with(self.bitmaps.len().max(33 - bits.leading_zeros() as usize), RoaringTreemap::new);
-        let new = self.bitmaps[0].insert(id);
-        let mut first = BASE_DAY;
-        for (bit, bitmap) in self.bitmaps[1..].iter_mut().enumerate() {
-            let set = if new { bits >> bit & 1 == 1 && bitmap.insert(id) } else { bitmap.contains(id) };
-            first ^= i32::from(set) << bit;
-        }
-        (new, first)
-    }
-
-    fn size(&self) -> Size {
-        let containers = |bitmap: &RoaringTreemap| {
-            bitmap.bitmaps().map(|(_, part)| part.statistics().n_containers as usize).sum::<usize>()
-        };
-        let bitmaps: usize = self.bitmaps.iter().map(|bitmap| bitmap.serialized_size() + 48 * containers(bitmap)).sum();
-        let ids = self.bitmaps.first().map_or(0, RoaringTreemap::len) as usize;
-        Size::new(ids + self.others.count(), bitmaps + self.others.bytes() + size_of_val(self.dates.as_slice()))
-    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -121,6 +96,9 @@ enum Entry<'a> {
         ids: &'a Bytes,
     },
     ForgottenBefore(i32),
+    Waiting(StoredRun),
+    /// The ids of waiting runs that were released because all partitions were idle.
+    Released(Vec<u64>),
 }
 
 struct Marker {
@@ -134,6 +112,13 @@ struct Marker {
     /// By day, or all under 0.
     periods: BTreeMap<i32, Seen>,
     forgotten_before: i32,
+    input: Arc<Shape>,
+    live: Vec<bool>,
+    waiting: Reorder,
+    alignment: Arc<Alignment>,
+    is_releasing_all: bool,
+    /// What the restore found to be lacking, until it is shown.
+    warning: Option<String>,
 }
 
 impl Marker {
@@ -153,41 +138,106 @@ impl Marker {
         let (new, first) = self.periods.entry(if self.daily { day } else { 0 }).or_default().insert(key, id, date);
         (new, if self.daily { day } else { first })
     }
-}
 
-impl Operator for Marker {
-    fn process(&mut self, mut batch: Batch, context: &mut Context) -> Result<(), Fault> {
-        let (mut marks, mut dates) = (Builder::new(Type::Bool, self.zone), Builder::new(Type::Date, self.zone));
-        let (columns, mut key, mut kept) = (batch.cells(&self.key), Vec::new(), Vec::with_capacity(batch.rows()));
-        for row in 0..batch.rows() {
-            let (time, watermark) = (batch.times[row], batch.watermark(row));
-            let day = self.days.day_of(time);
-            let mut cells = (Cell::Null, Cell::Null);
-            if !encode_row(&columns, row, &mut key) {
-                kept.push(row as u32);
-            } else if self.daily
-                && (day < self.forgotten_before || (time + DAY / 2 < watermark && self.expiry(day) <= watermark))
-            {
-                context.set_late_aside(&batch, row, "the keys of its day are no longer kept");
-            } else {
+    fn group_of(&self, key: &[u8]) -> usize {
+        if self.by_id { block_group(decode(key).next().unwrap_or(Cell::Null)) } else { group_of(key) }
+    }
+
+    fn is_forgotten(&mut self, time: Millis, watermark: Millis) -> bool {
+        let day = self.days.day_of(time);
+        day < self.forgotten_before || (time + DAY / 2 < watermark && self.expiry(day) <= watermark)
+    }
+
+    fn mark(&mut self, Portion { batches, order }: Portion, context: &mut Context) {
+        let keys: Vec<_> = batches.iter().map(|batch| batch.cells(&self.key)).collect();
+        let builders = |_| (Builder::new(Type::Bool, self.zone), Builder::new(Type::Date, self.zone));
+        let (mut added, mut key) = (Vec::from_iter(batches.iter().map(builders)), Vec::new());
+        for at in order.into_iter().map(|at| at as usize) {
+            let (marks, dates) = &mut added[at];
+            let (row, mut cells) = (marks.rows(), (Cell::Null, Cell::Null));
+            if encode_row(&keys[at], row, &mut key) {
+                let day = self.days.day_of(batches[at].times[row]);
                 let (new, first) = self.insert(&key, day);
                 if new {
                     context.journal.record(&Entry::Key { day, key: Bytes::new(&key) });
                 }
                 cells = (Cell::Int(new.into()), Cell::Int(first.into()));
-                kept.push(row as u32);
             }
             marks.push(cells.0);
             dates.push(cells.1);
         }
-        drop(columns);
-        batch.columns.push(marks.finish());
-        batch.columns.extend(self.dated.then(|| dates.finish()));
-        context.emit_some(0, &batch, kept, false);
+        drop(keys);
+        for (mut batch, (mut marks, mut dates)) in batches.into_iter().zip(added) {
+            batch.columns.push(marks.finish());
+            batch.columns.extend(self.dated.then(|| dates.finish()));
+            context.emit(0, batch);
+        }
+    }
+
+    /// Marks some of the rows whose turn has come, and gives the watermark that is left for those after them.
+    fn release(&mut self, watermark: Millis, context: &mut Context) -> Millis {
+        // Only a barrier shows that no row of an idle partition is still on its way here.
+        if context.flushing && !self.is_releasing_all && self.alignment.all_were_idle_at_barrier() {
+            self.is_releasing_all = true;
+            let stored = Some(self.waiting.stored_ids()).filter(|ids| !ids.is_empty());
+            stored.into_iter().for_each(|ids| context.journal.record(&Entry::Released(ids)));
+        }
+        let up_to = if self.is_releasing_all { Millis::MAX } else { watermark };
+        let portion = self.waiting.pop(up_to);
+        self.mark(portion, context);
+        let Some(turn) = self.waiting.next_turn() else {
+            self.is_releasing_all = false;
+            return watermark;
+        };
+        if turn < up_to {
+            context.hold_until(context.now);
+        } else if context.flushing {
+            self.waiting.store_new().for_each(|run| context.journal.record(&Entry::Waiting(run)));
+        } else if self.alignment.all_are_idle() {
+            context.note_progress();
+        }
+        context.wake_at(context.now + IDLE_CHECK_EVERY);
+        watermark.min(turn)
+    }
+
+    fn restore_waiting(&mut self, run: &StoredRun, restore: Restore) -> Result<(), Fault> {
+        let (batch, held) = (run.batch(&self.input, &self.live)?, self.waiting.size().entries);
+        let keys = Keys::of(&batch.cells(&self.key), batch.rows());
+        let groups: Vec<usize> = keys.iter().map(|key| self.group_of(key)).collect();
+        self.waiting.restore(run.id, &batch, restore, |row| groups[row]);
+        let lacking = run.lacking(&self.input, &self.live);
+        if !lacking.is_empty() && self.waiting.size().entries > held {
+            let names = lacking.join("`, `");
+            self.warning =
+                Some(format!("the rows that it held at the deploy were read without `{names}`, and have null there"));
+        }
+        Ok(())
+    }
+}
+
+impl Operator for Marker {
+    fn process(&mut self, batch: Batch, context: &mut Context) -> Result<(), Fault> {
+        let mut rows: Vec<u32> = (0..batch.rows() as u32).collect();
+        if self.daily {
+            let keys = Keys::of(&batch.cells(&self.key), batch.rows());
+            rows.retain(|&row| {
+                let row = row as usize;
+                let is_late = self.is_forgotten(batch.times[row], batch.watermark(row)) && !has_null(keys.get(row));
+                if is_late {
+                    context.set_late_aside(&batch, row, "the keys of its day are no longer kept");
+                }
+                !is_late
+            });
+        }
+        self.waiting.push(&batch, rows);
         Ok(())
     }
 
     fn advance(&mut self, watermark: Millis, context: &mut Context) -> Result<Millis, Fault> {
+        if let Some(warning) = self.warning.take() {
+            context.warn(Some(vec![warning]));
+        }
+        let watermark = self.release(watermark, context);
         while self.periods.first_key_value().is_some_and(|(day, _)| self.daily && self.expiry(*day) <= watermark)
             && let Some((day, seen)) = self.periods.pop_first()
         {
@@ -205,11 +255,12 @@ impl Operator for Marker {
 
 impl State for Marker {
     fn size(&self) -> Size {
-        self.periods.values().map(Seen::size).sum()
+        self.periods.values().map(Seen::size).chain([self.waiting.size()]).sum()
     }
 
     fn snapshot(&self, journal: &mut Journal) {
         journal.record(&Entry::ForgottenBefore(self.forgotten_before));
+        self.waiting.snapshot().for_each(|run| journal.record(&Entry::Waiting(run)));
         for (&period, seen) in &self.periods {
             for (index, bitmap) in seen.bitmaps.iter().enumerate() {
                 let mut ids = Vec::with_capacity(bitmap.serialized_size());
@@ -227,9 +278,7 @@ impl State for Marker {
         let mut readable = Ok(());
         entries.each(|entry: Entry<'_>| match entry {
             Entry::Key { day, key } => {
-                if restore.owns(|| {
-                    if self.by_id { block_group(decode(key).next().unwrap_or(Cell::Null)) } else { group_of(key) }
-                }) {
+                if restore.owns(|| self.group_of(key)) {
                     self.insert(key, day);
                 }
             }
@@ -242,6 +291,8 @@ impl State for Marker {
                 Err(cause) => readable = Err(Fault::permanent(cause)),
             },
             Entry::ForgottenBefore(day) => self.forgotten_before = self.forgotten_before.max(day),
+            Entry::Waiting(run) => readable = readable.clone().and(self.restore_waiting(&run, restore)),
+            Entry::Released(ids) => self.waiting.forget(&ids, restore),
         })?;
         readable
     }

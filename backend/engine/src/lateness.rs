@@ -1,0 +1,44 @@
+//! Why a row was late, and which `lag` would have taken it.
+
+use serde::{Deserialize, Serialize};
+use weir_model::{
+    time::{HOUR, Millis, Tz, rfc3339},
+    units::Interval,
+};
+
+/// How a watermark that some row is behind came about.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct WatermarkCause {
+    pub watermark: Millis,
+    /// That of the row's source.
+    pub lag: Millis,
+    pub moved_by: MovedBy,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum MovedBy {
+    /// The record at this offset of the row's own partition.
+    Record(i64),
+    /// Its own partition, at a record that is not known.
+    Partition,
+    /// The other partitions or the clock, while its own was idle or did not exist.
+    Others,
+}
+
+impl WatermarkCause {
+    /// A round `lag` under which a row of this time would not have been behind, if there is one.
+    pub fn lag_for(&self, time: Millis) -> Option<Interval> {
+        let needed = self.lag + self.watermark - time;
+        let unit = [HOUR, 60_000].into_iter().find(|unit| needed > 2 * unit).unwrap_or(1000);
+        Some(Interval((needed + unit - 1) / unit * unit)).filter(|lag| *lag <= Interval::MAX)
+    }
+
+    pub fn describe(&self, time: Millis, zone: Tz) -> String {
+        let how = match self.moved_by {
+            MovedBy::Record(offset) => format!("the record at {offset} had moved its partition's watermark to"),
+            MovedBy::Partition => "its partition's watermark was".to_owned(),
+            MovedBy::Others => "while its partition was idle or not yet there, the watermark had moved to".to_owned(),
+        };
+        format!("its time is {}, and {how} {}", rfc3339(zone, time), rfc3339(zone, self.watermark))
+    }
+}

@@ -1,0 +1,186 @@
+//! Held rows in a checkpoint. Most rows come and go between two checkpoints, so a run is only written
+//! if it is still there at one. A restore drops the rows that the watermark has passed since.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef};
+use serde::{Deserialize, Serialize};
+use weir_columns::{Builder, Cell, Cells};
+use weir_model::{
+    fault::Fault,
+    records::{Chunk, Record},
+    time::Millis,
+    value::Column,
+};
+
+use super::{Reorder, Run, place_of};
+use crate::{
+    batch::{Batch, Origin, ReadChunk, unread},
+    lateness::WatermarkCause,
+    plan::Shape,
+    state::{Keys, Restore, decode, stable_hash},
+};
+
+#[derive(Serialize, Deserialize)]
+pub struct StoredRun {
+    pub id: u64,
+    times: Vec<Millis>,
+    /// Those that were read. An edit may have changed the columns by the time of a restore.
+    columns: Vec<StoredColumn>,
+    origin: StoredOrigin,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredColumn {
+    meaning: u64,
+    name_and_type: (String, String),
+    cells: Keys,
+}
+
+#[derive(Serialize, Deserialize)]
+enum StoredOrigin {
+    Records { partition: u32, offsets: Vec<i64>, values: Keys, watermarks: Vec<Millis>, causes: Vec<WatermarkCause> },
+    Results { key: Vec<((String, String), Keys)> },
+}
+
+fn name_and_type(column: &Column) -> (String, String) {
+    (column.name.clone(), column.kind.to_string())
+}
+
+impl StoredRun {
+    fn of(run: &Run, shape: &Shape) -> Self {
+        let (batch, rows) = (&*run.batch, run.next..run.batch.rows());
+        let encoded = |column: &ArrayRef| {
+            let (cells, mut encoded) = (Cells::new(column), Keys::default());
+            rows.clone().for_each(|row| encoded.push_cell(cells.get(row)));
+            encoded
+        };
+        let origin = match &batch.origin {
+            Origin::Records { read, watermarks, .. } => {
+                let (records, mut values) = (&read.chunk.records[rows.clone()], Keys::default());
+                records.iter().for_each(|record| values.push(read.chunk.value(record)));
+                StoredOrigin::Records {
+                    partition: read.partition,
+                    offsets: records.iter().map(|record| record.offset).collect(),
+                    values,
+                    watermarks: watermarks[rows.clone()].to_vec(),
+                    causes: rows.clone().filter_map(|row| batch.watermark_cause(row)).collect(),
+                }
+            }
+            Origin::Results { layout, key, .. } => StoredOrigin::Results {
+                key: layout.columns.iter().map(name_and_type).zip(key.iter().map(encoded)).collect(),
+            },
+        };
+        let read = (0..shape.columns.len()).filter(|&at| !batch.columns[at].data_type().is_null());
+        let column = |at: usize| StoredColumn {
+            meaning: shape.meanings[at],
+            name_and_type: name_and_type(&shape.columns[at]),
+            cells: encoded(&batch.columns[at]),
+        };
+        Self { id: run.id, times: batch.times[rows.clone()].to_vec(), columns: read.map(column).collect(), origin }
+    }
+
+    /// A column is found by its meaning, as after a renaming, or else by its name and type.
+    fn find(&self, shape: &Shape, at: usize) -> Option<&Keys> {
+        let by_meaning = self.columns.iter().find(|stored| stored.meaning == shape.meanings[at]);
+        let by_name = || self.columns.iter().find(|stored| stored.name_and_type == name_and_type(&shape.columns[at]));
+        by_meaning.or_else(by_name).map(|stored| &stored.cells)
+    }
+
+    /// The names of the `live` columns that it has no values for.
+    pub fn lacking<'a>(&self, shape: &'a Shape, live: &[bool]) -> Vec<&'a str> {
+        let lacking = (0..shape.columns.len()).filter(|&at| live[at] && self.find(shape, at).is_none());
+        lacking.map(|at| shape.columns[at].name.as_str()).collect()
+    }
+
+    /// A `live` column that it lacks is null.
+    pub fn batch(&self, shape: &Shape, live: &[bool]) -> Result<Batch, Fault> {
+        let rows = self.times.len();
+        let decoded = |column: &Column, cells: Option<&Keys>| {
+            let mut builder = Builder::new(column.kind, shape.zone);
+            let cell = |row| cells.and_then(|cells| decode(cells.get(row)).next()).unwrap_or(Cell::Null);
+            (0..rows).for_each(|row| builder.push(cell(row)));
+            builder.finish()
+        };
+        let origin = match &self.origin {
+            StoredOrigin::Records { partition, offsets, values, watermarks, causes } => {
+                let mut chunk = Chunk::default();
+                values.iter().zip(offsets).for_each(|(value, offset)| chunk.push(value, *offset, Record::NO_ARRIVAL));
+                Origin::Records {
+                    read: Arc::new(ReadChunk::new(chunk, *partition, causes.clone())),
+                    indices: (0..rows as u32).collect(),
+                    watermarks: watermarks.clone().into(),
+                }
+            }
+            StoredOrigin::Results { key } => {
+                let mut layouts = shape.producers.iter().map(|producer| &producer.layout);
+                let layout = layouts
+                    .find(|layout| {
+                        layout.columns.iter().map(name_and_type).eq(key.iter().map(|(named, _)| named.clone()))
+                    })
+                    .ok_or_else(|| {
+                        Fault::permanent("it holds results whose key has been renamed; undo that, or reset the state")
+                    })?;
+                let key = layout.columns.iter().zip(key).map(|(column, (_, cells))| decoded(column, Some(cells)));
+                Origin::Results { layout: layout.clone(), key: key.collect(), deletes: false }
+            }
+        };
+        let column = |(at, column)| match self.find(shape, at) {
+            None if !live[at] => unread(rows),
+            cells => decoded(column, cells),
+        };
+        Ok(Batch {
+            columns: shape.columns.iter().enumerate().map(column).collect(),
+            times: self.times.clone().into(),
+            origin,
+        })
+    }
+}
+
+impl Reorder {
+    /// The runs that have come since this was last called.
+    pub fn store_new(&mut self) -> impl Iterator<Item = StoredRun> {
+        let first = std::mem::replace(&mut self.stored, self.made);
+        self.stored_runs(first)
+    }
+
+    pub fn snapshot(&self) -> impl Iterator<Item = StoredRun> {
+        self.stored_runs(0)
+    }
+
+    fn stored_runs(&self, first: u64) -> impl Iterator<Item = StoredRun> {
+        let mut runs: Vec<&Run> = self.runs.iter().filter(|run| run.number >= first).collect();
+        runs.sort_by_key(|run| run.number);
+        runs.into_iter().map(|run| StoredRun::of(run, &self.shape))
+    }
+
+    /// The ids of the runs that the journal has.
+    pub fn stored_ids(&self) -> Vec<u64> {
+        self.runs.iter().filter(|run| run.number < self.stored).map(|run| run.id).collect()
+    }
+
+    /// Takes back the rows of a stored run that are this task's, and still wait.
+    pub fn restore(&mut self, id: u64, batch: &Batch, restore: Restore, group: impl Fn(usize) -> usize) {
+        let waits = |row: &usize| place_of(batch, *row).0 >= restore.watermark && restore.owns(|| group(*row));
+        self.push_run(own_id(id, restore), batch, (0..batch.rows()).filter(waits).map(|row| row as u32).collect());
+        self.stored = self.made;
+    }
+
+    /// Drops stored runs that were given back before the watermark had passed them.
+    pub fn forget(&mut self, ids: &[u64], restore: Restore) {
+        let ids = foldhash::HashSet::from_iter(ids.iter().map(|id| own_id(*id, restore)));
+        self.runs.retain(|run| {
+            let is_gone = ids.contains(&run.id);
+            if is_gone {
+                self.size.entries -= run.batch.rows() as u64;
+                self.size.bytes -= run.bytes;
+            }
+            !is_gone
+        });
+    }
+}
+
+/// A new parallelism splits a run among tasks, and each part needs a name of its own.
+fn own_id(id: u64, restore: Restore) -> u64 {
+    restore.share.map_or(id, |(task, _)| stable_hash(&[id.to_le_bytes(), (task as u64).to_le_bytes()].concat()))
+}

@@ -1,0 +1,159 @@
+//! One task of a source: reads its partitions in turn, and takes on those that the stream gains.
+
+use weir_model::{
+    engine::{Start, Watch},
+    fault::Fault,
+    time::Millis,
+};
+
+use super::{Feed, partition::Partition, rows::Rules};
+use crate::{
+    batch::Batch,
+    operators::Operator,
+    runtime::Context,
+    state::{Position, Progress},
+};
+
+/// How often a source looks at its stream when nothing wakes it.
+const LOOK_AROUND_EVERY: Millis = 1000;
+
+pub struct Reader {
+    feed: Feed,
+    rules: Rules,
+    identity: String,
+    time_meaning: u64,
+    partitions: Vec<Partition>,
+    /// The partition to ask first.
+    turn: usize,
+    next_look: Millis,
+    /// The highest watermark that has gone downstream. A new partition's rows are judged by it.
+    promised: Millis,
+}
+
+impl Reader {
+    pub fn open(mut feed: Feed, rules: Rules, time_meaning: u64) -> Result<Self, Fault> {
+        let (restored, identity) = (feed.restored.take(), feed.input.stream.identity());
+        let mut reader = Self {
+            feed,
+            rules,
+            identity,
+            time_meaning,
+            partitions: Vec::new(),
+            turn: 0,
+            next_look: Millis::MIN,
+            promised: Millis::MIN,
+        };
+        match restored {
+            Some(restored) => reader.resume(&restored)?,
+            None => reader.add_partitions(reader.feed.partitions, reader.feed.input.start)?,
+        }
+        Ok(reader)
+    }
+
+    fn resume(&mut self, restored: &Progress) -> Result<(), Fault> {
+        self.check_identity(&restored.identity)?;
+        // Watermarks of another `event_time` say nothing about this one.
+        let times_hold = restored.time_meaning == self.time_meaning;
+        let open = restored.partitions.iter().filter(|position| times_hold && !position.finished);
+        self.promised = open.map(|position| position.watermark.max(position.promised)).min().unwrap_or(Millis::MIN);
+        let known = restored.partitions.last().map_or(0, |last| last.partition + 1);
+        for number in (self.feed.task..known.max(self.feed.partitions)).step_by(self.feed.tasks as usize) {
+            let stored = restored.partitions.iter().find(|position| position.partition == number);
+            let start = stored.map_or(Start::Earliest, |position| Start::Offset(position.offset));
+            let position = stored.copied().filter(|_| times_hold).unwrap_or(Position::unread(number, self.promised));
+            self.partitions.push(Partition::open(&position, start, &self.feed, &self.rules)?);
+        }
+        Ok(())
+    }
+
+    /// Opens those of the stream's `count` partitions that are this task's, and that it does not have yet.
+    fn add_partitions(&mut self, count: u32, start: Start) -> Result<(), Fault> {
+        let next = self.feed.task + self.feed.tasks * self.partitions.len() as u32;
+        for number in (next..count).step_by(self.feed.tasks as usize) {
+            let position = Position::unread(number, self.promised);
+            self.partitions.push(Partition::open(&position, start, &self.feed, &self.rules)?);
+        }
+        Ok(())
+    }
+
+    /// A stream that does not exist yet has no identity.
+    fn check_identity(&self, before: &str) -> Result<(), Fault> {
+        let now = self.feed.input.stream.identity();
+        if before.is_empty() || now.is_empty() || before == now {
+            return Ok(());
+        }
+        Err(Fault::Permanent(format!(
+            "its input is no longer the one that its offsets belong to, as when a topic is deleted and made again (it was {before}, and is {now}); reset the state to read the new one"
+        )))
+    }
+
+    /// A field is lacking only if every partition that has had records lacks it.
+    fn warnings(&self, watch: Watch, now: Millis) -> Option<Vec<String>> {
+        if let Some(trouble) = self.feed.input.stream.trouble() {
+            return Some(vec![format!("it is waiting for its stream: {trouble}")]);
+        }
+        if !Watch::is_recent(watch.until, now) {
+            return Some(vec!["it is waiting for its stream, which is slow to answer".to_owned()]);
+        }
+        if self.feed.input.stream.partitions() == 0 {
+            return Some(vec![
+                "its stream does not exist yet, and will be read once it does; check the name".to_owned(),
+            ]);
+        }
+        let warnings = self.partitions.iter().filter_map(Partition::warnings);
+        warnings.reduce(|all, own| all.into_iter().filter(|warning| own.contains(warning)).collect())
+    }
+
+    fn keep_identity(&mut self) -> Result<(), Fault> {
+        self.check_identity(&self.identity)?;
+        if self.identity.is_empty() {
+            self.identity = self.feed.input.stream.identity();
+        }
+        Ok(())
+    }
+}
+
+impl Operator for Reader {
+    fn process(&mut self, _: Batch, _: &mut Context) -> Result<(), Fault> {
+        unreachable!("a source has no input")
+    }
+
+    fn advance(&mut self, _: Millis, context: &mut Context) -> Result<Millis, Fault> {
+        // In this order, the partitions and their ends are at least as new as the watch says.
+        let watch = self.feed.input.stream.watch();
+        self.add_partitions(self.feed.input.stream.partitions(), Start::Earliest)?;
+        if context.now >= self.next_look || context.flushing {
+            self.next_look = context.now + LOOK_AROUND_EVERY;
+            self.keep_identity()?;
+            context.warn(self.warnings(watch, context.now));
+        }
+        context.wake_at(self.next_look);
+        let follows_others = self.partitions.is_empty() || self.partitions.iter().any(Partition::follows_others);
+        let view = self.feed.alignment.view(follows_others.then_some(&self.feed.waker));
+        for _ in 0..if context.may_read { self.partitions.len() } else { 0 } {
+            self.turn = (self.turn + 1) % self.partitions.len();
+            if self.partitions[self.turn].poll(view, watch, &self.feed, &self.rules, context)? {
+                break;
+            }
+        }
+        if context.flushing {
+            self.partitions.iter().for_each(|partition| partition.pass_barrier(&self.feed));
+        }
+        let open = self.partitions.iter().filter_map(|partition| partition.promise(view.floor)).min();
+        if context.draining || (open.is_none() && (!self.partitions.is_empty() || self.feed.replayed.is_some())) {
+            context.finish_reading();
+            return Ok(Millis::MAX);
+        }
+        self.promised = self.promised.max(open.unwrap_or(view.floor));
+        Ok(self.promised)
+    }
+
+    fn progress(&self) -> Option<Progress> {
+        let floor = self.feed.alignment.view(None).floor;
+        Some(Progress {
+            identity: self.identity.clone(),
+            time_meaning: self.time_meaning,
+            partitions: self.partitions.iter().map(|partition| partition.position(floor)).collect(),
+        })
+    }
+}
