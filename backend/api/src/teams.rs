@@ -25,7 +25,7 @@ pub fn routes() -> Routes {
         .put("/projects/{name}", "Makes or changes a project", save_project)
         .delete("/projects/{name}", "Deletes an empty project", delete_project)
         .get("/tokens", "Lists API tokens", tokens)
-        .post("/tokens", "Makes an API token that acts as the caller", create_token)
+        .post("/tokens", "Makes an API token that acts as the caller, who must have logged in", create_token)
         .delete("/tokens/{id}", "Revokes an API token", revoke_token)
         .public()
         .post("/login", "Gives a token for a user name and password", login)

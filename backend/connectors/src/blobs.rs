@@ -1,9 +1,11 @@
 //! Checkpoint files in a folder. A file is whole and on disk, or it is not there.
 
+use std::{error::Error, io};
+
 use bytes::Bytes;
 use futures::TryStreamExt;
 use object_store::{ObjectStore, ObjectStoreExt, local::LocalFileSystem, path::Path};
-use weir_model::{engine::Blobs, fault::Fault};
+use weir_model::{conceal::concealed, engine::Blobs, fault::Fault};
 
 use crate::runtime::block_on;
 
@@ -12,7 +14,12 @@ pub struct Folder(LocalFileSystem);
 impl Folder {
     /// Makes the folder if it is missing.
     pub fn open(path: &std::path::Path) -> Result<Self, Fault> {
-        let unusable = |cause: &dyn std::fmt::Display| Fault::permanent(format!("{}: {cause}", path.display()));
+        let unusable = |cause: &dyn std::fmt::Display| {
+            Fault::Permanent(concealed(
+                "checkpoint storage cannot be opened",
+                format_args!("{}: {cause}", path.display()),
+            ))
+        };
         std::fs::create_dir_all(path).map_err(|cause| unusable(&cause))?;
         Ok(Self(LocalFileSystem::new_with_prefix(path).map_err(|cause| unusable(&cause))?.with_fsync(true)))
     }
@@ -26,10 +33,14 @@ impl Folder {
 /// A full disk or a lost mount may pass; a missing file stays missing.
 fn fault(error: object_store::Error) -> Fault {
     match error {
-        object_store::Error::NotFound { path, .. } => {
-            Fault::permanent(format!("the checkpoint file {path} is missing"))
+        object_store::Error::NotFound { path, .. } => Fault::Permanent(concealed("a checkpoint file is missing", path)),
+        other => {
+            // The kind of an I/O error, such as "no storage space", names no path.
+            let mut causes = std::iter::successors(Some(&other as &dyn Error), |&cause| cause.source());
+            let kind = causes.find_map(|cause| cause.downcast_ref::<io::Error>()).map(io::Error::kind);
+            let kind = kind.map_or(String::new(), |kind| format!(": {kind}"));
+            Fault::Transient(concealed(&format!("checkpoint storage has failed{kind}"), other))
         }
-        other => Fault::transient(format!("checkpoint storage: {other}")),
     }
 }
 

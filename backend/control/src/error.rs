@@ -3,6 +3,7 @@
 use std::fmt::Display;
 
 use weir_model::{
+    conceal::concealed,
     engine::{Fate, NodeState},
     fault::Fault,
     problem::Problem,
@@ -50,8 +51,9 @@ impl Error {
         Self::NotFound(format!("there is no {kind} `{name}`"))
     }
 
+    /// A fault of Weir's own. Only the log gets its cause.
     pub fn internal(cause: impl Display) -> Self {
-        Self::Internal(cause.to_string())
+        Self::Internal(concealed("Weir has failed", cause))
     }
 
     pub fn status(&self) -> u16 {
@@ -72,14 +74,16 @@ impl Error {
 
 impl From<weir_store::Error> for Error {
     fn from(error: weir_store::Error) -> Self {
-        use weir_store::Error::{Damaged, Database, Fenced, Full};
+        use weir_store::{
+            Error::{Damaged, Database, Fenced, Full},
+            Failure,
+        };
         let message = error.to_string();
-        match (&error, error.sql_state().as_deref().and_then(|code| code.get(..2))) {
-            // Postgres's classes for a value that it cannot hold, a broken constraint, and a wrong statement.
-            (Database(_), Some("22" | "54")) => Self::BadRequest(message),
-            (Database(_), Some("23")) | (Full(_) | Fenced, _) => Self::Conflict(message),
-            (Database(_), Some("42")) | (Damaged(_), _) => Self::Internal(message),
-            (Database(_), _) => Self::Unavailable(message),
+        match error {
+            Database { kind: Failure::Unstorable, .. } => Self::BadRequest(message),
+            Database { kind: Failure::Constraint, .. } | Full(_) | Fenced => Self::Conflict(message),
+            Database { kind: Failure::Statement, .. } | Damaged(_) => Self::Internal(message),
+            Database { kind: Failure::NotReady | Failure::Unavailable, .. } => Self::Unavailable(message),
         }
     }
 }

@@ -3,6 +3,8 @@
 
 use std::path::{Component, Path, PathBuf};
 
+use weir_model::conceal::concealed;
+
 use crate::{Control, Error, Result, hosting::CHECKPOINTS, secrets::KEY_FILE};
 
 const MAX_FILES: usize = 1000;
@@ -33,8 +35,9 @@ fn owner_of(file: &Path) -> Option<&str> {
 fn files_below(folder: &Path, closed: &[PathBuf], project: &str, pattern: &str) -> Result<Vec<PathBuf>> {
     let outside =
         || Error::Forbidden(format!("`{pattern}` is not below {}, the only folder that is open", folder.display()));
-    let real_folder =
-        folder.canonicalize().map_err(|cause| Error::Conflict(format!("{}: {cause}", folder.display())))?;
+    let real_folder = folder
+        .canonicalize()
+        .map_err(|cause| Error::Conflict(concealed("the folder of `--files-dir` cannot be read", cause)))?;
     let path = Path::new(pattern);
     let relative = path.strip_prefix(folder).or_else(|_| path.strip_prefix(&real_folder)).unwrap_or(path);
     // To a glob, a folder such as `.*` also means `..`.

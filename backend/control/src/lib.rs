@@ -107,6 +107,7 @@ impl Control {
             assurance: Default::default(),
         }));
         control.join().await?;
+        weir_model::conceal::begin_concealing();
         control.supervise(weir_store::topologies::WORK, hosting::host);
         control.singleton("upkeep", streams::upkeep);
         tokio::spawn(control.stopping.clone().run_until_cancelled_owned(live::listen(control.clone())));

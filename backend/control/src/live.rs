@@ -9,6 +9,7 @@ use tokio::{
     sync::{broadcast, broadcast::error::RecvError, watch},
     time::{Interval, MissedTickBehavior},
 };
+use weir_model::time::{Millis, now};
 use weir_store::signals::Signal;
 
 use crate::{Caller, Control, Error, OpenWindows, Result, Role, TopologyInfo};
@@ -17,7 +18,7 @@ pub const MAX_FEEDS: usize = 1000;
 pub const MAX_FEEDS_PER_USER: usize = 250;
 const BUFFERED: usize = 1024;
 const RECONNECT_AFTER: Duration = Duration::from_millis(500);
-/// A session may also just run out, which no signal tells.
+/// In case a credential was removed from the database by hand, which no signal tells.
 const RECHECK_ACCESS_EVERY: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -92,7 +93,7 @@ impl Feed {
     pub async fn next(&mut self) -> Option<Arc<Event>> {
         loop {
             if let Some(credential) = self.caller.credential.filter(|_| self.access_in_doubt) {
-                match self.control.caller_with(credential).await {
+                match self.control.caller_with(credential.id).await {
                     Ok(caller) => self.caller = caller,
                     // While the database is down nobody's access changes, and its return is signalled.
                     Err(Error::Unavailable(_)) => {}
@@ -103,6 +104,7 @@ impl Feed {
             tokio::select! {
                 biased;
                 () = self.control.stopping.cancelled() => return None,
+                () = expiry(self.caller.credential.and_then(|credential| credential.expires_at)) => return None,
                 _ = self.access.changed() => self.access_in_doubt = true,
                 _ = self.recheck.tick() => self.access_in_doubt = true,
                 event = next(&mut self.events) => {
@@ -113,6 +115,14 @@ impl Feed {
                 }
             }
         }
+    }
+}
+
+async fn expiry(expires_at: Option<Millis>) {
+    match expires_at.map(|moment| u64::try_from(moment - now())) {
+        None => std::future::pending().await,
+        Some(Ok(left)) => tokio::time::sleep(Duration::from_millis(left)).await,
+        Some(Err(_)) => {}
     }
 }
 

@@ -27,7 +27,7 @@ impl Secrets {
     pub fn load(config: &Config) -> Result<Self> {
         let folder = &config.checkpoint_dir;
         let stored = read_or_make_key(folder).map_err(|cause| {
-            Error::internal(format!("the checkpoint folder {} cannot be used: {cause}", folder.display()))
+            Error::Conflict(format!("the checkpoint folder {} cannot be used: {cause}", folder.display()))
         })?;
         Ok(Self::new(config.secret_key.as_ref().map_or(stored.trim(), |key| key.expose()), stored.trim()))
     }

@@ -17,7 +17,7 @@ use std::{borrow::Cow, time::Duration};
 
 pub use sqlx::postgres::PgConnectOptions;
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection, PgConnection, PgPool, Postgres, postgres::PgPoolOptions};
-use weir_model::fault::Fault;
+use weir_model::{conceal::concealed, fault::Fault};
 
 /// Weir's tables have a schema of their own, so the database may hold other tables too.
 const SCHEMA: &str = "weir";
@@ -30,8 +30,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("Weir's database: {}", .0.as_database_error().map_or_else(|| _0.to_string(), |refusal| refusal.message().to_owned()))]
-    Database(#[from] sqlx::Error),
+    #[error("{message}")]
+    Database { kind: Failure, message: String },
     #[error("this node no longer holds the lease")]
     Fenced,
     #[error("the stream `{0}` is at its ceiling; raise its `max_bytes`, or let its readers catch up")]
@@ -40,20 +40,41 @@ pub enum Error {
     Damaged(String),
 }
 
-impl Error {
-    /// Postgres's code for the error, if it was Postgres that refused.
-    pub fn sql_state(&self) -> Option<Cow<'_, str>> {
-        match self {
-            Self::Database(cause) => cause.as_database_error()?.code(),
-            _ => None,
-        }
+/// What kind of thing went wrong in the database.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Failure {
+    /// A value that Postgres cannot hold.
+    Unstorable,
+    Constraint,
+    /// A statement that does not fit the tables.
+    Statement,
+    /// Postgres is starting or stopping.
+    NotReady,
+    Unavailable,
+}
+
+impl From<sqlx::Error> for Error {
+    fn from(cause: sqlx::Error) -> Self {
+        let refusal = cause.as_database_error();
+        let code = refusal.and_then(|refusal| refusal.code()).unwrap_or_default();
+        let (kind, what) = match code.get(..2) {
+            Some("22" | "54") => {
+                (Failure::Unstorable, "Weir's database cannot hold a value, which has a NUL in it or is too large")
+            }
+            Some("23") => (Failure::Constraint, "something that this depends on was changed at the same time"),
+            Some("42") => (Failure::Statement, "Weir's database has refused a statement"),
+            _ if code == "57P03" => (Failure::NotReady, "Weir's database is not ready"),
+            _ => (Failure::Unavailable, "Weir's database is not available"),
+        };
+        let cause = refusal.map_or_else(|| cause.to_string(), |refusal| refusal.message().to_owned());
+        Self::Database { kind, message: concealed(what, cause) }
     }
 }
 
 impl From<Error> for Fault {
     fn from(error: Error) -> Self {
         match error {
-            Error::Database(_) | Error::Full(_) => Self::transient(error),
+            Error::Database { .. } | Error::Full(_) => Self::transient(error),
             Error::Fenced | Error::Damaged(_) => Self::permanent(error),
         }
     }

@@ -82,10 +82,22 @@ pub struct Token {
     pub expires_at: Option<Millis>,
 }
 
+/// A session or an API token that is valid now, with its user.
+#[derive(Debug, sqlx::FromRow)]
+pub struct Holder {
+    #[sqlx(flatten)]
+    pub user: User,
+    /// Whether it comes from a login, and is no API token.
+    pub is_session: bool,
+    pub expires_at: Option<Millis>,
+}
+
 macro_rules! select_users {
-    ($rest:literal) => {
+    ($($more:literal,)? then $rest:literal) => {
         concat!(
-            "select name, admin, u.created_at,
+            "select ",
+            $($more,)?
+            "name, admin, u.created_at,
                (select coalesce(jsonb_object_agg(project, role), '{}') from members where user_name = name) as roles
              from users u ",
             $rest
@@ -139,17 +151,18 @@ pub async fn has_admin(tx: &mut Tx) -> Result<bool> {
 
 impl Store {
     pub async fn users(&self) -> Result<Vec<User>> {
-        Ok(sqlx::query_as(select_users!("order by name")).fetch_all(&self.pool).await?)
+        Ok(sqlx::query_as(select_users!(then "order by name")).fetch_all(&self.pool).await?)
     }
 
     pub async fn user(&self, name: &str) -> Result<Option<User>> {
-        Ok(sqlx::query_as(select_users!("where name = $1")).bind(name).fetch_optional(&self.pool).await?)
+        Ok(sqlx::query_as(select_users!(then "where name = $1")).bind(name).fetch_optional(&self.pool).await?)
     }
 
     /// The user who holds this credential, while it is valid.
-    pub async fn holder(&self, credential: i64) -> Result<Option<User>> {
+    pub async fn holder(&self, credential: i64) -> Result<Option<Holder>> {
         let sql = select_users!(
-            "join credentials c on c.user_name = name where id = $1 and (expires_at is null or expires_at > now_ms())"
+            "label is null as is_session, expires_at, ",
+            then "join credentials c on c.user_name = name where id = $1 and (expires_at is null or expires_at > now_ms())"
         );
         Ok(sqlx::query_as(sql).bind(credential).fetch_optional(&self.pool).await?)
     }

@@ -44,7 +44,6 @@ impl From<Error> for ApiError {
                 document.nodes =
                     nodes.into_iter().filter(|state| state.fate == Fate::Changed).map(|state| state.node).collect();
             }
-            Error::Internal(cause) => tracing::error!("{cause}"),
             _ => {}
         }
         document

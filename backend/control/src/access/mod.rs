@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::Serialize;
+use weir_model::time::Millis;
 
 pub use self::{sessions::*, teams::*};
 use crate::{AuditEntry, AuditFilter, Control, DEFAULT_PROJECT, Error, Result, Role};
@@ -19,7 +20,15 @@ pub struct Caller {
     /// By project.
     pub roles: BTreeMap<String, Role>,
     #[serde(skip)]
-    pub(crate) credential: Option<i64>,
+    pub(crate) credential: Option<Credential>,
+}
+
+/// The session or API token with which a user calls.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Credential {
+    pub id: i64,
+    pub is_session: bool,
+    pub expires_at: Option<Millis>,
 }
 
 impl Caller {
@@ -37,6 +46,14 @@ impl Caller {
             return Ok(());
         }
         Err(Error::Forbidden(format!("this needs the role `{}` in the project `{project}`", role.name())))
+    }
+
+    /// For work that belongs to no project, and yet costs the server time.
+    pub(crate) fn require_any_role(&self) -> Result<()> {
+        if self.admin || !self.roles.is_empty() {
+            return Ok(());
+        }
+        Err(Error::Forbidden("this needs a role in a project; ask an admin for one".into()))
     }
 
     pub fn require_admin(&self) -> Result<()> {

@@ -20,8 +20,9 @@ use weir_model::{
     time::{HOUR, Millis, now},
     units::Interval,
 };
-use weir_store::teams;
+use weir_store::teams::{self, Holder};
 
+use super::Credential;
 use crate::{Caller, Control, Error, Result, Token, blocking};
 
 pub const SESSION_COOKIE: &str = "weir_session";
@@ -116,13 +117,27 @@ impl Control {
     }
 
     /// The holder of a credential, with the roles that they have now.
-    pub(crate) async fn caller_with(&self, credential: i64) -> Result<Caller> {
-        let user = self.store.holder(credential).await?.ok_or_else(logged_out)?;
-        Ok(Caller { user: user.name, admin: user.admin, roles: user.roles, credential: Some(credential) })
+    pub(crate) async fn caller_with(&self, id: i64) -> Result<Caller> {
+        let Holder { user, is_session, expires_at } = self.store.holder(id).await?.ok_or_else(logged_out)?;
+        let credential = Some(Credential { id, is_session, expires_at });
+        Ok(Caller { user: user.name, admin: user.admin, roles: user.roles, credential })
+    }
+
+    /// The caller as they are now, if they have logged in with their password. Whatever gives access asks this,
+    /// since access that an API token gave would outlive the token.
+    pub(super) async fn logged_in(&self, caller: &Caller) -> Result<Caller> {
+        match caller.credential {
+            None => Ok(caller.clone()),
+            // The session may have ended while the request's body was on its way.
+            Some(credential) if credential.is_session => self.caller_with(credential.id).await,
+            Some(_) => Err(Error::Forbidden(
+                "an API token cannot make tokens or change users and members; log in with a password".to_owned(),
+            )),
+        }
     }
 
     pub async fn logout(&self, caller: &Caller) -> Result<()> {
-        Ok(self.store.revoke(caller.credential.ok_or_else(logged_out)?).await?)
+        Ok(self.store.revoke(caller.credential.ok_or_else(logged_out)?.id).await?)
     }
 
     /// Ends all of the user's sessions, this one too.
@@ -149,6 +164,7 @@ impl Control {
 
     /// Makes a token that acts as the caller.
     pub async fn create_token(&self, caller: &Caller, new: NewToken) -> Result<IssuedToken> {
+        let caller = &self.logged_in(caller).await?;
         if !(1..=MAX_LABEL_CHARS).contains(&new.label.trim().chars().count()) {
             let remedy = format!("say what it is for, in at most {MAX_LABEL_CHARS} characters");
             return Err(Problem::new("a token needs a label", remedy).option("label").into());

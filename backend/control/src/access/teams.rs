@@ -73,7 +73,7 @@ impl Control {
     }
 
     pub async fn save_user(&self, caller: &Caller, name: &str, change: UserChange) -> Result<User> {
-        caller.require_admin()?;
+        self.logged_in(caller).await?.require_admin()?;
         if !is_user_name(name) {
             let remedy = "use up to 100 letters, digits, `.`, `_`, `@` and `-`";
             return Err(Problem::new(format!("`{name}` cannot name a user"), remedy).option("name").into());
@@ -132,6 +132,11 @@ impl Control {
         check_name("project", name)?;
         if !caller.admin && change.labels.is_some() && change.labels != Some(self.project(caller, name).await?.labels) {
             caller.require_admin()?;
+        }
+        if let Some(members) = &change.members
+            && !self.project(caller, name).await.map_or(members.is_empty(), |project| project.members == *members)
+        {
+            self.logged_in(caller).await?.require(Role::Admin, name)?;
         }
         for member in change.members.iter().flat_map(BTreeMap::keys) {
             if self.store.user(member).await?.is_none() {

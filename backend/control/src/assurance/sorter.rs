@@ -8,7 +8,7 @@ use std::{
     path::PathBuf,
 };
 
-use weir_model::fault::Fault;
+use weir_model::{conceal::concealed, fault::Fault};
 
 const RUN_BYTES: usize = 16 << 20;
 /// Each run is an open file.
@@ -30,7 +30,7 @@ pub(super) struct Entry {
 }
 
 fn on_disk(cause: io::Error) -> Fault {
-    Fault::permanent(cause).context("sorting in the data folder")
+    Fault::Permanent(concealed("sorting in the data folder has failed", cause))
 }
 
 impl Sorter {

@@ -180,7 +180,10 @@ impl Host {
             self.active = Some(Active { control, local, plan, started: Instant::now(), outcome, cut_off });
             // A thread of its own, since the pool for blocking work is too small for all runs to wait in.
             let waiter = std::thread::Builder::new().name("run-waiter".to_owned());
-            waiter.spawn(move || sender.send(run.wait())).map(drop).map_err(Fault::transient)
+            waiter
+                .spawn(move || sender.send(run.wait()))
+                .map(drop)
+                .map_err(|cause| Fault::transient(crate::Error::internal(cause)))
         };
         Some(started.await)
     }

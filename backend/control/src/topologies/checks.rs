@@ -51,6 +51,7 @@ pub(crate) fn uses_stream(topology: &Topology, name: &str) -> bool {
 impl Control {
     /// Every problem of a document, and the columns of each node.
     pub async fn validate(&self, caller: &Caller, text: &str) -> Result<Validation> {
+        caller.require_any_role()?;
         let mut document = match read_document(text) {
             Ok(document) => document,
             Err(problem) => return Ok(Validation { problems: vec![problem], ..Validation::default() }),

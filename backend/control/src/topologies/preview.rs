@@ -59,6 +59,7 @@ fn check_size(sample: &str) -> Result<()> {
 impl Control {
     /// It takes an editor, because its lookups ask real stores.
     pub async fn preview(&self, caller: &Caller, request: PreviewRequest) -> Result<Preview> {
+        caller.require_any_role()?;
         let mut document = match request.topology {
             Value::String(text) => match read_document(&text) {
                 Ok(document) => document,
@@ -100,7 +101,8 @@ impl Control {
     }
 
     /// Proposes a source's format, fields and time field for sample text.
-    pub async fn propose(&self, _caller: &Caller, sample: &str, zone: Option<Tz>) -> Result<Proposal> {
+    pub async fn propose(&self, caller: &Caller, sample: &str, zone: Option<Tz>) -> Result<Proposal> {
+        caller.require_any_role()?;
         check_size(sample)?;
         let (toolkit, sample, zone) = (self.toolkit.clone(), sample.to_owned(), zone.unwrap_or(self.config.timezone));
         Ok(blocking(move || toolkit.propose(&sample, zone)).await??)

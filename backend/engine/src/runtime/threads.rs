@@ -10,6 +10,7 @@ use std::{
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
 use weir_model::{
+    conceal::concealed,
     engine::{Ending, Run, Stop},
     fault::Fault,
     metrics::RunMetrics,
@@ -43,14 +44,14 @@ impl Threads {
                             .downcast_ref::<String>()
                             .map(String::as_str)
                             .or(panic.downcast_ref::<&str>().copied());
-                        Err(Fault::Transient(format!("a task panicked: {}", cause.unwrap_or("no message"))))
+                        Err(Fault::Transient(concealed("a task has failed", cause.unwrap_or("no message"))))
                     });
                 driven.unwrap_or_else(|fault| shared.end(Err(fault)));
             };
             match thread::Builder::new().name(format!("weir-task-{id}")).stack_size(STACK_BYTES).spawn(work) {
                 Ok(thread) => run.threads.lock().push(thread),
                 Err(cause) => {
-                    run.meters.shared.end(Err(Fault::transient(cause).context("a thread could not be started")))
+                    run.meters.shared.end(Err(Fault::Transient(concealed("a thread could not be started", cause))))
                 }
             }
         }

@@ -236,7 +236,7 @@ async fn a_checkpoint_that_finds_no_room_is_named_and_nothing_is_lost() {
     limit_files("16384").await;
     admin.send("kept-in", numbers(0..20_000)).await;
     let error = admin.await_error("kept").await;
-    assert!(error.contains("the checkpoint cannot be stored") && error.contains("File too large"), "{error}");
+    assert!(error.contains("the checkpoint cannot be stored") && error.contains("file too large"), "{error}");
     limit_files("unlimited").await;
     admin.send("kept-in", numbers(0..20_001)).await;
     await_copied(&admin, "kept", 20_001).await;

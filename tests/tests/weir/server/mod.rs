@@ -2,6 +2,7 @@
 
 mod cli;
 mod cluster;
+mod concealment;
 mod demo;
 mod embedded;
 mod limits;

@@ -151,3 +151,47 @@ async fn a_login_that_is_under_way_does_not_outlive_a_change_of_password() {
     };
     tokio::join!(try_login(&weir, "late", USER_PASSWORD), commit).0.refused(401, "wrong");
 }
+
+#[tokio::test]
+async fn an_api_token_gives_nobody_access() {
+    let weir = Weir::start().await;
+    member(&weir, "friend", "ads", "viewer").await;
+    for life in [json!("1m"), Value::Null] {
+        let issued = weir.admin().post("/tokens", json!({"label": "script", "expires_in": life})).await.ok();
+        let script = weir.anonymous().with_token(issued["token"].as_str().unwrap());
+        script.post("/tokens", json!({"label": "for ever"})).await.refused(403, "log in");
+        script.post("/tokens", json!({"label": "brief", "expires_in": "1s"})).await.refused(403, "log in");
+        for (path, change) in [
+            ("/users/admin", json!({"password": USER_PASSWORD})),
+            ("/users/new", json!({"password": USER_PASSWORD})),
+            ("/users/friend", json!({"admin": true})),
+            ("/users/friend", json!({"roles": {"ads": "editor"}})),
+            ("/projects/ads", json!({"members": {"friend": "admin"}})),
+        ] {
+            script.put(path, change).await.refused(403, "log in");
+        }
+        script.put("/projects/ads", json!({"description": "kept in git", "members": {"friend": "viewer"}})).await.ok();
+    }
+    assert_eq!(weir.admin().get("/tokens").await.ok().as_array().unwrap().len(), 2);
+    assert_eq!(weir.admin().get("/users/friend").await.ok()["roles"], json!({"ads": "viewer"}));
+}
+
+#[tokio::test]
+async fn a_feed_ends_when_its_token_expires_even_while_the_database_is_down() {
+    let postgres = Postgres::private().await;
+    let weir = Weir::options().database(&postgres.database().await.url).start().await;
+    let issued = weir.admin().post("/tokens", json!({"label": "brief", "expires_in": "10s"})).await.ok();
+    let mut feed = weir.anonymous().with_token(issued["token"].as_str().unwrap()).live().await;
+    postgres.stop().await;
+    tokio::time::timeout(DEADLINE, async { while feed.next().await.is_some() {} }).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_user_without_a_role_cannot_make_the_server_compute() {
+    let weir = Weir::start().await;
+    weir.admin().put("/users/idle", json!({"password": USER_PASSWORD})).await.ok();
+    let idle = weir.login("idle", USER_PASSWORD).await;
+    idle.post("/validate", json!({"name": "t", "nodes": []})).await.refused(403, "role");
+    idle.post("/preview", json!({"topology": "{ broken"})).await.refused(403, "role");
+    idle.post("/propose", json!({"sample": "a,b"})).await.refused(403, "role");
+}

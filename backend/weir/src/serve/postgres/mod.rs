@@ -102,7 +102,8 @@ impl Embedded {
         let began = std::time::Instant::now();
         while let Err(error) = Store::ensure_database(&server, name).await {
             // One that was left running may still be recovering, or be about to end.
-            ensure!(error.sql_state().as_deref() == Some("57P03") && began.elapsed() < READY_DEADLINE, "{error}");
+            let is_starting = matches!(error, weir_store::Error::Database { kind: weir_store::Failure::NotReady, .. });
+            ensure!(is_starting && began.elapsed() < READY_DEADLINE, "{error}");
             tokio::time::sleep(READY_POLL).await;
             self.start().await?;
         }
