@@ -27,9 +27,9 @@ pub fn write_cell(kind: Type, cell: Cell<'_>, times: &mut TimeWriter, out: &mut 
             times.write_date(day, out);
             out.push(b'"');
         }
-        (Type::Decimal { scale, .. }, cell) => write_decimal(cell.as_number().unwrap_or_default(), scale, out),
+        (Type::Decimal { .. }, cell) => write_decimal(cell.as_number().unwrap_or_default(), kind, out),
         (_, Cell::Int(value)) => out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes()),
-        (_, Cell::Wide(value)) => write_decimal(value, 0, out),
+        (_, Cell::Wide(value)) => write_decimal(value, Type::Int, out),
     }
 }
 
@@ -54,7 +54,8 @@ pub fn write_string(text: &[u8], out: &mut Vec<u8>) {
     out.push(b'"');
 }
 
-pub fn write_decimal(unscaled: i128, scale: u8, out: &mut Vec<u8>) {
+pub fn write_decimal(unscaled: i128, kind: Type, out: &mut Vec<u8>) {
+    let scale = if let Type::Decimal { scale, .. } = kind { scale } else { 0 };
     let mut buffer = itoa::Buffer::new();
     let digits = buffer.format(unscaled.unsigned_abs()).as_bytes();
     let (whole, fraction) = digits.split_at(digits.len().saturating_sub(scale.into()));
@@ -66,5 +67,9 @@ pub fn write_decimal(unscaled: i128, scale: u8, out: &mut Vec<u8>) {
         out.push(b'.');
         out.resize(out.len() + usize::from(scale) - fraction.len(), b'0');
         out.extend_from_slice(fraction);
+        if kind.is_quotient() {
+            while out.pop_if(|digit| *digit == b'0').is_some() {}
+            out.pop_if(|sign| *sign == b'.');
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! The aggregates of a window: a function over an expression.
 
-use datafusion_sql::sqlparser::ast::{
+use sqlparser::ast::{
     CaseWhen, DuplicateTreatment, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Value,
     helpers::attached_token::AttachedToken,
 };
@@ -10,7 +10,7 @@ use weir_model::{
     value::{Column, Type},
 };
 
-use crate::{Expression, parse, plan};
+use crate::{Expression, sql};
 
 const NAMES: [&str; 7] = ["count", "sum", "min", "max", "avg", "approx_count_distinct", "approx_percentile"];
 
@@ -44,10 +44,10 @@ impl Aggregate {
     }
 
     pub fn compile(text: &str, columns: &[Column], zone: Tz) -> Result<Self, Problem> {
-        parse::with_deep_stack(|| {
-            let (function, argument, filter) = split_call(parse::parse(text, columns)?)?;
+        sql::with_deep_stack(|| {
+            let (function, argument, filter) = split_call(sql::parse_expression(text, columns)?)?;
             if let Some(filter) = &filter
-                && plan::compile(filter.clone(), columns, zone)?.kind() != Type::Bool
+                && Expression::of_syntax(filter, columns, zone)?.kind() != Type::Bool
             {
                 return Err(Problem::new("its filter is not a condition", "write a comparison, such as `amount > 0`"));
             }
@@ -55,7 +55,7 @@ impl Aggregate {
                 Some(condition) => Some(only_when(condition, argument.unwrap_or(Expr::value(Value::Boolean(true))))),
                 None => argument,
             };
-            let argument = argument.map(|argument| plan::compile(argument, columns, zone)).transpose()?;
+            let argument = argument.map(|argument| Expression::of_syntax(&argument, columns, zone)).transpose()?;
             let result = result_type(function, argument.as_ref().map_or(Type::Bool, Expression::kind))?;
             Ok(Self { function, argument, result })
         })

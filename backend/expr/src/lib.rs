@@ -1,59 +1,80 @@
-//! SQL text to an evaluator over columns. This is the only crate that names DataFusion.
+//! SQL expressions: from text to a typed tree, and from the tree to values.
 //!
-//! Text becomes a syntax tree (`parse`), then a typed tree (`plan`), then kernels (`kernels`). Only
-//! scalar expressions are planned, so SQL can reach no table, file or setting.
+//! [`sql`] parses text and binds it to a [`Tree`], by the rules of `typing`. An [`Expression`] evaluates a
+//! tree over a batch of columns. Each function and operator is one entry in the table of `functions`, which
+//! holds its types, its kernel and its line in the manual.
 
 mod aggregate;
-mod catalog;
-mod kernels;
-mod parse;
-mod plan;
+mod decimal;
+mod eval;
+mod functions;
+mod released;
+pub mod sql;
 mod tree;
+mod typing;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
 
-use arrow::{
-    array::{Array, ArrayRef, RecordBatch, RecordBatchOptions, new_null_array},
-    compute::{CastOptions, cast_with_options, concat},
-    datatypes::{DataType, SchemaRef},
-};
-use datafusion_common::DataFusionError;
-use datafusion_physical_expr::PhysicalExpr;
+use arrow::array::ArrayRef;
+use sqlparser::ast;
 use weir_model::{
     problem::Problem,
     time::Tz,
     value::{Column, Type},
 };
 
+use crate::eval::{Batch, Node, Setup};
 pub use crate::{
     aggregate::{Aggregate, Function},
-    catalog::function_names,
-    tree::{Form, Tree},
+    functions::{FAMILIES, Family, Scalar, function_names},
+    released::exact_value,
+    tree::{Constant, Form, Tree},
+    typing::{call, cast, common_type},
 };
 
 /// Why each failed row of a batch failed first.
 pub type Failures = BTreeMap<usize, String>;
 
-#[derive(Debug, Clone)]
+/// A tree that is ready to be evaluated.
+#[derive(Clone)]
 pub struct Expression {
-    kernel: Arc<dyn PhysicalExpr>,
-    /// The columns that it reads, by their place in the row and as the kernel knows them.
+    tree: Tree,
+    root: Node,
+    zone: Tz,
     reads: Vec<usize>,
-    schema: SchemaRef,
-    kind: Type,
-    result: DataType,
     text: String,
 }
 
 impl Expression {
+    /// Refuses a constant that its function cannot use, such as a malformed pattern.
+    pub fn new(tree: Tree, zone: Tz) -> Result<Self, Problem> {
+        let root = Node::new(&tree, &mut Setup::new(zone))?;
+        Ok(Self { reads: tree.columns(), tree, root, zone, text: String::new() })
+    }
+
+    /// Has its failures begin with `text`.
+    pub fn named(self, text: &str) -> Self {
+        Self { text: text.to_owned(), ..self }
+    }
+
     pub fn compile(text: &str, columns: &[Column], zone: Tz) -> Result<Self, Problem> {
-        parse::with_deep_stack(|| plan::compile(parse::parse(text, columns)?, columns, zone))
+        sql::with_deep_stack(|| Self::of_syntax(&sql::parse_expression(text, columns)?, columns, zone))
+    }
+
+    fn of_syntax(syntax: &ast::Expr, columns: &[Column], zone: Tz) -> Result<Self, Problem> {
+        let (tree, reads) = sql::bind_to_columns(syntax, columns, zone)?;
+        Ok(Self { reads, text: syntax.to_string(), ..Self::new(tree, zone)? })
+    }
+
+    pub fn tree(&self) -> &Tree {
+        &self.tree
     }
 
     pub fn kind(&self) -> Type {
-        self.kind
+        self.tree.kind
     }
 
+    /// The places of the columns that it names, in the order in which it names them.
     pub fn reads(&self) -> &[usize] {
         &self.reads
     }
@@ -65,56 +86,46 @@ impl Expression {
 
     /// A row that fails is null in the result and listed in `failures`. The rows beside it are computed.
     pub fn evaluate(&self, columns: &[ArrayRef], rows: usize, failures: &mut Failures) -> ArrayRef {
-        let mut parts = Vec::new();
-        self.bisect(columns, 0, rows, &mut parts, failures);
-        match parts.as_slice() {
-            [whole] => whole.clone(),
-            _ => concat(&parts.iter().map(AsRef::as_ref).collect::<Vec<_>>()).expect("the parts have one type"),
-        }
+        self.evaluate_in(&mut Batch::new(columns, rows, self.zone), failures)
     }
 
-    /// Kernels fail a whole batch for one row, so halves are tried until the row stands alone.
-    fn bisect(
-        &self,
+    /// Evaluates several expressions, which share the limits of one batch.
+    pub fn evaluate_all<'a>(
+        expressions: impl IntoIterator<Item = &'a Self>,
         columns: &[ArrayRef],
-        from: usize,
         rows: usize,
-        parts: &mut Vec<ArrayRef>,
         failures: &mut Failures,
-    ) {
-        match self.attempt(columns, from, rows) {
-            Ok(values) => parts.push(values),
-            Err(cause) if rows <= 1 => {
-                if rows == 1 {
-                    failures.entry(from).or_insert_with(|| format!("{}: {}", self.text, plan::plain_message(&cause)));
-                }
-                parts.push(new_null_array(&self.result, rows));
-            }
-            Err(_) => {
-                self.bisect(columns, from, rows / 2, parts, failures);
-                self.bisect(columns, from + rows / 2, rows - rows / 2, parts, failures);
-            }
-        }
+    ) -> Vec<ArrayRef> {
+        let mut batch = None;
+        let evaluate = |expression: &Self| {
+            expression.evaluate_in(batch.get_or_insert_with(|| Batch::new(columns, rows, expression.zone)), failures)
+        };
+        expressions.into_iter().map(evaluate).collect()
     }
 
-    fn attempt(&self, columns: &[ArrayRef], from: usize, rows: usize) -> Result<ArrayRef, DataFusionError> {
-        let inputs = self
-            .reads
-            .iter()
-            .zip(self.schema.fields())
-            .map(|(&index, field)| conform(columns[index].slice(from, rows), field.data_type()));
-        let options = RecordBatchOptions::new().with_row_count(Some(rows));
-        let batch =
-            RecordBatch::try_new_with_options(self.schema.clone(), inputs.collect::<Result<_, _>>()?, &options)?;
-        let values = conform(self.kernel.evaluate(&batch)?.into_array(rows)?, &self.result)?;
-        kernels::check_writable(&values)?;
-        Ok(values)
+    fn evaluate_in(&self, batch: &mut Batch<'_>, failures: &mut Failures) -> ArrayRef {
+        let (values, failed) = batch.evaluate(&self.root);
+        if !failed.is_empty() {
+            let name = if self.text.is_empty() { String::new() } else { format!("{}: ", shortened(&self.text, 200)) };
+            for (row, cause) in failed {
+                failures.entry(row).or_insert_with(|| format!("{name}{cause}"));
+            }
+        }
+        values
     }
 }
 
-fn conform(array: ArrayRef, kind: &DataType) -> Result<ArrayRef, DataFusionError> {
-    if array.data_type() == kind {
-        return Ok(array);
+impl std::fmt::Debug for Expression {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.tree.fmt(f)
     }
-    Ok(cast_with_options(&array, kind, &CastOptions { safe: false, ..CastOptions::default() })?)
+}
+
+fn shortened(text: &str, characters: usize) -> String {
+    text.char_indices().nth(characters).map_or_else(|| text.to_owned(), |(cut, _)| format!("{}…", &text[..cut]))
+}
+
+/// A short quotation for a message.
+fn quoted(text: &str) -> String {
+    format!("`{}`", shortened(text, 80))
 }

@@ -1,162 +1,137 @@
-//! An expression as a plain typed tree, for an engine that must translate it. Every conversion that the
-//! embedded engine makes is a `CAST` in it, and what reads no column has been computed.
+//! An expression as plain data, which every engine reads.
+//!
+//! A tree is typed and normalized: each conversion is a `cast` in it, each function has its main name, and
+//! what reads no column has been computed. So two spellings of one expression give equal trees.
 
-use std::sync::Arc;
+use serde::{Deserialize, Serialize};
+use weir_model::value::Type;
 
-use arrow::{
-    array::{RecordBatch, RecordBatchOptions},
-    datatypes::{DataType, Date32Type, Schema, TimeUnit},
-};
-use datafusion_common::{DFSchema, Result, ScalarValue};
-use datafusion_expr::{BinaryExpr, Expr, ExprSchemable, execution_props::ExecutionProps};
-use datafusion_physical_expr::create_physical_expr;
-use weir_columns::data_type;
-use weir_model::{
-    problem::Problem,
-    time::{Millis, Tz},
-    value::{Column, Type, Value},
-};
-
-use crate::{Expression, catalog::Catalog, kernels, parse, plan};
-
-#[derive(Debug, Clone, PartialEq)]
+/// An expression, with the type of its value.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Tree {
-    /// Absent where no column could have its type.
-    pub kind: Option<Type>,
+    pub kind: Type,
     pub form: Form,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+/// What a tree's root is.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Form {
-    Column(String),
-    Constant(Value),
-    /// An interval without days or months, whose length does not depend on a calendar.
-    Length(Millis),
-    /// A function by its name in lower case, or an operator in upper case. `IN` has the value and then the
-    /// list; `CASE` has each condition with its result, and then the result for all else.
-    Apply(String, Vec<Tree>),
-    /// Anything else, as text for a message.
-    Other(String),
+    /// By its place in the row.
+    Column(usize),
+    Constant(Constant),
+    /// A function or an operator. A `cast` converts to the type of its own tree.
+    Call(String, Vec<Tree>),
 }
 
-impl Expression {
-    /// `columns` and `zone` are those that it was compiled with.
-    pub fn tree(&self, columns: &[Column], zone: Tz) -> Result<Tree, Problem> {
-        parse::with_deep_stack(|| {
-            let (syntax, catalog) = (parse::parse(&self.text, columns)?, Catalog::new(zone));
-            let tree = DFSchema::try_from(self.schema.clone()).and_then(|names| {
-                let builder = Builder { names: Arc::new(names), catalog, zone };
-                builder.tree(&plan::typed(syntax, &builder.names, &builder.catalog, zone)?)
-            });
-            match tree.map_err(|cause| Problem::new(plan::plain_message(&cause), "write it another way"))? {
-                Tree { kind: None, form: null @ Form::Constant(Value::Null) } => {
-                    Ok(Tree { kind: Some(self.kind), form: null })
-                }
-                tree => Ok(tree),
-            }
-        })
-    }
+/// A value of its tree's type.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Constant {
+    Null,
+    Bool(bool),
+    /// Also a date's days and a timestamp's milliseconds since 1970.
+    Int(i64),
+    /// The bits, since floats have no `Eq`.
+    Float(u64),
+    /// The exact digits, such as `-12.50`.
+    Decimal(String),
+    Text(String),
 }
 
-struct Builder {
-    names: Arc<DFSchema>,
-    catalog: Catalog,
-    zone: Tz,
-}
-
-impl Builder {
-    fn tree(&self, expr: &Expr) -> Result<Tree> {
-        let kind = self.kind(&expr.get_type(&self.names)?);
-        let constant = if expr.any_column_refs() { None } else { self.constant(expr, kind) };
-        Ok(Tree { kind, form: constant.map_or_else(|| self.form(expr), Ok)? })
+impl Tree {
+    pub fn column(index: usize, kind: Type) -> Self {
+        Self { kind, form: Form::Column(index) }
     }
 
-    fn kind(&self, kind: &DataType) -> Option<Type> {
-        match kind {
-            DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View => Some(Type::String),
-            DataType::Boolean => Some(Type::Bool),
-            DataType::Float64 => Some(Type::Float),
-            DataType::Decimal128(precision, scale @ 0..) => {
-                Some(Type::Decimal { precision: *precision, scale: *scale as u8 })
-            }
-            DataType::Date32 => Some(Type::Date),
-            DataType::Timestamp(unit, Some(zone)) if *unit != TimeUnit::Second && **zone == *self.zone.name() => {
-                Some(Type::Timestamp)
-            }
-            _ => kind.is_integer().then_some(Type::Int),
+    pub fn constant(value: Constant, kind: Type) -> Self {
+        Self { kind, form: Form::Constant(value) }
+    }
+
+    pub fn null(kind: Type) -> Self {
+        Self::constant(Constant::Null, kind)
+    }
+
+    pub fn bool(value: bool) -> Self {
+        Self::constant(Constant::Bool(value), Type::Bool)
+    }
+
+    pub fn int(value: i64) -> Self {
+        Self::constant(Constant::Int(value), Type::Int)
+    }
+
+    pub fn text(value: impl Into<String>) -> Self {
+        Self::constant(Constant::Text(value.into()), Type::String)
+    }
+
+    /// A call whose operands already have the types that it takes.
+    pub fn typed_call(name: &str, operands: Vec<Tree>, kind: Type) -> Self {
+        Self { kind, form: Form::Call(name.to_owned(), operands) }
+    }
+
+    pub fn as_call(&self) -> Option<(&str, &[Tree])> {
+        if let Form::Call(name, operands) = &self.form { Some((name, operands)) } else { None }
+    }
+
+    pub fn as_int(&self) -> Option<i64> {
+        if let Form::Constant(Constant::Int(value)) = self.form { Some(value) } else { None }
+    }
+
+    pub fn as_text(&self) -> Option<&str> {
+        if let Form::Constant(Constant::Text(text)) = &self.form { Some(text) } else { None }
+    }
+
+    pub fn is_constant(&self) -> bool {
+        matches!(self.form, Form::Constant(_))
+    }
+
+    pub fn is_null(&self) -> bool {
+        self.form == Form::Constant(Constant::Null)
+    }
+
+    /// Shows `visitor` this tree, and then its operands from left to right.
+    pub fn visit(&self, visitor: &mut impl FnMut(&Tree)) {
+        visitor(self);
+        if let Form::Call(_, operands) = &self.form {
+            operands.iter().for_each(|operand| operand.visit(visitor));
         }
     }
 
-    fn constant(&self, expr: &Expr, kind: Option<Type>) -> Option<Form> {
-        let (empty, mut settings) = (Arc::new(Schema::empty()), ExecutionProps::new());
-        settings.mark_start_execution(self.catalog.options.clone());
-        let kernel = create_physical_expr(expr, &DFSchema::empty(), &settings, &Default::default()).ok()?;
-        let one_row = RecordBatchOptions::new().with_row_count(Some(1));
-        let row = RecordBatch::try_new_with_options(empty.clone(), Vec::new(), &one_row).ok()?;
-        let values = kernels::harden(kernel, &empty).ok()?.evaluate(&row).ok()?.into_array(1).ok()?;
-        let exact = ScalarValue::try_from_array(&values, 0).ok()?;
-        if let ScalarValue::IntervalMonthDayNano(Some(length)) = exact {
-            let is_fixed = (length.months, length.days, length.nanoseconds % 1_000_000) == (0, 0, 0);
-            return is_fixed.then_some(Form::Length(length.nanoseconds / 1_000_000));
-        }
-        if exact.is_null() {
-            return Some(Form::Constant(Value::Null));
-        }
-        let value = exact.cast_to(&data_type(kind?, self.zone)).ok()?;
-        value.cast_to(&exact.data_type()).ok().filter(|again| *again == exact)?;
-        Some(Form::Constant(match value {
-            ScalarValue::Boolean(Some(value)) => Value::Bool(value),
-            ScalarValue::Int64(Some(value)) => Value::Int(value),
-            ScalarValue::Float64(Some(value)) => Value::Float(value),
-            ScalarValue::Utf8(Some(text)) => Value::String(text),
-            ScalarValue::Date32(Some(day)) => Value::Date(Date32Type::to_naive_date_opt(day)?),
-            ScalarValue::TimestampMillisecond(Some(instant), _) => Value::Timestamp(instant),
-            decimal => Value::Decimal(decimal.cast_to(&DataType::Utf8).ok()?.to_string()),
-        }))
+    /// The columns that it reads, in the order of their first use.
+    pub fn columns(&self) -> Vec<usize> {
+        let (mut columns, mut seen) = (Vec::new(), std::collections::HashSet::new());
+        self.visit(&mut |tree| match tree.form {
+            Form::Column(index) if seen.insert(index) => columns.push(index),
+            _ => {}
+        });
+        columns
     }
 
-    fn form(&self, expr: &Expr) -> Result<Form> {
-        let apply = |name: &str, operands: &[&Expr]| {
-            Ok(Form::Apply(name.to_owned(), operands.iter().map(|operand| self.tree(operand)).collect::<Result<_>>()?))
+    /// The same expression over rows whose columns have moved.
+    pub fn renumber(mut self, place: &impl Fn(usize) -> usize) -> Self {
+        self.form = match self.form {
+            Form::Column(index) => Form::Column(place(index)),
+            Form::Call(name, operands) => {
+                Form::Call(name, operands.into_iter().map(|operand| operand.renumber(place)).collect())
+            }
+            constant => constant,
         };
-        let negated = |negated: bool, form: Result<Form>| match negated {
-            true => Ok(Form::Apply("NOT".to_owned(), vec![Tree { kind: Some(Type::Bool), form: form? }])),
-            false => form,
-        };
-        match expr {
-            Expr::Column(column) => Ok(Form::Column(column.name.clone())),
-            Expr::Alias(alias) => self.form(&alias.expr),
-            Expr::BinaryExpr(BinaryExpr { left, op, right }) => apply(&op.to_string(), &[left, right]),
-            Expr::Not(operand) => apply("NOT", &[operand]),
-            Expr::Negative(operand) => apply("-", &[operand]),
-            Expr::Cast(cast) => apply("CAST", &[&cast.expr]),
-            Expr::IsNull(operand) => apply("IS NULL", &[operand]),
-            Expr::IsTrue(operand) => apply("IS TRUE", &[operand]),
-            Expr::IsFalse(operand) => apply("IS FALSE", &[operand]),
-            Expr::IsNotNull(operand) => negated(true, apply("IS NULL", &[operand])),
-            Expr::IsNotTrue(operand) => negated(true, apply("IS TRUE", &[operand])),
-            Expr::IsNotFalse(operand) => negated(true, apply("IS FALSE", &[operand])),
-            Expr::ScalarFunction(call) => apply(call.name(), &call.args.iter().collect::<Vec<_>>()),
-            Expr::InList(list) => {
-                negated(list.negated, apply("IN", &[&*list.expr].into_iter().chain(&list.list).collect::<Vec<_>>()))
-            }
-            Expr::Like(like) if !like.case_insensitive && like.escape_char.is_none() => {
-                negated(like.negated, apply("LIKE", &[&like.expr, &like.pattern]))
-            }
-            Expr::Between(range) => {
-                let [value, low, high] = [&range.expr, &range.low, &range.high].map(|part| (**part).clone());
-                negated(range.negated, apply("AND", &[&value.clone().gt_eq(low), &value.lt_eq(high)]))
-            }
-            Expr::Case(case) => {
-                let condition =
-                    |when: &Expr| case.expr.iter().fold(when.clone(), |when, value| (**value).clone().eq(when));
-                let branches = case.when_then_expr.iter().flat_map(|(when, then)| [condition(when), (**then).clone()]);
-                let null = Expr::Literal(ScalarValue::try_from(&expr.get_type(&self.names)?)?, None);
-                let operands: Vec<Expr> =
-                    branches.chain([case.else_expr.as_deref().cloned().unwrap_or(null)]).collect();
-                apply("CASE", &operands.iter().collect::<Vec<_>>())
-            }
-            other => Ok(Form::Other(other.human_display().to_string())),
+        self
+    }
+
+    /// The conditions that `and` joins, or else this one.
+    pub fn conjuncts(self) -> Vec<Tree> {
+        match self.form {
+            Form::Call(name, operands) if name == "and" => operands,
+            _ => vec![self],
+        }
+    }
+
+    /// The reverse of [`Self::conjuncts`].
+    pub fn all(conditions: Vec<Tree>) -> Self {
+        let mut conditions: Vec<Tree> = conditions.into_iter().flat_map(Self::conjuncts).collect();
+        match conditions.len() {
+            0 => Self::bool(true),
+            1 => conditions.remove(0),
+            _ => Self::typed_call("and", conditions, Type::Bool),
         }
     }
 }

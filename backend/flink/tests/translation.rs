@@ -70,8 +70,8 @@ fn expressions() {
     for (expression, words) in [
         ("shard(k, 4)", "`shard`"),
         ("regexp_like(k, 'a+')", "`"),
-        ("k ilike 'a%'", "ILIKE"),
-        ("k like k", "`LIKE`"),
+        ("k ilike 'a%'", "`ilike`"),
+        ("k like k", "`like`"),
         ("cast(x as string)", "float to a string"),
         ("cast(k as timestamp)", "string to a timestamp"),
         ("round(x)", "`round`"),

@@ -63,9 +63,9 @@ fn date_of(day: i64) -> NaiveDate {
 /// A cell as the stores take it.
 pub fn value_of(cell: Cell<'_>, kind: Type) -> Value {
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-    let decimal = |scale: u8| {
+    let decimal = || {
         let mut digits = Vec::new();
-        write_decimal(cell.as_number().unwrap_or_default(), scale, &mut digits);
+        write_decimal(cell.as_number().unwrap_or_default(), kind, &mut digits);
         Value::Decimal(text(&digits))
     };
     match (kind, cell) {
@@ -76,8 +76,8 @@ pub fn value_of(cell: Cell<'_>, kind: Type) -> Value {
         (Type::Bool, Cell::Int(value)) => Value::Bool(value != 0),
         (Type::Timestamp, Cell::Int(instant)) => Value::Timestamp(instant),
         (Type::Date, Cell::Int(day)) => Value::Date(date_of(day)),
-        (Type::Decimal { scale, .. }, _) => decimal(scale),
+        (Type::Decimal { .. }, _) => decimal(),
         (_, Cell::Int(value)) => Value::Int(value),
-        (_, Cell::Wide(_)) => decimal(0),
+        (_, Cell::Wide(_)) => decimal(),
     }
 }

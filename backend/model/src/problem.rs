@@ -12,6 +12,16 @@ pub struct Problem {
     pub option: Option<String>,
     pub message: String,
     pub remedy: String,
+    /// Where in the option's SQL.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub at: Option<Position>,
+}
+
+/// A place in a text. Lines and columns count from 1.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Position {
+    pub line: u32,
+    pub column: u32,
 }
 
 impl Problem {
@@ -25,6 +35,11 @@ impl Problem {
 
     pub fn option(self, option: impl Into<String>) -> Self {
         Self { option: Some(option.into()), ..self }
+    }
+
+    /// Keeps a position that it already has, which is the more exact. Line 0 is no position.
+    pub fn at(self, line: u32, column: u32) -> Self {
+        Self { at: self.at.or((line > 0).then_some(Position { line, column })), ..self }
     }
 
     /// `name` is none of the `known` names of a `kind` of thing.

@@ -33,6 +33,12 @@ pub enum Type {
 
 impl Type {
     pub const MAX_PRECISION: u8 = 38;
+    pub const MIN_QUOTIENT_SCALE: u8 = 12;
+
+    /// Whether it is a decimal such as a division gives, whose trailing zeros are not written.
+    pub fn is_quotient(self) -> bool {
+        matches!(self, Self::Decimal { precision: Self::MAX_PRECISION, scale: Self::MIN_QUOTIENT_SCALE.. })
+    }
 }
 
 const PLAIN_TYPES: [(&str, Type); 7] = [

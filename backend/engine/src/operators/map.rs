@@ -22,6 +22,7 @@ pub fn plan(options: &Map, input: &Shape, planning: &mut Planning<'_>) -> Option
         });
         (all.columns[at].kind, all.meanings[at], all.implicit[at]) =
             (expression.kind(), input.meaning(&expression), false);
+        all.were_floats.extend(input.was_float(&expression).then_some(all.meanings[at]));
         sources[at] = input.columns.len() + expressions.len();
         expressions.push(expression);
     }
@@ -39,7 +40,7 @@ pub fn plan(options: &Map, input: &Shape, planning: &mut Planning<'_>) -> Option
         "name some, or leave it out to keep all",
     );
     let still_implicit = (0..all.columns.len()).filter(|column| all.implicit[*column] && !kept.contains(column));
-    let mut shape = Shape { columns: Vec::new(), meanings: Vec::new(), implicit: Vec::new(), ..input.clone() };
+    let mut shape = Shape { columns: Vec::new(), meanings: Vec::new(), implicit: Vec::new(), ..all.clone() };
     let mut order = Vec::new();
     for column in kept.iter().copied().chain(still_implicit) {
         shape.push(&all.columns[column].name, all.columns[column].kind, all.meanings[column], !kept.contains(&column));
@@ -70,11 +71,7 @@ impl Operator for Mapper {
             return Ok(());
         }
         let mut failures = Failures::new();
-        let computed: Vec<_> = self
-            .expressions
-            .iter()
-            .map(|expression| expression.evaluate(&batch.columns, batch.rows(), &mut failures))
-            .collect();
+        let computed = Expression::evaluate_all(&self.expressions, &batch.columns, batch.rows(), &mut failures);
         let sound = context.set_errors_aside(&batch, Side::Input, failures);
         batch.columns.extend(computed);
         batch.columns = self.order.iter().map(|&column| batch.columns[column].clone()).collect();

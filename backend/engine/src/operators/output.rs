@@ -10,6 +10,7 @@ use weir_model::{
     records::Messages,
     time::{Millis, Tz},
     topology::{Guarantee, Output, is_stream_name},
+    value::Type,
 };
 
 use super::{Operator, Planned, PlannedStep, Planning, TimeWindows, make};
@@ -17,7 +18,7 @@ use crate::{
     batch::{Batch, KeyLayout},
     plan::{Route, Shape, meaning_of},
     runtime::{Context, Count},
-    state::{Entries, Journal, KeyTable, Restore, Size, State, encode_row, group_of, stable_hash},
+    state::{Entries, Journal, KeyTable, Restore, Size, State, converted_row, encode_row, group_of, stable_hash},
 };
 
 pub const STREAM_REMEDY: &str = "use up to 249 ASCII letters, digits, `.`, `_` and `-`";
@@ -64,9 +65,15 @@ pub fn plan(options: &Output, input: &Shape, planning: &mut Planning<'_>) -> Opt
         layout: None,
         range,
     };
+    let key_types = input.key_types();
     let make = make(move |_| Emitter {
         writer: writer.clone(),
-        standing: changing.then(|| Standing { windows: windows.clone(), trusted, by_end: BTreeMap::new() }),
+        standing: changing.then(|| Standing {
+            windows: windows.clone(),
+            trusted,
+            key_types: key_types.clone(),
+            by_end: BTreeMap::new(),
+        }),
     });
     let producers: Vec<u64> = input.producers.iter().map(|producer| producer.state).collect();
     Some(Planned {
@@ -166,6 +173,7 @@ struct Standing {
     windows: Vec<Arc<TimeWindows>>,
     /// Under `at_least_once`, a run that crashed may have published more than its checkpoint knows of.
     trusted: bool,
+    key_types: Vec<Type>,
     by_end: BTreeMap<Millis, Digests>,
 }
 
@@ -216,6 +224,7 @@ impl State for Standing {
 
     fn replay(&mut self, entries: Entries<'_>, restore: Restore) -> Result<(), Fault> {
         entries.each(|(end, key, digest): (Millis, &Bytes, u64)| {
+            let key = &converted_row(key, &self.key_types);
             if restore.owns(|| group_of(key)) {
                 self.replace(end, key, if self.trusted { digest } else { UNKNOWN });
             }

@@ -48,8 +48,10 @@ pub fn merge(node: &str, inputs: &[(&str, &Shape)]) -> Result<Option<Shape>, Pro
             .map(|shape| Some(shape.meanings[shape.columns.iter().position(|other| other == column)?]))
             .collect();
         let Some(meanings) = meanings else { continue };
+        let was_float = shapes[0].were_floats.contains(&meanings[0]);
         let meaning =
             if meanings.iter().all(|meaning| *meaning == meanings[0]) { meanings[0] } else { meaning_of(meanings) };
+        merged.were_floats.extend(was_float.then_some(meaning));
         merged.push(&column.name, column.kind, meaning, *implicit);
     }
     for (_, shape) in inputs {

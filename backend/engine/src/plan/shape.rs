@@ -3,7 +3,7 @@
 //! Each column and each set of rows has a *meaning*: a hash of all that went into it. Meanings say which
 //! fields are read downstream, and whether stored state still fits a node after an edit.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use serde::Serialize;
 use weir_expr::Expression;
@@ -28,6 +28,8 @@ pub struct Shape {
     pub meanings: Vec<u64>,
     /// An implicit column, as `event_date` is, reaches an output only if it is kept by name.
     pub implicit: Vec<bool>,
+    /// The meanings of the exact columns that release 0.1.0 computed as floats.
+    pub were_floats: BTreeSet<u64>,
     /// The meaning of which rows there are, and of their times.
     pub rows: u64,
     /// The windows whose results these are. Rows that were read have none.
@@ -59,6 +61,7 @@ impl Shape {
             columns,
             meanings,
             implicit,
+            were_floats: BTreeSet::new(),
             rows,
             producers,
             has_read_rows: false,
@@ -145,9 +148,24 @@ impl Shape {
         meaning_of((expression.canonical(), self.meanings_of(expression.reads())))
     }
 
+    pub fn was_float(&self, expression: &Expression) -> bool {
+        let released = |&column: &usize| {
+            let kind =
+                if self.were_floats.contains(&self.meanings[column]) { Type::Float } else { self.columns[column].kind };
+            Column { kind, ..self.columns[column].clone() }
+        };
+        expression.was_float(&expression.reads().iter().map(released).collect::<Vec<_>>())
+    }
+
     /// The same columns, for rows that are picked by `choice`.
     pub fn narrowed(&self, choice: impl Serialize) -> Self {
         Self { rows: meaning_of((self.rows, choice)), ..self.clone() }
+    }
+
+    /// The types of the results' key, if all have the same.
+    pub fn key_types(&self) -> Vec<Type> {
+        let first = self.producers.first().filter(|first| self.producers.iter().all(|it| it.layout == first.layout));
+        first.iter().flat_map(|producer| &producer.layout.columns).map(|column| column.kind).collect()
     }
 
     pub fn time_windows(&self) -> impl Iterator<Item = &Arc<TimeWindows>> {

@@ -114,6 +114,7 @@ impl Committer {
                 id: node.id.clone(),
                 meaning,
                 disposable,
+                has_exact_quotients: true,
                 watermark: part.watermark,
                 chains: Vec::new(),
                 progress: None,

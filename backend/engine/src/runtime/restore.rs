@@ -8,7 +8,7 @@ use super::{
     assembly::Assembly,
     task::{Step, Task},
 };
-use crate::state::{Entries, Journal, Restore, StoredFile};
+use crate::state::{Entries, Journal, Restore, StoredFile, StoredNode};
 
 /// Less than this loads faster than threads start.
 const PARALLEL_BYTES: u64 = 1 << 20;
@@ -19,11 +19,16 @@ impl Assembly<'_> {
         self.stages.steps.iter().rfind(|step| step.node == node).map_or(1, |step| self.stages.widths[step.stage])
     }
 
-    /// The stored chains that this run can add to: those of nodes with as many tasks as before.
+    /// Whether each task's chain is still its own. A converted key may belong to another task.
+    fn is_continued(&self, node: usize, stored: &StoredNode) -> bool {
+        stored.has_exact_quotients && stored.chains.len() == self.width_of(node)
+    }
+
+    /// The stored chains that this run can add to.
     pub fn continued_chains(&self) -> BTreeMap<usize, Vec<Vec<StoredFile>>> {
         let stored = self.stored.iter().enumerate().filter_map(|(node, stored)| Some((node, (*stored)?)));
         stored
-            .filter(|(node, stored)| stored.chains.len() == self.width_of(*node))
+            .filter(|(node, stored)| self.is_continued(*node, stored))
             .map(|(node, stored)| (node, stored.chains.clone()))
             .collect()
     }
@@ -64,8 +69,14 @@ impl Assembly<'_> {
             return Ok(());
         };
         let tasks = self.width_of(step.context.node);
-        let restore =
-            Restore { watermark: stored.watermark, share: (stored.chains.len() != tasks).then_some((task, tasks)) };
+        let node = &self.plan.nodes[step.context.node];
+        let key = node.input.iter().zip(&node.planned.keyed_by).flat_map(|(input, key)| input.select(key));
+        let key: Vec<_> = key.map(|column| column.kind).collect();
+        let restore = Restore {
+            watermark: stored.watermark,
+            share: (!self.is_continued(step.context.node, stored)).then_some((task, tasks)),
+            released_key: (!stored.has_exact_quotients).then_some(&key),
+        };
         let chains = if restore.share.is_some() { &stored.chains[..] } else { &stored.chains[task..=task] };
         for file in chains.iter().flatten() {
             let replayed = blobs.get(&file.0).and_then(|bytes| state.replay(Entries::open(&bytes)?, restore));

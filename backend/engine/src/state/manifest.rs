@@ -21,6 +21,9 @@ pub struct StoredNode {
     pub meaning: u64,
     /// Whether a node of another meaning may take its place and start empty.
     pub disposable: bool,
+    /// False for the state of release 0.1.0, which is converted as it is loaded.
+    #[serde(default)]
+    pub has_exact_quotients: bool,
     pub watermark: Millis,
     /// Each task's segments, oldest first.
     pub chains: Vec<Vec<StoredFile>>,

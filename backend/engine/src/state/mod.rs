@@ -12,11 +12,16 @@ mod inheritance;
 mod journal;
 mod keys;
 mod manifest;
+mod released;
 mod table;
 
-use weir_model::{fault::Fault, time::Millis, topology::MAX_PARALLELISM};
+use std::borrow::Cow;
 
-pub use self::{blocks::*, encoding::*, index::*, inheritance::*, journal::*, keys::*, manifest::*, table::*};
+use weir_model::{fault::Fault, time::Millis, topology::MAX_PARALLELISM, value::Type};
+
+pub use self::{
+    blocks::*, encoding::*, index::*, inheritance::*, journal::*, keys::*, manifest::*, released::*, table::*,
+};
 
 pub const GROUPS: usize = MAX_PARALLELISM as usize;
 
@@ -43,7 +48,7 @@ pub trait State {
     fn snapshot(&self, journal: &mut Journal);
 
     /// Applies the entries of one segment, as far as they are this task's.
-    fn replay(&mut self, entries: Entries<'_>, restore: Restore) -> Result<(), Fault>;
+    fn replay(&mut self, entries: Entries<'_>, restore: Restore<'_>) -> Result<(), Fault>;
 
     /// Called after the last segment. Whatever `watermark` made due has been reported already.
     fn resume(&mut self, watermark: Millis);
@@ -68,14 +73,21 @@ impl std::iter::Sum for Size {
 }
 
 #[derive(Debug, Clone, Copy)]
-pub struct Restore {
+pub struct Restore<'a> {
     /// The operator's watermark at the checkpoint.
     pub watermark: Millis,
     /// This task and the number of tasks, if the segments hold other tasks' keys too.
     pub share: Option<(usize, usize)>,
+    /// The types of the node's key, if release 0.1.0 wrote the segments.
+    pub released_key: Option<&'a [Type]>,
 }
 
-impl Restore {
+impl Restore<'_> {
+    /// A stored key, as this release encodes it.
+    pub fn key<'k>(&self, stored: &'k [u8]) -> Cow<'k, [u8]> {
+        self.released_key.map_or(stored.into(), |kinds| converted_row(stored, kinds))
+    }
+
     #[inline]
     pub fn owns(&self, group: impl FnOnce() -> usize) -> bool {
         self.share.is_none_or(|(task, tasks)| owner_of(group(), tasks) == task)

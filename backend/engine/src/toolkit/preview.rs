@@ -32,6 +32,8 @@ use crate::{
 };
 
 const MAX_ROWS_SHOWN: usize = 200;
+/// Of all nodes together.
+const MAX_BYTES_SHOWN: usize = 32 << 20;
 const MAX_TIME: Duration = Duration::from_secs(5);
 const MAX_MEMORY: Bytes = Bytes(256 << 20);
 
@@ -59,6 +61,7 @@ pub fn preview(draft: &Draft, samples: &HashMap<String, String>, mut lookups: Lo
     let collector = Collector {
         outputs: draft.topology.outputs().map(|(id, _)| id.to_owned()).collect(),
         preview: Arc::new(Mutex::new(preview)),
+        bytes_shown: Arc::default(),
     };
     let (tapped, tapped_plan) = (collector.clone(), plan.clone());
     let tap = Arc::new(move |port: PortId, batch: &Batch| tapped.tap(&tapped_plan, port, batch));
@@ -126,15 +129,20 @@ fn run(dataflow: Dataflow) -> Result<Vec<String>, Fault> {
 struct Collector {
     outputs: Vec<String>,
     preview: Arc<Mutex<Preview>>,
+    bytes_shown: Arc<Mutex<usize>>,
 }
 
 impl Collector {
     fn show(&self, address: &str, count: usize, rows: impl Iterator<Item = String>) {
         if let Some(shown) = self.preview.lock().nodes.get_mut(address) {
             shown.total += count as u64;
-            shown
-                .rows
-                .extend(rows.take(MAX_ROWS_SHOWN - shown.rows.len()).filter_map(|row| RawValue::from_string(row).ok()));
+            let mut bytes = self.bytes_shown.lock();
+            let room = if *bytes > MAX_BYTES_SHOWN { 0 } else { MAX_ROWS_SHOWN - shown.rows.len() };
+            let fitting = rows.take(room).take_while(|row| {
+                *bytes += row.len();
+                *bytes <= MAX_BYTES_SHOWN
+            });
+            shown.rows.extend(fitting.filter_map(|row| RawValue::from_string(row).ok()));
         }
     }
 

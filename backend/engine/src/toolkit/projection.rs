@@ -53,11 +53,8 @@ impl Projection for Projector {
         let mut chunk = Chunk::default();
         objects.iter().for_each(|object| chunk.push(object, 0, 0));
         let (decoded, mut failures) = (self.decoder.decode(&mut chunk), Failures::new());
-        let columns: Vec<_> = self
-            .expressions
-            .iter()
-            .map(|expression| expression.evaluate(&decoded.columns, decoded.records.len(), &mut failures))
-            .collect();
+        let columns =
+            Expression::evaluate_all(&self.expressions, &decoded.columns, decoded.records.len(), &mut failures);
         let columns: Vec<(Cells<'_>, Type)> =
             columns.iter().map(|column| Cells::new(column)).zip(self.types()).collect();
         let mut rows = vec![Err(String::new()); objects.len()];

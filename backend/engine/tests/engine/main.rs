@@ -8,6 +8,7 @@ mod examples;
 mod expressions;
 mod files;
 mod first_seen;
+mod functions;
 mod host;
 mod input;
 mod messages;

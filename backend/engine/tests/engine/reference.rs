@@ -61,12 +61,16 @@ fn the_node_reference_is_up_to_date() {
             rows(&schema, "")
         );
     }
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/nodes.md");
+    assert_current("docs/nodes.md", &page);
+}
+
+pub fn assert_current(file: &str, page: &str) {
+    let path = &format!("{}/../../{file}", env!("CARGO_MANIFEST_DIR"));
     if std::env::var_os("WEIR_UPDATE_DOCS").is_some() {
-        std::fs::write(path, &page).unwrap();
+        std::fs::write(path, page).unwrap();
     }
     assert!(
         std::fs::read_to_string(path).unwrap() == page,
-        "docs/nodes.md is out of date; run this test with WEIR_UPDATE_DOCS=1"
+        "{file} is out of date; run this test with WEIR_UPDATE_DOCS=1"
     );
 }

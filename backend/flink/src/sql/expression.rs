@@ -4,27 +4,24 @@
 //! would fail the job, and again after every restart. An `int` is a `BIGINT` or a `DECIMAL` without
 //! a fraction, since Flink's arithmetic on `BIGINT` wraps.
 
-use weir_expr::{Expression, Form, Tree};
+use weir_expr::{Constant, Expression, Form, Tree};
 use weir_model::{
     problem::Problem,
-    value::{Column, Type, Value},
+    time::{DAY, Tz, rfc3339},
+    value::{Column, Type},
 };
 
-use super::{
-    USE_EMBEDDED,
-    clock::{self, Clock},
-    text,
-};
+use super::{USE_EMBEDDED, clock, text};
 
 /// Some translations repeat an operand, so nesting could double the text at every level.
 const MAX_SQL_BYTES: usize = 256 << 10;
 /// Flink gives up digits of the fraction, down to so many, for a result that would need more than 38.
 const SAFE_SCALE: u8 = 6;
+const INT_DIGITS: u8 = 19;
 
 pub type Translated = Result<String, Problem>;
 
 pub struct Translator<'a> {
-    pub clock: &'a Clock,
     /// The SQL for the column of this name.
     pub column: &'a dyn Fn(&str) -> String,
 }
@@ -38,75 +35,112 @@ pub fn unchecked(what: impl std::fmt::Display) -> Problem {
 
 impl Translator<'_> {
     pub fn translate(&self, expression: &Expression, columns: &[Column]) -> Translated {
-        self.sql(&expression.tree(columns, self.clock.zone)?)
+        Writer { column: &|index| (self.column)(&columns[index].name) }.sql(expression.tree())
     }
+}
 
-    pub(super) fn sql(&self, tree: &Tree) -> Translated {
-        let sql = match (&tree.form, tree.kind) {
-            (Form::Column(name), _) => (self.column)(name),
-            (Form::Constant(value), Some(kind)) => constant(value, kind)?,
-            (Form::Apply(name, operands), Some(kind)) => self.apply(name, operands, kind)?,
-            (Form::Apply(name, _), None) => return Err(unchecked(format!("the type that `{name}` gives here"))),
-            (Form::Constant(_), None) => "NULL".to_owned(),
-            (Form::Length(_), _) => return Err(unchecked("an interval in this place")),
-            (Form::Other(text), _) => return Err(unchecked(format!("`{text}`"))),
+pub(super) struct Writer<'a> {
+    column: &'a dyn Fn(usize) -> String,
+}
+
+impl Writer<'_> {
+    pub fn sql(&self, tree: &Tree) -> Translated {
+        let sql = match &tree.form {
+            Form::Column(index) => (self.column)(*index),
+            Form::Constant(value) => constant(value, tree.kind),
+            Form::Call(name, operands) => self.operator(name, operands, tree.kind)?,
         };
-        if sql.len() > MAX_SQL_BYTES {
-            let message = format!("its Flink SQL is longer than the limit of {} KiB", MAX_SQL_BYTES >> 10);
-            return Err(Problem::new(message, "make it simpler"));
-        }
-        Ok(sql)
+        within_limit(sql.len()).map(|()| sql)
     }
 
-    fn apply(&self, name: &str, operands: &[Tree], kind: Type) -> Translated {
-        let all = |trees: &[Tree]| trees.iter().map(|tree| self.sql(tree)).collect::<Result<Vec<_>, _>>();
-        let ordered = |tree: &Tree| Ok::<_, Problem>(text::sortable(&self.sql(tree)?, tree.kind.unwrap_or(Type::Int)));
+    pub fn all(&self, trees: &[Tree]) -> Result<Vec<String>, Problem> {
+        let mut bytes = 0;
+        let counted = |tree: &Tree| {
+            let sql = self.sql(tree)?;
+            bytes += sql.len();
+            within_limit(bytes).map(|()| sql)
+        };
+        trees.iter().map(counted).collect()
+    }
+
+    fn operator(&self, name: &str, operands: &[Tree], kind: Type) -> Translated {
+        let ordered = |tree: &Tree| Ok::<_, Problem>(text::sortable(&self.sql(tree)?, tree.kind));
+        let keyword = name.to_uppercase();
         Ok(match (name, operands) {
-            ("!=", [a, b]) => format!("({} <> {})", self.sql(a)?, self.sql(b)?),
-            ("AND" | "OR" | "=" | "||" | "IS DISTINCT FROM" | "IS NOT DISTINCT FROM", [a, b]) => {
-                format!("({} {name} {})", self.sql(a)?, self.sql(b)?)
+            ("and" | "or", _) => {
+                let joined = self.all(operands)?.into_iter().reduce(|a, b| format!("({a} {keyword} {b})"));
+                joined.unwrap_or_default()
+            }
+            ("=" | "<>" | "||" | "is not distinct from", [a, b]) => {
+                format!("({} {keyword} {})", self.sql(a)?, self.sql(b)?)
             }
             ("<" | "<=" | ">" | ">=", [a, b]) => format!("({} {name} {})", ordered(a)?, ordered(b)?),
-            ("NOT", [a]) => format!("(NOT {})", self.sql(a)?),
-            ("IS NULL" | "IS TRUE" | "IS FALSE", [a]) => format!("({} {name})", self.sql(a)?),
-            ("IN", [a, list @ ..]) => format!("({} IN ({}))", self.sql(a)?, all(list)?.join(", ")),
-            ("CASE", [branches @ .., otherwise]) => {
-                let branches: String =
-                    all(branches)?.chunks(2).map(|branch| format!("WHEN {} ", branch.join(" THEN "))).collect();
-                format!("(CASE {branches}ELSE {} END)", self.sql(otherwise)?)
+            ("between", [a, low, high]) => {
+                format!("(({0} >= {1}) AND ({0} <= {2}))", ordered(a)?, ordered(low)?, ordered(high)?)
             }
-            ("CAST", [a]) => cast(&self.sql(a)?, a.kind, kind)?,
-            ("-", [a]) => format!("(- {})", self.sql(a)?),
-            ("+" | "-", [a, Tree { form: Form::Length(length), .. }]) if a.kind == Some(Type::Timestamp) => {
-                text::plus(&self.sql(a)?, if name == "+" { *length } else { -length })
+            ("not", [a]) => format!("(NOT {})", self.sql(a)?),
+            ("is null" | "is true" | "is false", [a]) => format!("({} {keyword})", self.sql(a)?),
+            ("in", [a, list @ ..]) => format!("({} IN ({}))", self.sql(a)?, self.all(list)?.join(", ")),
+            ("case", [branches @ .., otherwise]) => self.case("", branches, otherwise)?,
+            ("case of", [subject, branches @ .., otherwise]) => {
+                self.case(&format!("{} ", self.sql(subject)?), branches, otherwise)?
             }
-            ("+" | "-" | "*" | "/" | "%", [a, b]) if is_number(a.kind) && is_number(b.kind) => {
-                arithmetic(name, &self.sql(a)?, &self.sql(b)?, kind)?
-            }
+            ("cast", [a]) => cast(&self.sql(a)?, a.kind, kind)?,
+            ("negative", [a]) if kind == Type::Int => arithmetic("-", "0", &self.sql(a)?, kind)?,
+            ("negative", [a]) => format!("(- {})", self.sql(a)?),
+            ("/", [a, b]) if matches!(kind, Type::Decimal { .. }) => self.quotient(a, b, kind)?,
+            ("+" | "-" | "*" | "/" | "%", [a, b]) => arithmetic(name, &self.sql(a)?, &self.sql(b)?, kind)?,
             _ => self.function(name, operands, kind)?,
         })
     }
+
+    fn case(&self, subject: &str, branches: &[Tree], otherwise: &Tree) -> Translated {
+        let branches: String =
+            self.all(branches)?.chunks(2).map(|branch| format!("WHEN {} ", branch.join(" THEN "))).collect();
+        Ok(format!("(CASE {subject}{branches}ELSE {} END)", self.sql(otherwise)?))
+    }
+
+    /// Flink gives a quotient the places that its 38 digits have left, which the dividend's type decides.
+    fn quotient(&self, a: &Tree, b: &Tree, kind: Type) -> Translated {
+        let digits =
+            |kind| if let Type::Decimal { precision, scale } = kind { (precision - scale, scale) } else { (0, 0) };
+        let ((whole, own), (room, scale), (_, places)) = (digits(a.kind), digits(kind), digits(b.kind));
+        if own > scale + places || room.saturating_sub(places) < whole.min(INT_DIGITS) {
+            return Err(too_many_digits(scale));
+        }
+        let (dividend, divisor) = (self.sql(a)?, self.sql(b)?);
+        let quotient = format!("CAST({dividend} AS DECIMAL(38, {})) / NULLIF({divisor}, 0)", scale + places);
+        Ok(format!("CAST({quotient} AS {})", text::kind(kind)))
+    }
 }
 
-fn is_number(kind: Option<Type>) -> bool {
-    matches!(kind, Some(Type::Int | Type::Float | Type::Decimal { .. }))
+fn within_limit(bytes: usize) -> Result<(), Problem> {
+    if bytes > MAX_SQL_BYTES {
+        let message = format!("its Flink SQL is longer than the limit of {} KiB", MAX_SQL_BYTES >> 10);
+        return Err(Problem::new(message, "make it simpler"));
+    }
+    Ok(())
 }
 
-fn constant(value: &Value, kind: Type) -> Translated {
+fn too_many_digits(scale: u8) -> Problem {
+    let message = format!("Flink would round this result of {scale} decimal places, which may need over 38 digits");
+    Problem::new(message, "cast the operands to shorter decimals")
+}
+
+fn constant(value: &Constant, kind: Type) -> String {
     let typed = |text: &str| format!("CAST({text} AS {})", text::kind(kind));
-    Ok(match value {
-        Value::Null => typed("NULL"),
-        Value::Bool(value) => value.to_string().to_uppercase(),
-        Value::Int(value) | Value::Timestamp(value) if *value < 0 => format!("({value})"),
-        Value::Int(value) => value.to_string(),
-        Value::Timestamp(value) => typed(&value.to_string()),
-        Value::Float(value) if value.is_finite() => typed(&format!("'{value:E}'")),
-        Value::Float(value) => return Err(unchecked(value)),
-        Value::Decimal(digits) => typed(digits),
+    match value {
+        Constant::Null => typed("NULL"),
+        Constant::Bool(value) => value.to_string().to_uppercase(),
+        Constant::Int(day) if kind == Type::Date => format!("DATE '{}'", &rfc3339(Tz::UTC, day * DAY)[..10]),
+        Constant::Int(value) if *value < 0 => format!("({value})"),
+        Constant::Int(value) if kind == Type::Int => value.to_string(),
+        Constant::Int(instant) => typed(&instant.to_string()),
+        Constant::Float(bits) => typed(&format!("'{:E}'", f64::from_bits(*bits))),
+        Constant::Decimal(digits) => typed(digits),
         // A bare literal is a `CHAR`, which Flink may pad with spaces.
-        Value::String(value) | Value::Json(value) => typed(&text::string(value)),
-        Value::Date(date) => format!("DATE '{date}'"),
-    })
+        Constant::Text(value) => typed(&text::string(value)),
+    }
 }
 
 fn arithmetic(operator: &str, a: &str, b: &str, kind: Type) -> Translated {
@@ -119,9 +153,7 @@ fn arithmetic(operator: &str, a: &str, b: &str, kind: Type) -> Translated {
         (Type::Float, "+" | "-" | "*") => format!("({a} {operator} {b})"),
         (Type::Decimal { precision, scale }, "+" | "-" | "*") => {
             if precision == Type::MAX_PRECISION && scale > SAFE_SCALE {
-                let message =
-                    format!("Flink would round this result of {scale} decimal places, which may need over 38 digits");
-                return Err(Problem::new(message, "cast the operands to shorter decimals"));
+                return Err(too_many_digits(scale));
             }
             format!("CAST({a} {operator} {b} AS {})", text::kind(kind))
         }
@@ -129,12 +161,14 @@ fn arithmetic(operator: &str, a: &str, b: &str, kind: Type) -> Translated {
     })
 }
 
-fn cast(value: &str, from: Option<Type>, to: Type) -> Translated {
-    use Type::{Bool, Date, Decimal, Float, Int, String, Timestamp};
+fn cast(value: &str, from: Type, to: Type) -> Translated {
+    use Type::{Bool, Date, Decimal, Float, Int, Json, String, Timestamp};
     let plain = format!("CAST({value} AS {})", text::kind(to));
-    Ok(match (from.unwrap_or(to), to) {
-        (from, to) if from == to => value.to_owned(),
-        (Int | Decimal { .. }, Int | Float | Decimal { .. } | String) | (Float | Bool, Int) | (Date, String) => plain,
+    Ok(match (from, to) {
+        (Json, String) => value.to_owned(),
+        (Int | Decimal { .. }, String) => text::digits(value, from),
+        (Int | Decimal { .. }, Int | Float | Decimal { .. }) | (Float | Bool, Int) | (Date, String) => plain,
+        (Int, Timestamp) | (Timestamp, Int | Float) => plain,
         (Bool, String) => format!("LOWER({plain})"),
         (String, Int | Float | Decimal { .. }) => format!("TRY_{plain}"),
         (Timestamp, Date) => clock::date(value),

@@ -1,26 +1,28 @@
 //! The functions whose meaning on Flink has been checked. The tests compare each on both engines.
 
-use weir_expr::{Form, Tree};
+use weir_expr::Tree;
 use weir_model::{
-    time::HOUR,
-    value::{Type, Value},
+    time::{HOUR, TimePattern},
+    value::Type,
 };
 
 use super::{
     clock,
-    expression::{Translated, Translator, unchecked},
+    expression::{Translated, Writer, unchecked},
     text,
 };
 
 /// Those that differ in name at most: Weir's, Flink's, and the number of their arguments.
-const ALIKE: [(&str, &str, usize); 12] = [
+const ALIKE: [(&str, &str, usize); 14] = [
     ("upper", "UPPER", 1),
     ("lower", "LOWER", 1),
-    ("character_length", "CHAR_LENGTH", 1),
-    ("btrim", "TRIM", 1),
+    ("length", "CHAR_LENGTH", 1),
+    ("trim", "TRIM", 1),
     ("ltrim", "LTRIM", 1),
     ("rtrim", "RTRIM", 1),
     ("md5", "MD5", 1),
+    ("sha1", "SHA1", 1),
+    ("sha256", "SHA256", 1),
     ("abs", "ABS", 1),
     ("floor", "FLOOR", 1),
     ("ceil", "CEIL", 1),
@@ -28,17 +30,13 @@ const ALIKE: [(&str, &str, usize); 12] = [
     ("ends_with", "ENDSWITH", 2),
 ];
 
-fn text_of(tree: &Tree) -> Option<&str> {
-    if let Form::Constant(Value::String(text)) = &tree.form { Some(text) } else { None }
-}
-
 fn number_of(tree: &Tree) -> Option<i32> {
-    if let Form::Constant(Value::Int(number)) = tree.form { number.try_into().ok() } else { None }
+    tree.as_int()?.try_into().ok()
 }
 
-impl Translator<'_> {
+impl Writer<'_> {
     pub(super) fn function(&self, name: &str, arguments: &[Tree], kind: Type) -> Translated {
-        let all = || arguments.iter().map(|argument| self.sql(argument)).collect::<Result<Vec<_>, _>>();
+        let all = || self.all(arguments);
         let typed = |sql: String| format!("CAST({sql} AS {})", text::kind(kind));
         if let Some((_, theirs, _)) = ALIKE.iter().find(|alike| (alike.0, alike.2) == (name, arguments.len())) {
             let call = format!("{theirs}({})", all()?.join(", "));
@@ -48,12 +46,12 @@ impl Translator<'_> {
             ("nullif", [_, _]) => format!("NULLIF({})", all()?.join(", ")),
             ("coalesce", _) => format!("COALESCE({})", all()?.join(", ")),
             // Flink's gives null for one null.
-            ("concat", _) if arguments.iter().all(|argument| argument.kind == Some(Type::String)) => {
+            ("concat", _) => {
                 format!("CONCAT_WS('', {})", all()?.join(", "))
             }
             ("strpos", [text, part]) => format!("POSITION({} IN {})", self.sql(part)?, self.sql(text)?),
             ("contains", [text, part]) => format!("(POSITION({} IN {}) > 0)", self.sql(part)?, self.sql(text)?),
-            ("replace", [_, from, _]) if text_of(from).is_some_and(|from| !from.is_empty()) => {
+            ("replace", [_, from, _]) if from.as_text().is_some_and(|from| !from.is_empty()) => {
                 format!("REPLACE({})", all()?.join(", "))
             }
             ("substr", [_, bounds @ ..]) if bounds.iter().all(|bound| number_of(bound) >= Some(1)) => {
@@ -63,36 +61,62 @@ impl Translator<'_> {
                 format!("SUBSTRING({}, 1, {})", self.sql(text)?, self.sql(count)?)
             }
             ("round", [number, places @ ..])
-                if matches!(number.kind, Some(Type::Decimal { .. }))
+                if matches!(number.kind, Type::Decimal { .. })
                     && places.iter().all(|places| number_of(places) >= Some(0)) =>
             {
                 typed(format!("ROUND({})", all()?.join(", ")))
             }
-            ("LIKE", [text, pattern]) if let Some(pattern) = text_of(pattern) => {
+            ("like", [text, pattern]) if let Some(pattern) = pattern.as_text() => {
                 format!("REGEXP({}, {})", self.sql(text)?, text::string(&like(pattern)))
             }
-            ("to_timestamp_millis", [millis]) if millis.kind == Some(Type::Int) => typed(self.sql(millis)?),
-            ("date_part", [part, time]) if let Some(part) = text_of(part) => self.date_part(part, time)?,
-            ("date_trunc", [unit, time]) if let (Some(unit), Some(Type::Timestamp)) = (text_of(unit), time.kind) => {
-                date_trunc(unit, &self.sql(time)?)?
+            ("sign", [number]) => typed(format!("SIGN({})", self.sql(number)?)),
+            ("split_index", [text, separator, at])
+                if separator.as_text().is_some_and(|it| it.len() == 1) && number_of(at).is_some() =>
+            {
+                format!("SPLIT_INDEX({}, {}, {})", self.sql(text)?, self.sql(separator)?, self.sql(at)?)
             }
+            ("add_millis", [time, length]) if let Some(length) = length.as_int() => {
+                text::plus(&self.sql(time)?, length)
+            }
+            ("timestampdiff", [unit, earlier, later]) if let Some(length) = unit.as_text().and_then(fixed_length) => {
+                format!("((CAST({} AS BIGINT) - {}) / {length})", self.sql(later)?, self.sql(earlier)?)
+            }
+            ("unix_timestamp", [time]) => {
+                format!("(({0} - MOD(MOD({0}, 1000) + 1000, 1000)) / 1000)", self.sql(time)?)
+            }
+            ("datediff", [later, earlier]) => {
+                format!("TIMESTAMPDIFF(DAY, {}, {})", self.reading(earlier)?, self.reading(later)?)
+            }
+            ("date_format", [time, pattern])
+                if let Some(pattern) = pattern.as_text().and_then(|text| TimePattern::new(text).ok()?.java()) =>
+            {
+                format!("DATE_FORMAT({}, {})", self.reading(time)?, text::string(&pattern))
+            }
+            ("date_part", [part, time]) if let Some(part) = part.as_text() => self.date_part(part, time)?,
+            ("date_trunc", [unit, time]) if let Some(unit) = unit.as_text() => date_trunc(unit, &self.sql(time)?)?,
             _ => return Err(unchecked(format!("`{name}` with these arguments"))),
         })
     }
 
+    /// What the local clock reads at a timestamp, or at the start of a date.
+    fn reading(&self, time: &Tree) -> Translated {
+        match time.as_call() {
+            _ if time.kind == Type::Date => Ok(format!("CAST({} AS TIMESTAMP(3))", self.sql(time)?)),
+            Some(("cast", [date])) if date.kind == Type::Date => self.reading(date),
+            _ => Ok(clock::local(&self.sql(time)?)),
+        }
+    }
+
     fn date_part(&self, part: &str, time: &Tree) -> Translated {
-        let reading = match time.kind {
-            Some(Type::Timestamp) => clock::local(&self.sql(time)?),
-            Some(Type::Date) => format!("CAST({} AS TIMESTAMP(3))", self.sql(time)?),
-            _ => return Err(unchecked("a part of this value")),
-        };
+        let reading = self.reading(time)?;
         // Flink's `EXTRACT` is wrong before 1970.
-        let letters = match part.to_lowercase().as_str() {
+        let letters = match part {
             "year" => "yyyy",
             "month" => "MM",
             "day" => "dd",
             "hour" => "HH",
             "minute" => "mm",
+            "second" => "ss",
             "dow" => return Ok(format!("(DAYOFWEEK(CAST(DATE_FORMAT({reading}, 'yyyy-MM-dd') AS DATE)) - 1)")),
             _ => return Err(unchecked(format!("the part `{part}` of a time"))),
         };
@@ -100,13 +124,16 @@ impl Translator<'_> {
     }
 }
 
+fn fixed_length(unit: &str) -> Option<i64> {
+    let lengths = [("hour", HOUR), ("minute", HOUR / 60), ("second", 1000), ("millisecond", 1)];
+    lengths.into_iter().find(|(name, _)| *name == unit).map(|(_, length)| length)
+}
+
 fn date_trunc(unit: &str, instant: &str) -> Translated {
-    let length = match unit.to_lowercase().as_str() {
-        "day" => return Ok(clock::midnight(&clock::date(instant))),
-        "hour" => HOUR,
-        "minute" => HOUR / 60,
-        _ => return Err(unchecked(format!("cutting a time to the {unit}"))),
-    };
+    if unit == "day" {
+        return Ok(clock::midnight(&clock::date(instant)));
+    }
+    let length = fixed_length(unit).ok_or_else(|| unchecked(format!("cutting a time to the {unit}")))?;
     let local = clock::millis(&clock::local(instant));
     Ok(format!("({instant} - MOD(MOD({local}, {length}) + {length}, {length}))"))
 }

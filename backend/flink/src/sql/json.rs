@@ -19,7 +19,8 @@ fn value(column: &str, kind: Type) -> String {
     let plain = format!("CAST({column} AS STRING)");
     match kind {
         Type::String | Type::Json => format!("JSON_STRING({column})"),
-        Type::Array(_) | Type::Map(_) | Type::Row(_) | Type::Int | Type::Decimal { .. } => plain,
+        Type::Array(_) | Type::Map(_) | Type::Row(_) => plain,
+        Type::Int | Type::Decimal { .. } => text::digits(column, kind),
         Type::Float => format!("CASE WHEN ABS({column}) <= {:E} THEN {plain} END", f64::MAX),
         Type::Bool => format!("LOWER({plain})"),
         Type::Date => format!("'\"' || {plain} || '\"'"),

@@ -161,7 +161,7 @@ impl Step<'_> {
     }
 
     fn over_input(&self, expression: &Expression) -> Result<String, Problem> {
-        Translator { clock: self.clock, column: &text::column }.translate(expression, &self.shape.input)
+        Translator { column: &text::column }.translate(expression, &self.shape.input)
     }
 
     fn input_columns<'a>(&self, names: impl IntoIterator<Item = &'a String>) -> Vec<Column> {

@@ -42,6 +42,12 @@ pub fn kind(kind: Type) -> String {
     }
 }
 
+/// An int or a decimal as text.
+pub fn digits(number: &str, kind: Type) -> String {
+    let plain = format!("CAST({number} AS STRING)");
+    if kind.is_quotient() { format!("REGEXP_REPLACE({plain}, '[.]?0*$', '')") } else { plain }
+}
+
 /// Flink's intervals have three digits for their days.
 pub const MAX_INTERVAL_DAYS: Millis = 999;
 

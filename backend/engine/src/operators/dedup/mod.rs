@@ -219,7 +219,8 @@ impl<B: Bucket> State for Deduplicator<B> {
     fn replay(&mut self, entries: Entries<'_>, restore: Restore) -> Result<(), Fault> {
         let mut loaded = Ok(());
         entries.each(|entry: Entry<'_>| match entry {
-            Entry::Key { time, key } if restore.owns(|| group_of(key)) => {
+            Entry::Key { time, key } if restore.owns(|| group_of(&restore.key(key))) => {
+                let key = &restore.key(key);
                 _ = self.bucket(time.div_euclid(self.width)).insert(B::hash(key), key, time)
             }
             Entry::Part { bucket, group, part } if restore.owns(|| group) => {

@@ -278,6 +278,7 @@ impl State for Marker {
         let mut readable = Ok(());
         entries.each(|entry: Entry<'_>| match entry {
             Entry::Key { day, key } => {
+                let key = &restore.key(key);
                 if restore.owns(|| self.group_of(key)) {
                     self.insert(key, day);
                 }

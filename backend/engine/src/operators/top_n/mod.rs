@@ -1,6 +1,7 @@
 //! `top_n`: the best rows of each window and group.
 
 mod ranking;
+mod released;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -98,6 +99,7 @@ pub fn plan(options: &TopN, input: &Shape, planning: &mut Planning<'_>) -> Optio
         descending: options.order == Order::Desc,
         n: options.n as usize,
         group: group.clone(),
+        input_key: input.key_types(),
         columns: shape.columns.clone(),
         layout,
         zone: input.zone,
@@ -122,6 +124,8 @@ struct Rules {
     descending: bool,
     n: usize,
     group: Vec<usize>,
+    /// The types of the key of the input's rows.
+    input_key: Vec<Type>,
     /// Under `at_least_once` a run that crashed may have published ranks that this one never has. So any
     /// change, a delete too, has its group reported again: these are the group's places in a result's key.
     restated_groups: Option<Vec<usize>>,
@@ -251,10 +255,12 @@ impl State for Ranker {
     fn replay(&mut self, entries: Entries<'_>, restore: Restore) -> Result<(), Fault> {
         entries.each(|change: Change<'_>| {
             if restore.owns(|| window_group(change.window.0)) {
-                self.windows
-                    .entry(change.window)
-                    .or_insert_with(|| Ranking::new(self.rules.n, self.rules.changing))
-                    .apply(&change);
+                let ranking = self.windows.entry(change.window);
+                let ranking = ranking.or_insert_with(|| Ranking::new(self.rules.n, self.rules.changing));
+                match restore.released_key {
+                    Some(_) => self.rules.convert(&change, |change| ranking.apply(change)),
+                    None => ranking.apply(&change),
+                }
             }
         })
     }

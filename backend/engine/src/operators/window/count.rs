@@ -18,7 +18,7 @@ use crate::{
     batch::Batch,
     operators::Operator,
     runtime::{Context, Count, Side},
-    state::{Entries, Journal, KeyTable, Restore, Size, State, encode, encode_row, group_of},
+    state::{Entries, Journal, KeyTable, Restore, Size, State, converted_row, encode, encode_row, group_of},
 };
 
 #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -291,13 +291,20 @@ impl State for Counter {
     }
 
     fn replay(&mut self, entries: Entries<'_>, restore: Restore) -> Result<(), Fault> {
+        let kinds = self.spec.argument_types();
         entries.each(|entry: Entry<'_, Row>| match entry {
-            Entry::Row(row) if restore.owns(|| group_of(row.key())) => self.enqueue(row),
-            Entry::Key { key, tally, rows } if restore.owns(|| group_of(key)) => {
-                let id = self.id_of(key);
+            Entry::Row(row) if restore.owns(|| group_of(&restore.key(row.key()))) => {
+                let (key, arguments) =
+                    (restore.key(row.key()), converted_row(&row.bytes[row.key_end as usize..], &kinds));
+                let bytes = [&row.bytes[..row.key_start as usize], &key, &arguments].concat().into();
+                self.enqueue(Row { bytes, key_end: row.key_start + key.len() as u32, ..row });
+            }
+            Entry::Key { key, tally, rows } if restore.owns(|| group_of(&restore.key(key))) => {
+                let id = self.id_of(&restore.key(key));
                 self.held[id].0 = tally;
                 self.timers.extend(tally.due.map(|due| Reverse((due, id))));
                 for (time, arguments) in rows {
+                    let arguments = &converted_row(arguments, &kinds);
                     self.held[id].1.push(time, arguments, &self.spec);
                     self.row_bytes += Recent::row_bytes(arguments, &self.spec);
                 }

@@ -281,7 +281,10 @@ impl State for Merge {
 
     fn replay(&mut self, entries: Entries<'_>, restore: Restore) -> Result<(), Fault> {
         let watermark = self.windows.shifted(restore.watermark);
-        entries.each(|partial: Partial| {
+        entries.each(|mut partial: Partial| {
+            if let Some(key) = restore.released_key {
+                self.spec.convert(&mut partial, key);
+            }
             if partial
                 .spans
                 .iter()

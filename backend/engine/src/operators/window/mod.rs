@@ -15,12 +15,13 @@ mod merge;
 mod pane;
 mod partial;
 mod recent;
+mod released;
 mod results;
 
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
-use weir_expr::{Aggregate, Failures};
+use weir_expr::{Aggregate, Expression, Failures, Function};
 use weir_model::{
     time::{DAY, Millis, Tz},
     topology::{LateWhen, Window},
@@ -48,6 +49,8 @@ struct Spec {
     zone: Tz,
     key: Vec<usize>,
     aggregates: Vec<Aggregate>,
+    /// For each aggregate, whether release 0.1.0 computed its argument as a float.
+    were_floats: Vec<bool>,
     /// The aggregates of no rows.
     empty: Vec<Accumulator>,
     /// The key, `window_seq` if it counts rows, the bounds, the aggregates, and then the implicit ones.
@@ -58,9 +61,10 @@ struct Spec {
 
 impl Spec {
     fn arguments(&self, batch: &Batch, failures: &mut Failures) -> Vec<Option<ArrayRef>> {
-        let evaluate =
-            |aggregate: &Aggregate| Some(aggregate.argument.as_ref()?.evaluate(&batch.columns, batch.rows(), failures));
-        self.aggregates.iter().map(evaluate).collect()
+        let arguments = || self.aggregates.iter().map(|aggregate| aggregate.argument.as_ref());
+        let mut values =
+            Expression::evaluate_all(arguments().flatten(), &batch.columns, batch.rows(), failures).into_iter();
+        arguments().map(|argument| argument.and_then(|_| values.next())).collect()
     }
 }
 
@@ -77,6 +81,8 @@ pub fn plan(options: &Window, input: &Shape, planning: &mut Planning<'_>) -> Opt
         let compiled = Aggregate::compile(&sql.0, &input.columns, input.zone);
         aggregates.extend(planning.check(compiled.map_err(|problem| problem.option(format!("aggregates.{name}")))));
     }
+    let were_floats = aggregates.iter_mut().map(|aggregate| released::adapt(aggregate, input));
+    let were_floats: Vec<bool> = planning.check(were_floats.collect())?;
     let slide = options.slide.or(options.step.map(Size::Time)).unwrap_or(options.length);
     check_sizes(options, slide, planning);
     if !planning.problems.is_empty() {
@@ -99,6 +105,7 @@ pub fn plan(options: &Window, input: &Shape, planning: &mut Planning<'_>) -> Opt
     let complete_from =
         windows.as_ref().map_or(input.complete_from, |windows| windows.complete_from(input.complete_from));
     let mut shape = Shape { whole_from: input.complete_from, ..Shape::new(input.zone, state, complete_from) };
+    shape.were_floats.clone_from(&input.were_floats);
     key.iter().for_each(|&column| {
         shape.push(&input.columns[column].name, input.columns[column].kind, input.meanings[column], false)
     });
@@ -109,6 +116,8 @@ pub fn plan(options: &Window, input: &Shape, planning: &mut Planning<'_>) -> Opt
     let identifying = shape.columns[..key.len() + if windows.is_some() { 2 } else { 1 }].to_vec();
     let layout = Arc::new(KeyLayout { columns: identifying, bounds: windows.as_ref().map(|_| key.len()) });
     for (at, (name, aggregate)) in options.aggregates.keys().zip(&aggregates).enumerate() {
+        let has_its_type = matches!(aggregate.function, Function::Sum | Function::Min | Function::Max);
+        shape.were_floats.extend((were_floats[at] && has_its_type).then(|| meaning_of((state, at))));
         planning.check(
             shape
                 .add(name, aggregate.result, meaning_of((state, at)))
@@ -137,6 +146,7 @@ pub fn plan(options: &Window, input: &Shape, planning: &mut Planning<'_>) -> Opt
         zone: input.zone,
         key: key.clone(),
         aggregates,
+        were_floats,
         empty,
         columns: shape.columns.clone(),
         implicit,

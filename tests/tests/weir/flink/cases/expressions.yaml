@@ -19,7 +19,7 @@ topology:
       type: map
       input: in
       keep: [a, sum, product, quotient, rest, negative, wide, total, tax, tax_text, share, scaled, mixed, rounded, whole,
-             absolute, floored, ceiled, truncated, floated, as_decimal, parsed, chosen, simple, first, unless]
+             absolute, floored, ceiled, truncated, floated, as_decimal, parsed, ratio, cents, signed, chosen, simple, first, unless]
       set:
         sum: a + b - 1
         product: a * 3
@@ -31,6 +31,9 @@ topology:
         tax: price * rate
         tax_text: cast(price * rate as string)
         share: price / 3
+        ratio: a / nullif(rate, 0)
+        cents: cast(round(price / 2, 2) as string) || ' ' || cast(price / 2 as string)
+        signed: sign(a) + sign(price) + sign(x) + floor(a)
         scaled: x * 1.5 - x / 7
         mixed: price + x
         rounded: cast(round(price, 1) as string)
@@ -67,7 +70,7 @@ topology:
     - id: texts
       type: map
       input: in
-      keep: [s, cased, length, trimmed, joined, piped, part, tail, head, found, has, ends, swapped, hash, quoted, spelt, "odd `name' 名"]
+      keep: [s, cased, length, trimmed, joined, piped, part, tail, head, found, has, ends, swapped, hash, hashes, piece, quoted, spelt, "odd `name' 名"]
       set:
         cased: upper(s) || lower(s)
         length: length(s)
@@ -82,13 +85,15 @@ topology:
         ends: starts_with(s, 'a') and ends_with(s, s)
         swapped: replace(s, '.', '$1\')
         hash: md5(s)
+        hashes: sha1(s) || sha256(s)
+        piece: split_index(s, ' ', 1)
         quoted: "s || 'it''s \\ \n \"中文😀\"'"
         spelt: cast(flag as string)
     - {id: texts_out, type: output, input: texts, stream: out, key: [s]}
     - id: times
       type: map
       input: in
-      keep: [ts, day, day_text, midnight, parts, weekday, hour, start_of_day, moved, recent, from_number]
+      keep: [ts, day, day_text, midnight, parts, weekday, hour, start_of_day, moved, recent, from_number, written, seconds, hours, days]
       set:
         day: cast(ts as date)
         day_text: cast(cast(ts as date) as string)
@@ -100,6 +105,10 @@ topology:
         moved: ts + interval '90 minutes' - interval '1 second'
         recent: ts >= '2024-11-03 01:00:00-05:00' or cast(ts as date) = date '1969-12-31'
         from_number: to_timestamp_millis(b)
+        written: date_format(ts, '%Y/%m/%d %H:%M:%S')
+        seconds: unix_timestamp(ts) + second(ts)
+        hours: timestampdiff(hour, ts, to_timestamp(b))
+        days: datediff(ts, date '2024-03-01')
     - {id: times_out, type: output, input: times, stream: out, key: [ts]}
 streams:
   rows: |

@@ -1,0 +1,162 @@
+//! The grammar: sqlparser's generic one, with a few forms of Flink and MySQL and a limit on backtracking.
+
+use std::{any::TypeId, cell::Cell};
+
+use sqlparser::{
+    ast::{
+        BinaryOperator, CastKind, Expr, Function, FunctionArg, FunctionArgumentList, FunctionArguments, Ident,
+        ObjectName,
+    },
+    dialect::{Dialect, GenericDialect},
+    keywords::Keyword,
+    parser::{Parser, ParserError},
+    tokenizer::Token,
+};
+
+/// The parser tries some forms in two ways, which would double its work with each level of them.
+const STEPS_PER_TOKEN: usize = 16;
+
+#[derive(Debug)]
+pub struct Sql {
+    steps_left: Cell<usize>,
+}
+
+impl Sql {
+    pub fn for_tokens(count: usize) -> Self {
+        Self { steps_left: Cell::new(STEPS_PER_TOKEN * (count + 1)) }
+    }
+
+    fn spend(&self, steps: usize) -> Result<(), ParserError> {
+        let left = self.steps_left.get().checked_sub(steps);
+        self.steps_left.set(left.unwrap_or(0));
+        left.map(drop).ok_or(ParserError::RecursionLimitExceeded)
+    }
+}
+
+macro_rules! enable {
+    ($($feature:ident),* $(,)?) => {$(
+        fn $feature(&self) -> bool {
+            true
+        }
+    )*};
+}
+
+impl Dialect for Sql {
+    enable!(
+        allow_extract_custom,
+        allow_extract_single_quotes,
+        supports_array_typedef_with_brackets,
+        supports_bitwise_shift_operators,
+        supports_comma_separated_trim,
+        supports_data_type_signed_suffix,
+        supports_extract_comma_syntax,
+        supports_filter_during_aggregation,
+        supports_group_by_expr,
+        supports_left_associative_joins_without_parens,
+        supports_map_literal_with_angle_brackets,
+        supports_match_recognize,
+        supports_nested_comments,
+        supports_parens_around_table_factor,
+        supports_string_escape_constant,
+        supports_unicode_string_literal,
+        supports_window_clause_named_window_reference,
+        supports_window_function_null_treatment_arg,
+    );
+
+    fn dialect(&self) -> TypeId {
+        TypeId::of::<GenericDialect>()
+    }
+
+    fn is_delimited_identifier_start(&self, sign: char) -> bool {
+        GenericDialect.is_delimited_identifier_start(sign)
+    }
+
+    fn is_identifier_start(&self, sign: char) -> bool {
+        GenericDialect.is_identifier_start(sign)
+    }
+
+    fn is_identifier_part(&self, sign: char) -> bool {
+        GenericDialect.is_identifier_part(sign)
+    }
+
+    fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
+        if let Err(cause) = self.spend(1) {
+            return Some(Err(cause));
+        }
+        let (Token::Word(name), Token::LParen) = (&parser.peek_token_ref().token, &parser.peek_nth_token_ref(1).token)
+        else {
+            return None;
+        };
+        let arguments = match name.value.to_lowercase().as_str() {
+            "json_value" => json_value,
+            "json_object" => json_object,
+            _ => return None,
+        };
+        let name = parser.parse_identifier();
+        parser.advance_token();
+        Some(name.and_then(|name| {
+            let call = arguments(name, parser)?;
+            parser.expect_token(&Token::RParen).map(|_| call)
+        }))
+    }
+
+    fn parse_infix(&self, parser: &mut Parser, left: &Expr, precedence: u8) -> Option<Result<Expr, ParserError>> {
+        parser.parse_keyword(Keyword::DIV).then(|| {
+            // The hook must copy the left side, which a long chain would do again and again.
+            self.spend(parser.get_current_index() / 64)?;
+            let right = Box::new(parser.parse_subexpr(precedence)?);
+            Ok(Expr::BinaryOp { left: Box::new(left.clone()), op: BinaryOperator::MyIntegerDivide, right })
+        })
+    }
+}
+
+fn call(name: Ident, arguments: Vec<Expr>) -> Expr {
+    let args = arguments.into_iter().map(|argument| FunctionArg::Unnamed(argument.into())).collect();
+    Expr::Function(Function {
+        name: ObjectName::from(vec![name]),
+        uses_odbc_syntax: false,
+        parameters: FunctionArguments::None,
+        args: FunctionArguments::List(FunctionArgumentList { duplicate_treatment: None, args, clauses: Vec::new() }),
+        within_group: Vec::new(),
+        filter: None,
+        null_treatment: None,
+        over: None,
+    })
+}
+
+/// `json, path [returning type] [default value on empty] [default value on error]`
+fn json_value(name: Ident, parser: &mut Parser) -> Result<Expr, ParserError> {
+    let mut value = call(name, parser.parse_comma_separated(Parser::parse_expr)?);
+    if parser.parse_keyword(Keyword::RETURNING) {
+        let data_type = parser.parse_data_type()?;
+        value = Expr::Cast { kind: CastKind::TryCast, expr: Box::new(value), data_type, format: None };
+    }
+    let mut defaults = Vec::new();
+    while let Some(word) = parser.parse_one_of_keywords(&[Keyword::DEFAULT, Keyword::NULL]) {
+        defaults.push(if word == Keyword::DEFAULT { Some(parser.parse_expr()?) } else { None });
+        parser.expect_keyword_is(Keyword::ON)?;
+        parser.expect_one_of_keywords(&[Keyword::EMPTY, Keyword::ERROR])?;
+    }
+    defaults.dedup();
+    if defaults.len() > 1 {
+        return Err(ParserError::ParserError("`json_value` takes one default for both `empty` and `error`".to_owned()));
+    }
+    Ok(match defaults.pop().flatten() {
+        Some(default) => call(Ident::new("coalesce"), vec![value, default]),
+        None => value,
+    })
+}
+
+/// Pairs as `key 'a' value 1`, `'a' value 1` or `'a', 1`.
+fn json_object(name: Ident, parser: &mut Parser) -> Result<Expr, ParserError> {
+    let pair = |parser: &mut Parser| {
+        let _ = parser.parse_keyword(Keyword::KEY);
+        let key = parser.parse_expr()?;
+        if !parser.parse_keyword(Keyword::VALUE) {
+            parser.expect_token(&Token::Comma)?;
+        }
+        Ok([key, parser.parse_expr()?])
+    };
+    let pairs = parser.parse_comma_separated0(pair, Token::RParen)?;
+    Ok(call(name, pairs.into_iter().flatten().collect()))
+}

@@ -1,0 +1,68 @@
+//! SQL text to a typed tree. `parse` gives sqlparser's syntax tree, within limits, and `bind` gives it a meaning.
+
+mod bind;
+mod dialect;
+mod forms;
+mod interval;
+mod parse;
+mod types;
+
+use std::ops::ControlFlow;
+
+use sqlparser::ast::{Expr, Ident, visit_expressions};
+use weir_model::{problem::Problem, time::Tz, value::Column};
+
+pub(crate) use self::interval::Length;
+pub use self::{
+    bind::{Resolve, bind, located},
+    interval::interval,
+    parse::{parse, with_deep_stack},
+    types::type_of,
+};
+use crate::Tree;
+
+pub(crate) fn parse_expression(text: &str, columns: &[Column]) -> Result<Expr, Problem> {
+    let is_column = |name: &str| columns.iter().any(|column| column.name == name);
+    // YAML has already taken the quotes off `event_time: "@timestamp"`.
+    if is_column(text) {
+        return Ok(Expr::Identifier(Ident::with_quote('"', text)));
+    }
+    parse(text, &is_column, |parser| parser.parse_expr())
+}
+
+/// The tree of an expression over one row, and the columns that its text names.
+pub(crate) fn bind_to_columns(syntax: &Expr, columns: &[Column], zone: Tz) -> Result<(Tree, Vec<usize>), Problem> {
+    let find = |name: &str| columns.iter().position(|column| column.name == name);
+    let unknown = |name: &str| Problem::unknown("column", name, columns.iter().map(|column| column.name.as_str()));
+    let mut resolve = |syntax: &Expr| match syntax {
+        Expr::Identifier(name) => match find(&name.value) {
+            Some(index) => Ok(Some(Tree::column(index, columns[index].kind))),
+            None if name.quote_style == Some('"') => {
+                let problem = unknown(&name.value);
+                Err(Problem {
+                    remedy: format!("text takes 'single quotes'; for a column, {}", problem.remedy),
+                    ..problem
+                })
+            }
+            None => Err(unknown(&name.value)),
+        },
+        Expr::CompoundIdentifier(parts) => {
+            let name = parts.iter().map(|part| part.value.as_str()).collect::<Vec<_>>().join(".");
+            let remedy = format!("if a column has this name, write \"{name}\" in double quotes");
+            Err(Problem { remedy, ..unknown(&name) })
+        }
+        Expr::Subquery(_) | Expr::InSubquery { .. } | Expr::Exists { .. } => {
+            Err(Problem::new("an expression cannot hold a query", "use a lookup to read a table"))
+        }
+        _ => Ok(None),
+    };
+    let tree = bind(syntax, &mut resolve, zone)?;
+    let mut reads = Vec::new();
+    let _: ControlFlow<()> = visit_expressions(syntax, |syntax| {
+        if let Expr::Identifier(name) = syntax {
+            reads.extend(find(&name.value).filter(|index| !reads.contains(index)));
+        }
+        ControlFlow::Continue(())
+    });
+    Ok((tree, reads))
+}

@@ -1,0 +1,120 @@
+//! Text to a syntax tree of bounded size.
+
+use std::ops::ControlFlow;
+
+use sqlparser::{
+    ast::{Expr, Visit, Visitor},
+    keywords::Keyword,
+    parser::{Parser, ParserError},
+    tokenizer::{Token, TokenWithSpan, Tokenizer},
+};
+use weir_model::problem::Problem;
+
+use super::dialect::Sql;
+use crate::shortened;
+
+const MAX_TOKENS: usize = 50_000;
+const MAX_DEPTH: usize = 256;
+
+/// Planning recurses once for each level of an expression, with large frames.
+pub fn with_deep_stack<T: Send>(work: impl FnOnce() -> Result<T, Problem> + Send) -> Result<T, Problem> {
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().stack_size(256 << 20).spawn_scoped(scope, work);
+        let planned = thread.ok().and_then(|thread| thread.join().ok());
+        planned.unwrap_or_else(|| Err(Problem::new("the expression could not be planned", "write it another way")))
+    })
+}
+
+/// Parses all of `text` by `rule`. A word that `is_column` is read as a name, even if it is a keyword.
+pub fn parse<T: Visit>(
+    text: &str,
+    is_column: &dyn Fn(&str) -> bool,
+    rule: impl FnOnce(&mut Parser<'_>) -> Result<T, ParserError>,
+) -> Result<T, Problem> {
+    let mut tokens = Tokenizer::new(&Sql::for_tokens(0), text)
+        .tokenize_with_location()
+        .map_err(|cause| not_sql(&cause.to_string()))?;
+    tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
+    if tokens.len() > MAX_TOKENS {
+        return Err(Problem::new(
+            format!("the expression has more than {MAX_TOKENS} words and signs"),
+            "use a lookup for a long list",
+        ));
+    }
+    for at in 0..tokens.len() {
+        if let Token::Word(word) = &tokens[at].token
+            && is_column(&word.value)
+            && stands_for_a_value(&tokens, at)
+        {
+            tokens[at].token = Token::make_word(&word.value, Some('"'));
+        }
+    }
+    let dialect = Sql::for_tokens(tokens.len());
+    let mut parser = Parser::new(&dialect).with_recursion_limit(4 * MAX_DEPTH).with_tokens_with_locations(tokens);
+    let tree = rule(&mut parser).and_then(|tree| parser.expect_token(&Token::EOF).map(|_| tree));
+    let tree = tree.map_err(|cause| match cause {
+        ParserError::TokenizerError(cause) | ParserError::ParserError(cause) => not_sql(&cause),
+        ParserError::RecursionLimitExceeded => too_deep(),
+    })?;
+    match tree.visit(&mut Depth(0)) {
+        ControlFlow::Continue(()) => Ok(tree),
+        ControlFlow::Break(()) => Err(too_deep()),
+    }
+}
+
+fn not_sql(cause: &str) -> Problem {
+    // The parser gives a position only as the end of its message.
+    let (cause, place) = cause.rsplit_once(" at Line: ").unwrap_or((cause, ""));
+    let (line, column) = place.split_once(", Column: ").unwrap_or_default();
+    let cause = match cause.strip_prefix("No infix parser for token") {
+        Some(_) => "it has an operator that Weir does not know".to_owned(),
+        None => cause.replace("Expected:", "expected").replace("found:", "found").replace("EOF", "the end"),
+    };
+    let remedy = "put text in 'single quotes' and odd column names in \"double quotes\"";
+    Problem::new(format!("this is not a SQL expression: {}", shortened(&cause, 200)), remedy)
+        .at(line.parse().unwrap_or(0), column.parse().unwrap_or(0))
+}
+
+fn too_deep() -> Problem {
+    Problem::new(
+        format!("the expression is nested too deeply; the limit is {MAX_DEPTH} levels"),
+        "use `in (...)` for a chain of `or`, or spread it over several nodes",
+    )
+}
+
+/// Whether the word at `at` is no part of the syntax, so that `user` or `interval` may name a column.
+fn stands_for_a_value(tokens: &[TokenWithSpan], at: usize) -> bool {
+    use Keyword::*;
+    let token = |at: usize| tokens.get(at).map(|token| &token.token);
+    let keyword = |token: Option<&Token>| match token {
+        Some(Token::Word(word)) => word.keyword,
+        _ => NoKeyword,
+    };
+    let before = |steps: usize| at.checked_sub(steps).and_then(token);
+    let grammar = [
+        AND, OR, NOT, CASE, WHEN, THEN, ELSE, END, IN, IS, NULL, TRUE, FALSE, LIKE, FROM, AS, BETWEEN, DISTINCT, WHERE,
+    ];
+    !(grammar.contains(&keyword(token(at)))
+        || keyword(before(1)) == AS
+        || keyword(before(2)) == EXTRACT
+        || keyword(before(2)) == INTERVAL && matches!(before(1), Some(Token::Word(_)))
+        || matches!(keyword(before(1)), TO | RETURNING)
+        || matches!(before(1), Some(Token::DoubleColon | Token::SingleQuotedString(_) | Token::Number(..)))
+        || matches!(token(at + 1), Some(Token::LParen | Token::SingleQuotedString(_))))
+}
+
+struct Depth(usize);
+
+impl Visitor for Depth {
+    type Break = ();
+
+    fn pre_visit_expr(&mut self, _: &Expr) -> ControlFlow<()> {
+        self.0 += 1;
+        if self.0 > MAX_DEPTH { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    }
+
+    fn post_visit_expr(&mut self, _: &Expr) -> ControlFlow<()> {
+        self.0 -= 1;
+        ControlFlow::Continue(())
+    }
+}
