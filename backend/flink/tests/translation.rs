@@ -50,6 +50,8 @@ fn nodes_and_options() {
         ("type: dedup, key: k, within: 600d".to_owned(), "within", "999 days"),
         ("type: dedup, key: k, within: 4s".to_owned(), "within", "5s out of order"),
         (window("length: 5 rows"), "length", "count rows"),
+        (window("length: 1mo"), "length", "weeks or months"),
+        (window("length: 28d, slide: 1w"), "slide", "weeks or months"),
         (window("length: 1m, slide: 25s"), "slide", "divides"),
         (window("length: 1m, allowed_lateness: 1s"), "allowed_lateness", "drops"),
         (aggregate("sum(x)"), "aggregates.a", "last digits"),

@@ -12,6 +12,7 @@ pub mod metrics;
 mod nested;
 pub mod number;
 pub mod path;
+pub mod period;
 pub mod problem;
 pub mod reconciliation;
 pub mod records;

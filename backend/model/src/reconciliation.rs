@@ -29,7 +29,7 @@ pub struct Reconciliation {
     /// Each column to compare, with its tolerance: `{relative: 0.001}`, `{absolute: 1}`, or `{}` for none. Left out, only keys are compared.
     #[serde(default)]
     pub compare: IndexMap<String, Option<Tolerance>>,
-    /// A cron expression in `timezone`. Each scheduled run covers yesterday.
+    /// A cron expression in `timezone`. Each scheduled run covers yesterday, or the last whole week or month of such windows.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub schedule: Option<String>,
     /// The zone of the schedule, of days, and of times without an offset. Saving fills in the server's zone.
@@ -130,7 +130,7 @@ pub struct SavedReconciliation {
     pub last_run: Option<Check>,
 }
 
-/// What a run covers: `from` and `to`, or one `date`. Default: yesterday.
+/// What a run covers: `from` and `to`, or one `date`. Default: that of a scheduled run.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct CheckRequest {

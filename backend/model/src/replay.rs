@@ -34,7 +34,8 @@ impl Moment {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ReplayRequest {
-    /// Windows that begin at or after this time. Without an offset it is in the topology's zone. Default: yesterday.
+    /// Windows that begin at or after this time. Without an offset it is in the topology's zone. Default: yesterday,
+    /// or the last whole week or month of such windows.
     #[serde(default)]
     pub from: Option<Moment>,
     /// Windows that end at or before this time.

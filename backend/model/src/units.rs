@@ -2,7 +2,10 @@
 
 use std::{fmt, str::FromStr};
 
-use crate::time::{DAY, HOUR, Millis};
+use crate::{
+    period::Period,
+    time::{DAY, HOUR, Millis},
+};
 
 /// Gives a type with `FromStr` and `Display` the same form in documents and in their schema.
 /// `$format` names the kind of text, for the editor's forms.
@@ -60,7 +63,7 @@ impl Interval {
     }
 }
 
-fn count_and_unit(text: &str) -> Option<(i64, &str)> {
+pub(crate) fn count_and_unit(text: &str) -> Option<(i64, &str)> {
     let text = text.trim();
     let (count, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit())?);
     Some((count.parse().ok()?, unit.trim_start()))
@@ -94,7 +97,7 @@ written_as_text!(Interval, "duration");
 /// A window's length or slide: a length of time, or a number of rows such as `100 rows`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Size {
-    Time(Interval),
+    Time(Period),
     Rows(u64),
 }
 
@@ -112,7 +115,7 @@ impl FromStr for Size {
 impl fmt::Display for Size {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Time(interval) => interval.fmt(f),
+            Self::Time(period) => period.fmt(f),
             Self::Rows(1) => f.write_str("1 row"),
             Self::Rows(count) => write!(f, "{count} rows"),
         }

@@ -4,13 +4,15 @@ import type { TopologyNode } from "../graph/topology";
 import { type Child, h, svg } from "../lib/dom";
 import { t } from "../lib/i18n";
 
-const UNITS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
+const DAY = 86_400_000;
+/** A month is drawn as thirty days. */
+const UNITS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: DAY, w: 7 * DAY, mo: 30 * DAY };
 const WIDTH = 314;
 const LANE = 15;
 const WINDOWS = 3;
 
 export function milliseconds(text: unknown): number | undefined {
-  const [, count, unit = ""] = /^(\d+) *(ms|s|m|h|d)$/.exec(String(text).trim()) ?? [];
+  const [, count, unit = ""] = /^(\d+) *(ms|s|m|h|d|w|mo)$/.exec(String(text).trim()) ?? [];
   return count === undefined ? undefined : Number(count) * (UNITS[unit] ?? 0);
 }
 

@@ -33,7 +33,8 @@ const NAMED_THINGS = ["project", "connection", "topology", "mapping", "flink"];
 const DURATIONS = ["1s", "10s", "1m", "5m", "1h", "1d"];
 const BY_FORMAT: Record<string, () => string[]> = {
   duration: () => DURATIONS,
-  size: () => [...DURATIONS, "100 rows"],
+  period: () => [...DURATIONS, "1w", "1mo"],
+  size: () => [...DURATIONS, "1w", "1mo", "100 rows"],
   bytes: () => ["512MiB", "1GiB", "4GiB"],
   type: () => TYPES,
   timezone: () => ["UTC", ...Intl.supportedValuesOf("timeZone")],

@@ -3,6 +3,7 @@
 use chrono::{DateTime, NaiveDate, NaiveTime, Utc};
 use weir_model::{
     engine::Range,
+    period::Period,
     problem::Problem,
     replay::Moment,
     time::{DAY, Millis, Tz, from_local, now, offset_at},
@@ -25,27 +26,41 @@ pub(super) fn day_range(zone: Tz, day: NaiveDate) -> Range {
     Range { from: from_local(zone, midnight), to: from_local(zone, midnight + DAY) }
 }
 
-pub(super) fn day_before(zone: Tz, instant: Millis) -> Range {
-    let day = day_of(zone, instant);
-    day_range(zone, day.pred_opt().unwrap_or(day))
+/// What a run at `instant` covers unless it is told: the day before, or the last whole week or month of such windows.
+pub(super) fn usual(zone: Tz, instant: Millis, window: Period) -> Range {
+    let period = if window.is_calendar() { window } else { Period::DAY };
+    let end = period.floor(instant + offset_at(zone, instant));
+    Range { from: from_local(zone, period.before(end)), to: from_local(zone, end) }
 }
 
-/// `length` later on the local clock, so that a day is a day where clocks change.
-pub(super) fn later(zone: Tz, instant: Millis, length: Millis) -> Millis {
-    let is_days = length != 0 && length % DAY == 0;
-    if is_days { from_local(zone, instant + offset_at(zone, instant) + length) } else { instant + length }
+pub(super) fn later(zone: Tz, instant: Millis, length: Period) -> Millis {
+    moved(zone, instant, length, Period::after)
 }
 
-/// The range that a request names, or else yesterday.
-pub(super) fn requested(from: Option<&Moment>, to: Option<&Moment>, zone: Tz) -> Result<Range, Problem> {
+pub(super) fn earlier(zone: Tz, instant: Millis, length: Period) -> Millis {
+    moved(zone, instant, length, Period::before)
+}
+
+/// Whole days are measured on the local clock, so that a day is a day where clocks change.
+fn moved(zone: Tz, instant: Millis, length: Period, step: fn(Period, Millis) -> Millis) -> Millis {
+    match length.longest() != 0 && length.is_whole_days() {
+        true => from_local(zone, step(length, instant + offset_at(zone, instant))),
+        false => step(length, instant),
+    }
+}
+
+/// The range that a request names, or else the usual one for such windows.
+pub(super) fn requested(
+    from: Option<&Moment>,
+    to: Option<&Moment>,
+    zone: Tz,
+    window: Period,
+) -> Result<Range, Problem> {
     let range = match (from, to) {
         (Some(from), Some(to)) => Range { from: from.instant(zone, "from")?, to: to.instant(zone, "to")? },
-        (None, None) => day_before(zone, now()),
+        (None, None) => usual(zone, now(), window),
         _ => {
-            return Err(Problem::new(
-                "the range has only one end",
-                "give both `from` and `to`, or neither for yesterday",
-            ));
+            return Err(Problem::new("the range has only one end", "give both `from` and `to`, or neither"));
         }
     };
     if range.from >= range.to {
@@ -63,8 +78,19 @@ mod tests {
     #[test]
     fn a_day_on_which_clocks_change_is_one_day() {
         let zone = Tz::Europe__Berlin;
-        let Range { from, to } = day_before(zone, parse_moment(zone, "2026-10-26 07:00").unwrap());
+        let Range { from, to } = usual(zone, parse_moment(zone, "2026-10-26 07:00").unwrap(), Period::default());
         assert_eq!((from, to - from), (parse_moment(zone, "2026-10-25").unwrap(), 25 * HOUR));
-        assert_eq!((later(zone, from, DAY), later(zone, to, -DAY)), (to, from));
+        assert_eq!((later(zone, from, Period::DAY), earlier(zone, to, Period::DAY)), (to, from));
+    }
+
+    #[test]
+    fn weeks_and_months_are_those_of_the_calendar() {
+        let zone = Tz::Europe__Berlin;
+        let at = |text| parse_moment(zone, text).unwrap();
+        for (window, from, to) in [("1w", "2026-03-23", "2026-03-30"), ("1mo", "2026-03-01", "2026-04-01")] {
+            let (window, from, to) = (window.parse().unwrap(), at(from), at(to));
+            assert_eq!(usual(zone, at("2026-04-02 07:00"), window), Range { from, to });
+            assert_eq!((later(zone, from, window), earlier(zone, to, window)), (to, from));
+        }
     }
 }

@@ -7,6 +7,7 @@ use tokio::task::block_in_place;
 use weir_model::{
     engine::{NodeShape, Start},
     fault::Fault,
+    period::Period,
     problem::Problem,
     records::Message,
     time::Millis,
@@ -52,15 +53,20 @@ pub(super) fn narrowed(topology: &Topology, output: Option<&str>) -> Result<Topo
 }
 
 /// The longest window in time, or 0.
-pub(super) fn longest_window(topology: &Topology) -> Millis {
+pub(super) fn longest_window(topology: &Topology) -> Period {
     let length = |operator: &Operator| match operator {
         Operator::Window(window) => match window.length {
-            Size::Time(length) => Some(length.0),
+            Size::Time(length) => Some(length),
             Size::Rows(_) => None,
         },
         _ => None,
     };
-    topology.nodes.iter().filter_map(|node| length(&node.operator)).max().unwrap_or(0)
+    topology
+        .nodes
+        .iter()
+        .filter_map(|node| length(&node.operator))
+        .max_by_key(|length| length.longest())
+        .unwrap_or_default()
 }
 
 /// Reads an output's stream with its keys and deletes.

@@ -84,14 +84,14 @@ fn could_collide(a: &Producer, b: &Producer) -> bool {
     let names = |producer: &Producer| {
         producer.layout.columns.iter().map(|column| column.name.clone()).collect::<std::collections::BTreeSet<_>>()
     };
-    let lengths = a.windows.as_ref().zip(b.windows.as_ref()).and_then(|(a, b)| a.fixed_length().zip(b.fixed_length()));
+    let lengths_differ = a.windows.as_ref().zip(b.windows.as_ref()).is_some_and(|(a, b)| a.differs_in_length(b));
     // A changing result may move from one port to the other, and then is on both.
     let settled = a.windows.as_ref().is_none_or(|windows| windows.changed_by().is_none());
     let parted = a
         .routes
         .iter()
         .any(|(split, port)| b.routes.iter().any(|(other, its_port)| other == split && its_port != port));
-    !(names(a) != names(b) || lengths.is_some_and(|(a, b)| a != b) || (settled && parted))
+    !(names(a) != names(b) || lengths_differ || (settled && parted))
 }
 
 /// With a shape, rows that parted at a split are put back in the order of their log.

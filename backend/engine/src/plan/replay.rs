@@ -18,8 +18,11 @@ impl Plan {
             match &node.document.operator {
                 // A window that feeds another may begin before the range. One more hour allows for a change of the clocks.
                 Operator::Window(_) if self.feeds_a_window(at) => {
-                    back +=
-                        node.planned.ports[0].shape.time_windows().map(|windows| windows.length + HOUR).sum::<Millis>()
+                    back += node.planned.ports[0]
+                        .shape
+                        .time_windows()
+                        .map(|windows| windows.length.longest() + HOUR)
+                        .sum::<Millis>()
                 }
                 // Whether a row is kept depends on its neighbours, and whether they were kept on theirs.
                 Operator::Dedup(dedup) => (back, ahead) = (back + 2 * dedup.within.0, ahead + 2 * dedup.within.0),

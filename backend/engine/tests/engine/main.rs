@@ -2,6 +2,7 @@
 //! and `WEIR_SCHEDULES` sets how many seeds the random tests try.
 
 mod access_log;
+mod calendar;
 mod cases;
 mod checkpoints;
 mod examples;

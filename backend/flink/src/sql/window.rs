@@ -3,6 +3,7 @@
 use indexmap::IndexMap;
 use weir_expr::{Aggregate, Function};
 use weir_model::{
+    period::Period,
     problem::Problem,
     time::{DAY, Millis},
     topology::{Closed, Lateness, Operator, Topology, Window},
@@ -100,9 +101,16 @@ impl Step<'_> {
             self.refuse("allowed_lateness", message, "raise the source's `lag` instead, or mend the windows by replay");
         }
         let every = options.slide.or(options.step.map(Size::Time)).unwrap_or(options.length);
-        let (Size::Time(Interval(length)), Size::Time(Interval(every))) = (options.length, every) else {
-            let option = if matches!(options.length, Size::Rows(_)) { "length" } else { "slide" };
-            self.refuse(option, "Flink SQL has no windows that count rows", USE_EMBEDDED);
+        let (Size::Time(Period::Fixed(Interval(length))), Size::Time(Period::Fixed(Interval(every)))) =
+            (options.length, every)
+        else {
+            let (option, size) = match options.length {
+                Size::Time(Period::Fixed(_)) => ("slide", every),
+                length => ("length", length),
+            };
+            let kind =
+                if matches!(size, Size::Rows(_)) { "that count rows" } else { "of the calendar's weeks or months" };
+            self.refuse(option, &format!("Flink SQL has no windows {kind}"), USE_EMBEDDED);
             return Geometry { length: 1, every: 1, stepped: false, delay: 0 };
         };
         let delay = Millis::from(options.closed == Some(Closed::Right));

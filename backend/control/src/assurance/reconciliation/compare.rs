@@ -1,14 +1,20 @@
 //! Comparing two sides in bounded memory. Each is sorted on disk by time and key, and one pass over
 //! both finds every difference, the earliest first.
 
-use std::{cmp::Ordering, path::Path, time::Instant};
+use std::{
+    cmp::{Ordering, max_by_key},
+    path::Path,
+    time::Instant,
+};
 
 use weir_connectors::offline::{Figures, Kind};
 use weir_model::{
     engine::Range,
     fault::Fault,
+    period::Period,
     reconciliation::{Cells, Difference, DifferenceKind, Outcome, Reconciliation},
-    time::{DAY, Millis, Tz},
+    time::{Millis, Tz},
+    units::Interval,
 };
 
 use super::{
@@ -16,7 +22,7 @@ use super::{
     chart::Chart,
 };
 use crate::assurance::{
-    ranges::later,
+    ranges::{earlier, later},
     sorter::{Entry, Sorted, Sorter},
 };
 
@@ -33,7 +39,7 @@ pub(super) struct Layout<'a> {
     pub zone: Tz,
     pub range: Range,
     /// The length of the windows behind the figures, where that is known.
-    pub window: Millis,
+    pub window: Period,
     /// Windows that end after this are still open.
     pub settled_until: Millis,
 }
@@ -61,9 +67,10 @@ impl Layout<'_> {
 
     /// The event time behind a figure whose time `column` holds `time`.
     fn span(&self, column: usize, time: Millis) -> Range {
-        let length = self.window.max(if self.kinds[column] == Kind::Date { DAY } else { 1 });
+        let least = if self.kinds[column] == Kind::Date { Period::DAY } else { Period::Fixed(Interval(1)) };
+        let length = max_by_key(self.window, least, |length| length.longest());
         if self.columns[column].eq_ignore_ascii_case("window_end") {
-            Range { from: later(self.zone, time, -length), to: time }
+            Range { from: earlier(self.zone, time, length), to: time }
         } else {
             Range { from: time, to: later(self.zone, time, length) }
         }
@@ -107,7 +114,7 @@ impl Layout<'_> {
     fn covers(&self, column: usize, time: Millis) -> bool {
         let Range { from, to } = self.range;
         match self.kinds[column] {
-            Kind::Date => later(self.zone, time, DAY) > from && time < to,
+            Kind::Date => later(self.zone, time, Period::DAY) > from && time < to,
             _ if self.columns[column].eq_ignore_ascii_case("window_end") => from < time && time <= to,
             _ => (from..to).contains(&time),
         }

@@ -16,6 +16,7 @@ use tokio::sync::Semaphore;
 use weir_model::{
     alert::AlertKind,
     engine::Range,
+    period::Period,
     problem::Problem,
     reconciliation::{Check, CheckRequest, Reconciliation, SavedReconciliation, Trigger},
     replay::{Moment, Replay, ReplayRequest},
@@ -51,9 +52,9 @@ fn zone_of(document: &Reconciliation) -> Tz {
     document.timezone.map_or(Tz::UTC, |zone| zone.0)
 }
 
-fn range_of(request: &CheckRequest, zone: Tz) -> Result<Range, Problem> {
+fn range_of(request: &CheckRequest, zone: Tz, window: Period) -> Result<Range, Problem> {
     match request {
-        CheckRequest { from, to, date: None } => ranges::requested(from.as_ref(), to.as_ref(), zone),
+        CheckRequest { from, to, date: None } => ranges::requested(from.as_ref(), to.as_ref(), zone, window),
         CheckRequest { from: None, to: None, date: Some(date) } => {
             Moment::Text(date.to_string()).instant(zone, "date").map(|_| ranges::day_range(zone, *date))
         }
@@ -153,7 +154,7 @@ impl Control {
 
     pub async fn run_reconciliation(&self, caller: &Caller, name: &str, request: CheckRequest) -> Result<Check> {
         let document = self.reconciliation_for(caller, Role::Editor, name).await?.document;
-        let range = range_of(&request, zone_of(&document))?;
+        let range = range_of(&request, zone_of(&document), self.window_of(&document).await)?;
         self.audit(caller, "reconciliation.run", Some(&document.project), name, "").await;
         // A long run is finished and recorded even if its caller stops waiting.
         let control = self.clone();

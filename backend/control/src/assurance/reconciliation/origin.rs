@@ -3,7 +3,9 @@
 
 use std::time::{Duration, Instant};
 
-use weir_model::{mapping::MappingView, reconciliation::Reconciliation, time::Millis, topology::Topology};
+use weir_model::{
+    mapping::MappingView, period::Period, reconciliation::Reconciliation, time::Millis, topology::Topology,
+};
 
 use crate::{
     Caller, Control, Result, Role,
@@ -17,7 +19,7 @@ pub(super) struct Origin {
     pub topology: Option<String>,
     pub output: Option<String>,
     /// The length of its windows, or 0.
-    pub window: Millis,
+    pub window: Period,
     pub settled_until: Option<Millis>,
 }
 
@@ -74,6 +76,11 @@ impl Control {
             origin.topology = Some(name.clone());
         }
         Ok(Origin { mappings, ..origin })
+    }
+
+    /// The windows behind the figures. A run reports it if their origin cannot be found.
+    pub(super) async fn window_of(&self, document: &Reconciliation) -> Period {
+        self.origin(document).await.map(|origin| origin.window).unwrap_or_default()
     }
 
     /// Waits until the mappings have delivered all that their streams hold now. Gives the name of one that

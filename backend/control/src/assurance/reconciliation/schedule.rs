@@ -14,7 +14,7 @@ use weir_store::assurance::reconciliations::Repaired;
 use super::zone_of;
 use crate::{
     Control, Lease, Result,
-    assurance::ranges::{between, day_before, day_of, day_range, utc},
+    assurance::ranges::{between, day_of, day_range, usual, utc},
 };
 
 const TICK: Duration = Duration::from_secs(1);
@@ -70,7 +70,8 @@ pub(super) async fn run(control: Control, lease: Lease) {
 async fn on_schedule(control: &Control, document: &Reconciliation, due: DateTime<Utc>) -> Result<()> {
     let zone = zone_of(document);
     let day = day_of(zone, due.timestamp_millis());
-    let check = control.check_now(document, day_before(zone, due.timestamp_millis()), Trigger::Schedule).await?;
+    let range = usual(zone, due.timestamp_millis(), control.window_of(document).await);
+    let check = control.check_now(document, range, Trigger::Schedule).await?;
     let undecided = matches!(check.outcome.status, Verdict::Inconclusive | Verdict::Error);
     let retry =
         Some(Utc::now() + RETRY_AFTER).filter(|retry| undecided && day_of(zone, retry.timestamp_millis()) == day);

@@ -19,7 +19,7 @@ use weir_store::assurance::replays;
 pub(super) use self::recompute::DESTINATION_BYTES;
 use super::{
     ranges::{self, utc},
-    results::narrowed,
+    results::{longest_window, narrowed},
 };
 use crate::{Caller, Control, Error, Result, Role};
 
@@ -87,7 +87,6 @@ impl Control {
     pub(super) async fn accept_replay(&self, caller: &Caller, name: &str, request: ReplayRequest) -> Result<Replay> {
         let project = self.topology_for(caller, Role::Editor, name).await?.project;
         let (version, whole) = self.deployed_topology(name).await?;
-        let range = ranges::requested(request.from.as_ref(), request.to.as_ref(), whole.zone())?;
         if request.rate == Some(0) {
             return Err(Problem::new("nothing would be read", "give at least 1, or leave it out")
                 .option("rate")
@@ -98,6 +97,8 @@ impl Control {
         }
         let topology =
             if request.output.is_some() { narrowed(&whole, request.output.as_deref())? } else { whole.clone() };
+        let range =
+            ranges::requested(request.from.as_ref(), request.to.as_ref(), whole.zone(), longest_window(&topology))?;
         self.require_settled(&topology, self.replay_plan(&topology, range).await?).await?;
         if request.delete_missing {
             self.require_sole_writer(&topology, whole).await?;

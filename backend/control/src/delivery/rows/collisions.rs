@@ -4,11 +4,15 @@
 //! daily windows and a wrong one for hourly ones. So they are tried, on keys that the topology could
 //! write and that differ in one thing at a time.
 
-use std::collections::{BTreeSet, HashMap};
+use std::{
+    collections::{BTreeSet, HashMap},
+    iter::successors,
+};
 
 use serde_json::{Map, Value, json};
 use weir_model::{
     mapping::{Mapping, Mode},
+    period::Period,
     problem::Problem,
     records::Message,
     time::{DAY, Millis, Tz, from_local, rfc3339},
@@ -38,7 +42,8 @@ pub fn collision(converter: &mut Converter, mapping: &Mapping, schema: &Schema) 
     let with = |changes: Key| base.clone().into_iter().chain(changes).collect::<Key>();
     let mut variations = Vec::new();
     if !writer.windows.is_empty() && BOUNDS.iter().all(|bound| base.contains_key(*bound)) {
-        let windows: BTreeSet<_> = writer.windows.iter().flat_map(|spacing| windows(*spacing, midnight)).collect();
+        let windows: BTreeSet<_> =
+            writer.windows.iter().flat_map(|spacing| windows(*spacing, mapping.zone())).collect();
         let key = |bounds: [Millis; 2]| with(BOUNDS.map(String::from).into_iter().zip(bounds.map(instant)).collect());
         variations.push(("window", windows.into_iter().map(key).collect::<Vec<_>>()));
     }
@@ -84,14 +89,24 @@ fn multiples(unit: Millis) -> BTreeSet<Millis> {
     (0..TRIALS).map(|count| count * unit).chain(far).collect()
 }
 
-fn windows(Spacing { length, slide, step }: Spacing, midnight: Millis) -> Vec<[Millis; 2]> {
-    let step = step.unwrap_or(length).max(1);
-    let ends = move |start| (1..=(length / step).min(3)).map(move |count| [start, start + count * step]);
-    multiples(slide)
-        .into_iter()
-        .take_while(|offset| *offset < 3650 * DAY)
-        .flat_map(|offset| ends(midnight + offset))
-        .collect()
+/// The bounds of some windows. Weeks and months follow the zone's clock, and durations keep one offset.
+fn windows(Spacing { length, slide, step }: Spacing, zone: Tz) -> Vec<[Millis; 2]> {
+    let following = |period: Period, first| successors(Some(first), move |reading| Some(period.after(*reading)));
+    let starts: Vec<Millis> = match slide {
+        Period::Fixed(slide) => multiples(slide.0)
+            .into_iter()
+            .filter(|offset| *offset < 3650 * DAY)
+            .map(|offset| SOME_DAY + offset)
+            .collect(),
+        _ => following(slide, slide.floor(SOME_DAY)).take(TRIALS as usize).collect(),
+    };
+    let offset = SOME_DAY - from_local(zone, SOME_DAY);
+    let instant = |reading| if slide.is_calendar() { from_local(zone, reading) } else { reading - offset };
+    let bounds = |start: Millis| {
+        let ends = following(step.unwrap_or(length), start).skip(1).take(3);
+        ends.filter(move |end| *end <= length.after(start)).map(move |end| [start, end].map(instant))
+    };
+    starts.into_iter().flat_map(bounds).collect()
 }
 
 fn instant(instant: Millis) -> Value {

@@ -2,7 +2,7 @@
 
 use weir_model::{
     engine::Engine,
-    time::Millis,
+    period::Period,
     topology::{Draft, Operator, Topology, Window},
     units::Size,
     value::Column,
@@ -30,9 +30,9 @@ pub struct Writer {
 /// How one window's bounds follow those of the last.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Spacing {
-    pub length: Millis,
-    pub slide: Millis,
-    pub step: Option<Millis>,
+    pub length: Period,
+    pub slide: Period,
+    pub step: Option<Period>,
 }
 
 impl Schema {
@@ -75,9 +75,7 @@ fn last_windows<'a>(topology: &'a Topology, id: &'a str) -> Vec<&'a Window> {
 
 fn spacing(window: &Window) -> Option<Spacing> {
     match (window.length, window.slide.unwrap_or(window.length)) {
-        (Size::Time(length), Size::Time(slide)) => {
-            Some(Spacing { length: length.0, slide: slide.0, step: window.step.map(|step| step.0) })
-        }
+        (Size::Time(length), Size::Time(slide)) => Some(Spacing { length, slide, step: window.step }),
         _ => None,
     }
 }

@@ -146,7 +146,7 @@ impl Counter {
         self.rows_since_sweep += 1;
         while match self.length {
             units::Size::Rows(length) => recent.rows.len() as u64 > length,
-            units::Size::Time(length) => recent.rows[0].0 <= row.time - length.0,
+            units::Size::Time(length) => recent.rows[0].0 <= length.before(row.time),
         } {
             self.row_bytes -= recent.pop(&self.spec);
         }
@@ -154,7 +154,7 @@ impl Counter {
             units::Size::Rows(slide) if tally.new_rows >= slide => self.fire(id, row.time),
             units::Size::Time(slide) if tally.due.is_none() => {
                 if !(self.last_timer.0..self.last_timer.1).contains(&row.time) {
-                    self.last_timer = (row.time, Grid { zone: self.spec.zone, every: slide.0 }.after(row.time));
+                    self.last_timer = (row.time, Grid { zone: self.spec.zone, every: slide }.after(row.time));
                 }
                 tally.due = Some(self.last_timer.1);
                 self.timers.push(Reverse((self.last_timer.1, id)));
@@ -165,7 +165,7 @@ impl Counter {
 
     fn bounds(&self, recent: &Recent, end: Millis) -> (Millis, Millis) {
         match self.length {
-            units::Size::Time(length) => (end - length.0, end),
+            units::Size::Time(length) => (length.before(end), end),
             units::Size::Rows(_) => (recent.rows.front().map_or(end, |(time, _)| *time), end),
         }
     }
@@ -184,7 +184,7 @@ impl Counter {
     /// Takes the rows of keys that no later window can hold.
     fn forget(&mut self, watermark: Millis) -> (usize, Vec<Recent>) {
         let horizon = if let units::Size::Time(length) = self.length {
-            length.0.min(self.forget_after)
+            length.longest().min(self.forget_after)
         } else {
             self.forget_after
         };

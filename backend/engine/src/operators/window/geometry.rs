@@ -8,7 +8,8 @@ use chrono::Timelike;
 use serde::{Deserialize, Serialize};
 use weir_model::{
     engine::Range,
-    time::{DAY, HOUR, Millis, Tz, from_local, offset_at},
+    period::Period,
+    time::{DAY, Millis, Tz, from_local, offset_at},
     topology::{Closed, LateWhen, Lateness, Window},
 };
 
@@ -38,7 +39,7 @@ pub struct Slice {
 
 #[derive(Debug)]
 pub struct TimeWindows {
-    pub length: Millis,
+    pub length: Period,
     pub ends: Grid,
     /// For running totals: where they start again.
     periods: Option<Grid>,
@@ -50,7 +51,7 @@ pub struct TimeWindows {
 }
 
 impl TimeWindows {
-    pub fn new(options: &Window, length: Millis, slide: Millis, zone: Tz) -> Self {
+    pub fn new(options: &Window, length: Period, slide: Period, zone: Tz) -> Self {
         Self {
             length,
             ends: Grid { zone, every: slide },
@@ -78,8 +79,10 @@ impl TimeWindows {
         self.periods.is_some() && self.length != self.ends.every
     }
 
-    pub fn fixed_length(&self) -> Option<Millis> {
-        (!self.is_running_total()).then_some(self.length)
+    /// Whether no window here is as long as one of `other`.
+    pub fn differs_in_length(&self, other: &Self) -> bool {
+        let is_shorter = |a: &Self, b: &Self| a.length.longest() < b.length.shortest();
+        !self.is_running_total() && !other.is_running_total() && (is_shorter(self, other) || is_shorter(other, self))
     }
 
     /// The times and watermarks that the other methods take.
@@ -93,9 +96,9 @@ impl TimeWindows {
             return periods.up_to(end - 1);
         }
         let zone = self.ends.zone;
-        let start = match self.length % DAY == 0 || self.ends.every > HOUR {
-            true => first_reaching(zone, self.ends.floor(highest_reading(zone, end)) - self.length),
-            false => end - self.length,
+        let start = match self.length.is_whole_days() || self.ends.is_coarse() {
+            true => first_reaching(zone, self.length.before(self.ends.floor(highest_reading(zone, end)))),
+            false => self.length.before(end),
         };
         // A change of the clocks can put two ends further apart than the length.
         start.min(self.ends.up_to(end - 1))
@@ -106,7 +109,7 @@ impl TimeWindows {
         if let Some(periods) = self.periods {
             return Slice { from, to: first, span: Span { first, last: periods.after(time) } };
         }
-        let mut last = self.ends.up_to(time + self.length).max(first);
+        let mut last = self.ends.up_to(self.length.after(time)).max(first);
         while self.start_of(last) > time {
             last = self.ends.up_to(last - 1);
         }

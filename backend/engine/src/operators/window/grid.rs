@@ -1,10 +1,13 @@
-//! The instants at which the local clock reads a multiple of some length.
+//! The instants at which the local clock reads a multiple of some period.
 //!
 //! Where the clock skips such a reading, the moment of the skip stands in. Where it repeats one, a grid
 //! of an hour or less has both, so a repeated hour is two hours; a coarser one has the first, so a day
 //! lasts 25 hours.
 
-use weir_model::time::{DAY, HOUR, Millis, Tz, from_local, offset_at};
+use weir_model::{
+    period::Period,
+    time::{DAY, HOUR, Millis, Tz, from_local, offset_at},
+};
 
 /// Far outside the times that a row can have, and far from overflow.
 const HORIZON: Millis = 1 << 60;
@@ -12,7 +15,7 @@ const HORIZON: Millis = 1 << 60;
 #[derive(Debug, Clone, Copy)]
 pub struct Grid {
     pub zone: Tz,
-    pub every: Millis,
+    pub every: Period,
 }
 
 impl Grid {
@@ -20,10 +23,10 @@ impl Grid {
     pub fn after(&self, time: Millis) -> Millis {
         let time = time.clamp(-HORIZON, HORIZON);
         let offset = offset_at(self.zone, time);
-        let mut reading = self.floor(time + offset) + self.every;
-        if self.every > HOUR {
+        let mut reading = self.every.after(self.floor(time + offset));
+        if self.is_coarse() {
             while first_reaching(self.zone, reading) <= time {
-                reading += self.every;
+                reading = self.every.after(reading);
             }
             return first_reaching(self.zone, reading);
         }
@@ -37,7 +40,7 @@ impl Grid {
     /// The last instant of the grid at or before `time`.
     pub fn up_to(&self, time: Millis) -> Millis {
         let time = time.clamp(-HORIZON, HORIZON);
-        if self.every > HOUR {
+        if self.is_coarse() {
             return first_reaching(self.zone, self.floor(highest_reading(self.zone, time)));
         }
         let offset = offset_at(self.zone, time);
@@ -50,7 +53,11 @@ impl Grid {
     }
 
     pub fn floor(&self, reading: Millis) -> Millis {
-        reading - reading.rem_euclid(self.every)
+        self.every.floor(reading)
+    }
+
+    pub fn is_coarse(&self) -> bool {
+        self.every.longest() > HOUR
     }
 
     /// Whether the clock lands on a multiple at this change, or skips one.

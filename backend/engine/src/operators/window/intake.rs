@@ -64,7 +64,7 @@ impl Intake {
         let holds = |slice: &Slice| (slice.from..slice.to).contains(&time);
         if !holds(&self.slice) {
             let known = &mut self.slices
-                [time.div_euclid(self.windows.ends.every).rem_euclid(SLICES_REMEMBERED as i64) as usize];
+                [time.div_euclid(self.windows.ends.every.longest()).rem_euclid(SLICES_REMEMBERED as i64) as usize];
             self.slice = known.iter().copied().find(holds).unwrap_or_else(|| {
                 *known = [self.windows.slice_at(time), known[0]];
                 known[0]

@@ -246,7 +246,7 @@ impl Operator for Merge {
         }
         self.results.emit(context);
         while let Some(pane) = self.take_final(self.closed) {
-            context.sweep(self.windows.length >= DAY, pane.size().bytes, pane);
+            context.sweep(self.windows.length.longest() >= DAY, pane.size().bytes, pane);
         }
         Ok(self.closed)
     }

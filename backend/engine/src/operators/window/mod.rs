@@ -23,6 +23,7 @@ use std::sync::Arc;
 use arrow::array::ArrayRef;
 use weir_expr::{Aggregate, Expression, Failures, Function};
 use weir_model::{
+    period::Period,
     time::{DAY, Millis, Tz},
     topology::{LateWhen, Window},
     units::{Interval, Size},
@@ -89,9 +90,7 @@ pub fn plan(options: &Window, input: &Shape, planning: &mut Planning<'_>) -> Opt
         return None;
     }
     let windows = match (options.length, slide) {
-        (Size::Time(length), Size::Time(slide)) => {
-            Some(Arc::new(TimeWindows::new(options, length.0, slide.0, input.zone)))
-        }
+        (Size::Time(length), Size::Time(slide)) => Some(Arc::new(TimeWindows::new(options, length, slide, input.zone))),
         _ => None,
     };
     let forget_after = options.forget_after.map_or(DAY, |gap| gap.0);
@@ -197,7 +196,7 @@ fn check_sizes(options: &Window, slide: Size, planning: &mut Planning<'_>) {
         .take(if slide == options.length { 1 } else { 2 })
     {
         planning.refuse_if(
-            matches!(size, Size::Rows(0) | Size::Time(Interval(0))),
+            size == Size::Rows(0) || matches!(size, Size::Time(period) if period.longest() == 0),
             option,
             "it is zero",
             "make it longer",
@@ -211,7 +210,8 @@ fn check_sizes(options: &Window, slide: Size, planning: &mut Planning<'_>) {
         );
     }
     let skips_rows = match (options.length, slide) {
-        (Size::Time(length), Size::Time(slide)) => slide > length,
+        (Size::Time(Period::Months(length)), Size::Time(Period::Months(slide))) => slide > length,
+        (Size::Time(length), Size::Time(slide)) => slide.longest() > length.shortest(),
         (Size::Rows(length), Size::Rows(slide)) => slide > length,
         _ => false,
     };
@@ -232,6 +232,12 @@ fn check_sizes(options: &Window, slide: Size, planning: &mut Planning<'_>) {
         of_time_windows.into_iter().for_each(|(option, given)| {
             planning.refuse_if(given, option, "it is an option of time windows, and this one counts rows", "remove it")
         });
+        planning.refuse_if(
+            matches!(options.length, Size::Time(length) if length.is_calendar()),
+            "length",
+            "a window that slides by rows begins at any time, and not with a week or a month",
+            "give a number of days, such as 7d",
+        );
         return planning.refuse_if(
             options.forget_after == Some(Interval(0)),
             "forget_after",
@@ -246,12 +252,22 @@ fn check_sizes(options: &Window, slide: Size, planning: &mut Planning<'_>) {
         "remove it",
     );
     planning.refuse_if(
-        options.step.is_some() && !skips_rows && length.0.checked_rem(slide.0) > Some(0),
+        options.step.is_some() && !skips_rows && slide.longest() > 0 && !slide.divides(length),
         "step",
         "it does not divide the length",
-        "choose one that does",
+        if length.is_calendar() {
+            "choose 1d, a part of a day, or the length's own unit"
+        } else {
+            "choose one that does"
+        },
     );
-    let too_many = length.0.checked_div(slide.0) > Some(MAX_WINDOWS_PER_ROW);
+    planning.refuse_if(
+        options.slide.is_some() && matches!(length, Period::Months(_)) && !slide.is_whole_days(),
+        "slide",
+        "months differ in length, so a window of months slides by whole days",
+        "use 1d with `emit_every`, or a length in days",
+    );
+    let too_many = length.longest().checked_div(slide.longest()) > Some(MAX_WINDOWS_PER_ROW);
     planning.refuse_if(
         too_many,
         slide_option,
