@@ -21,13 +21,13 @@ pub const MAX_PAGE: u32 = 1000;
 
 /// Dead letters on their way to a commit.
 #[derive(Debug, Default)]
-pub struct Letters {
+pub struct PendingDeadLetters {
     counts: BTreeMap<(String, Reason), i64>,
     bodies: BTreeMap<Reason, VecDeque<DeadLetter>>,
     size: usize,
 }
 
-impl Letters {
+impl PendingDeadLetters {
     pub fn extend(&mut self, letters: impl IntoIterator<Item = DeadLetter>) {
         let size = |letter: &DeadLetter| letter.record.len() + letter.message.len();
         for mut letter in letters {
@@ -82,7 +82,7 @@ pub struct LetterFilter {
     pub limit: Option<u32>,
 }
 
-pub async fn add(tx: &mut Tx, owner: &str, letters: &Letters) -> Result<()> {
+pub async fn add(tx: &mut Tx, owner: &str, letters: &PendingDeadLetters) -> Result<()> {
     for ((node, reason), count) in &letters.counts {
         sqlx::query(
             "insert into dead_letter_counts as c values ($1, $2, $3, $4)

@@ -1,8 +1,9 @@
-//! How far a topic is fetched ahead, and by which of its two consumers.
+//! How far a topic is fetched ahead, and with which fetch profile.
 //!
-//! A partition whose queue is full is left out of the next fetch, and a fetch of only quiet partitions waits
-//! at the broker. So beside quiet ones a partition gets one queue's worth for each wait, however much it has.
-//! A short wait would cost CPU all day, so only partitions that come near that rate get one.
+//! librdkafka leaves a partition whose queue is full out of its next fetch. If the other partitions are quiet,
+//! the broker holds that fetch for `fetch.wait.max.ms`, so a busy partition gets only one queue of records for
+//! each such wait. A short wait mends that, but costs CPU all day. So a topic has a consumer for each of two
+//! profiles, and only a partition that is read fast enough to need the short wait moves to it.
 
 use std::time::{Duration, Instant};
 
@@ -17,15 +18,19 @@ const PREFETCH_KIB: usize = 32 << 10;
 const FETCH_BYTES: usize = 4 << 20;
 pub const FEW_PARTITIONS: usize = 4;
 
-/// Half of what the patient consumer's wait allows.
+/// A partition is busy from this rate on: half of the ten queues a second that a wait of 100 ms allows.
 const BUSY_QUEUES_A_SECOND: f64 = 5.0;
 
+/// How long a consumer lets the broker hold a fetch that finds nothing.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Temper {
+pub enum FetchProfile {
+    /// 100 ms.
     Patient,
+    /// 5 ms.
     Eager,
 }
 
+/// What it takes to make a topic's consumers.
 #[derive(Clone)]
 pub struct Fetching {
     pub connection: Connection,
@@ -43,10 +48,10 @@ impl Fetching {
         (self.share(PREFETCH_MESSAGES, 200), self.share(PREFETCH_KIB, 64))
     }
 
-    pub fn consumer(&self, temper: Temper) -> Result<BaseConsumer<Listener>, Fault> {
+    pub fn consumer(&self, profile: FetchProfile) -> Result<BaseConsumer<Listener>, Fault> {
         let (messages, kib) = self.queue();
         // A partition whose queue was full waits for both of these before it is fetched again.
-        let (backoff, wait) = if temper == Temper::Eager { ("1", "5") } else { ("5", "100") };
+        let (backoff, wait) = if profile == FetchProfile::Eager { ("1", "5") } else { ("5", "100") };
         let settings = [
             // librdkafka assigns partitions only to a consumer with a group, though it never joins it.
             ("group.id", self.group.as_deref().unwrap_or("weir")),
@@ -69,16 +74,16 @@ impl Fetching {
 }
 
 /// How fast one partition is being read.
-pub struct Pace {
-    pub temper: Temper,
+pub struct ReadRate {
+    pub profile: FetchProfile,
     since: Instant,
     /// What has been read since then, in full queues.
     queues: f64,
 }
 
-impl Pace {
+impl ReadRate {
     pub fn new(now: Instant) -> Self {
-        Self { temper: Temper::Patient, since: now, queues: 0.0 }
+        Self { profile: FetchProfile::Patient, since: now, queues: 0.0 }
     }
 
     pub fn add(&mut self, messages: usize, bytes: usize, fetching: &Fetching) {
@@ -86,14 +91,16 @@ impl Pace {
         self.queues += (messages as f64 / queue_messages as f64).max(bytes as f64 / (queue_kib << 10) as f64);
     }
 
-    /// The other consumer, if it is time to move there. A move drops what was fetched, so moving back is slow.
-    pub fn change(&mut self, now: Instant) -> Option<Temper> {
-        let (passed, due) = (now - self.since, Duration::from_secs(if self.temper == Temper::Eager { 10 } else { 1 }));
+    /// The other profile, if it is time to change. A change drops what was fetched, so going back waits longer.
+    pub fn change(&mut self, now: Instant) -> Option<FetchProfile> {
+        let (passed, due) =
+            (now - self.since, Duration::from_secs(if self.profile == FetchProfile::Eager { 10 } else { 1 }));
         if passed < due {
             return None;
         }
         let is_busy = self.queues > BUSY_QUEUES_A_SECOND * passed.as_secs_f64();
         (self.since, self.queues) = (now, 0.0);
-        Some(if is_busy { Temper::Eager } else { Temper::Patient }).filter(|temper| *temper != self.temper)
+        Some(if is_busy { FetchProfile::Eager } else { FetchProfile::Patient })
+            .filter(|profile| *profile != self.profile)
     }
 }

@@ -1,21 +1,21 @@
 //! Kafka: topics as streams, and two ways of publishing to them.
 
+mod batching;
 mod client;
 mod fetching;
 mod native;
+mod produce_batches;
 mod publisher;
 mod reader;
-mod relay;
-mod rounds;
 mod rules;
 mod topic;
 mod transactions;
 
 pub(crate) use self::client::greet;
 pub use self::{
+    batching::BatchingPublisher,
     publisher::Publisher,
     reader::{Fetched, Flow, PartitionReader},
-    relay::Relay,
     rules::TopicRules,
     topic::{Reading, Topic},
     transactions::Transactions,

@@ -117,16 +117,16 @@ impl Drop for Queue {
 }
 
 /// A topic that a producer writes to.
-pub struct Outlet {
+pub struct TopicHandle {
     topic: NonNull<rd_kafka_topic_t>,
     _producer: Arc<BaseProducer<Listener>>,
 }
 
 // SAFETY: a topic's handle may be used from any thread, also from several at once.
-unsafe impl Send for Outlet {}
-unsafe impl Sync for Outlet {}
+unsafe impl Send for TopicHandle {}
+unsafe impl Sync for TopicHandle {}
 
-impl Outlet {
+impl TopicHandle {
     pub fn new(producer: Arc<BaseProducer<Listener>>, topic: &str) -> Result<Self, Code> {
         let name = c_name(topic)?;
         // SAFETY: the client is alive, and the name is copied.
@@ -163,7 +163,7 @@ impl Outlet {
     }
 }
 
-impl Drop for Outlet {
+impl Drop for TopicHandle {
     fn drop(&mut self) {
         // SAFETY: this gives up the one reference that `new` took.
         unsafe { rd_kafka_topic_destroy(self.topic.as_ptr()) }

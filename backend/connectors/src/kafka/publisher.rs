@@ -24,7 +24,7 @@ use weir_model::{
 
 use super::{
     client::{Listener, PATIENCE, code, connect, dispose, fault},
-    native::{self, Outlet},
+    native::{self, TopicHandle},
     rules::TopicRules,
 };
 
@@ -34,10 +34,11 @@ const QUEUE_BYTES: usize = 64 << 20;
 const MESSAGE_OVERHEAD: usize = 200;
 pub(super) const MAX_MESSAGE_BYTES: usize = MAX_RECORD_BYTES + (1 << 20);
 
+/// A producer, with the topics that it has prepared.
 pub struct Publisher {
     connection: Connection,
     pub(super) producer: Arc<BaseProducer<Listener>>,
-    outlets: Mutex<HashMap<String, Arc<Outlet>>>,
+    handles: Mutex<HashMap<String, Arc<TopicHandle>>>,
     /// The mean size of the last messages sent.
     message_bytes: AtomicUsize,
 }
@@ -61,14 +62,14 @@ impl Publisher {
         Ok(Self {
             connection: connection.clone(),
             producer: Arc::new(connect(connection, &[&common, settings].concat())?),
-            outlets: Mutex::default(),
+            handles: Mutex::default(),
             message_bytes: AtomicUsize::new(0),
         })
     }
 
     /// Creates the topic if it is missing, with the brokers' default number of partitions.
     pub fn prepare(&self, topic: &str) -> Result<(), Fault> {
-        self.outlet(topic).map(drop)
+        self.handle(topic).map(drop)
     }
 
     /// Prepares the topic, and asks the brokers what it takes.
@@ -89,7 +90,7 @@ impl Publisher {
         partition: Option<u32>,
         messages: impl Iterator<Item = Message<'a>>,
     ) -> Result<(), Fault> {
-        if let Err(code) = self.outlet(topic)?.produce(partition, messages) {
+        if let Err(code) = self.handle(topic)?.produce(partition, messages) {
             self.producer.context().undelivered.lock().get_or_insert((code, topic.to_owned()));
         }
         self.check()
@@ -153,15 +154,15 @@ impl Publisher {
         Err(Fault::permanent(format!("Kafka did not take a message for topic `{topic}`: {code}{remedy}")))
     }
 
-    fn outlet(&self, topic: &str) -> Result<Arc<Outlet>, Fault> {
-        if let Some(outlet) = self.outlets.lock().get(topic) {
-            return Ok(outlet.clone());
+    fn handle(&self, topic: &str) -> Result<Arc<TopicHandle>, Fault> {
+        if let Some(handle) = self.handles.lock().get(topic) {
+            return Ok(handle.clone());
         }
         let largest = MAX_MESSAGE_BYTES.to_string();
         self.create(NewTopic::new(topic, -1, TopicReplication::Fixed(-1)).set("max.message.bytes", &largest))?;
-        let outlet = Arc::new(Outlet::new(self.producer.clone(), topic).map_err(fault)?);
-        self.outlets.lock().insert(topic.to_owned(), outlet.clone());
-        Ok(outlet)
+        let handle = Arc::new(TopicHandle::new(self.producer.clone(), topic).map_err(fault)?);
+        self.handles.lock().insert(topic.to_owned(), handle.clone());
+        Ok(handle)
     }
 
     /// Returns once the topic exists.
@@ -186,7 +187,7 @@ impl Publisher {
 
 impl Drop for Publisher {
     fn drop(&mut self) {
-        self.outlets.lock().clear();
+        self.handles.lock().clear();
         dispose(self.producer.clone());
     }
 }

@@ -12,7 +12,7 @@ use weir_model::{
 
 use super::{
     client::{PATIENCE, code, fault},
-    fetching::{Pace, Temper},
+    fetching::{FetchProfile, ReadRate},
     native::{BATCH, Queue},
     topic::{Shared, partition_list},
 };
@@ -38,16 +38,17 @@ pub enum Flow {
     End,
 }
 
+/// One partition's reader, for the engine and for sink mappings.
 pub struct PartitionReader {
     // Dropped before `topic`, whose watcher waits to be the last to hold the consumer.
     queue: Queue,
     topic: Arc<Shared>,
     partition: u32,
     waker: Waker,
-    pace: Pace,
+    rate: ReadRate,
     position: i64,
     end: Option<i64>,
-    /// Whether the broker's last word was that there is no more.
+    /// Whether the last fetch reached the end of what is committed.
     at_end: bool,
     /// What went wrong after the records that were last handed over.
     failure: Option<Code>,
@@ -64,9 +65,9 @@ impl PartitionReader {
         waker: Waker,
     ) -> Result<Self, Fault> {
         let queue = Queue::split(topic.consumer.clone(), &topic.name, partition, waker.clone()).map_err(fault)?;
-        topic.survey.lock().wakers.insert(partition, waker.clone());
-        let (pace, at_end, failure, last_size) = (Pace::new(Instant::now()), false, None, (0, 0));
-        let reader = Self { queue, topic, partition, waker, pace, position, end, at_end, failure, last_size };
+        topic.state.lock().wakers.insert(partition, waker.clone());
+        let (rate, at_end, failure, last_size) = (ReadRate::new(Instant::now()), false, None, (0, 0));
+        let reader = Self { queue, topic, partition, waker, rate, position, end, at_end, failure, last_size };
         reader.assign()?;
         Ok(reader)
     }
@@ -81,12 +82,12 @@ impl PartitionReader {
     }
 
     /// Goes on from its position with the topic's other consumer.
-    fn move_to(&mut self, temper: Temper) -> Result<(), Fault> {
-        let consumer = self.topic.consumer_for(temper)?;
+    fn move_to(&mut self, profile: FetchProfile) -> Result<(), Fault> {
+        let consumer = self.topic.consumer_for(profile)?;
         let queue = Queue::split(consumer, &self.topic.name, self.partition, self.waker.clone()).map_err(fault)?;
-        tracing::debug!("partition {} of `{}` moves to the {temper:?} consumer", self.partition, self.topic.name);
+        tracing::debug!("partition {} of `{}` moves to the {profile:?} consumer", self.partition, self.topic.name);
         self.unassign();
-        (self.queue, self.pace.temper) = (queue, temper);
+        (self.queue, self.rate.profile) = (queue, profile);
         self.assign()
     }
 
@@ -95,14 +96,14 @@ impl PartitionReader {
     }
 
     fn span(&self) -> Range<i64> {
-        self.topic.survey.lock().spans.get(self.partition as usize).cloned().unwrap_or_default()
+        self.topic.state.lock().spans.get(self.partition as usize).cloned().unwrap_or_default()
     }
 
     /// Hands over up to `limit` waiting records, tombstones included, and about a megabyte at most.
     pub fn poll(&mut self, limit: usize, mut visit: impl FnMut(Fetched<'_>)) -> Result<Flow, Fault> {
         let (gone, trouble) = {
-            let survey = self.topic.survey.lock();
-            (survey.gone, survey.trouble.clone())
+            let state = self.topic.state.lock();
+            (state.gone, state.trouble.clone())
         };
         if gone {
             return Err(Fault::permanent(format!("topic `{}` was deleted and made again", self.topic.name)));
@@ -110,8 +111,8 @@ impl PartitionReader {
         if let Some(failure) = self.failure {
             return Err(self.explain(failure));
         }
-        if let Some(temper) = self.pace.change(Instant::now()) {
-            self.move_to(temper)?;
+        if let Some(profile) = self.rate.change(Instant::now()) {
+            self.move_to(profile)?;
         }
         let end = self.end.unwrap_or(i64::MAX);
         let (mut left, mut bytes) = (limit, 0);
@@ -133,7 +134,7 @@ impl PartitionReader {
                 Err((code, _)) if stops_reading(code) => self.failure = Some(code),
                 Err(_) => self.at_end = false,
             });
-            self.pace.add(taken, bytes - bytes_before, &self.topic.fetching);
+            self.rate.add(taken, bytes - bytes_before, &self.topic.fetching);
             if taken < asked && self.position < end && self.failure.is_none() {
                 return match trouble {
                     Some(refusal @ Fault::Permanent(_)) if taken == 0 && left == limit => Err(refusal),
@@ -214,7 +215,7 @@ impl Reader for PartitionReader {
 
 impl Drop for PartitionReader {
     fn drop(&mut self) {
-        self.topic.survey.lock().wakers.remove(&self.partition);
+        self.topic.state.lock().wakers.remove(&self.partition);
         self.unassign();
     }
 }

@@ -27,7 +27,7 @@ use weir_model::{
 
 use super::{
     client::{Listener, code, dispose, listen},
-    fetching::{FEW_PARTITIONS, Fetching, Temper},
+    fetching::{FEW_PARTITIONS, FetchProfile, Fetching},
     native,
     reader::PartitionReader,
 };
@@ -43,7 +43,7 @@ pub struct Reading {
 }
 
 /// What the brokers last said.
-pub(super) struct Survey {
+pub(super) struct TopicState {
     /// Empty until the topic has been seen; then it never changes.
     id: String,
     /// Each partition's first offset, and the first that is not committed.
@@ -58,20 +58,20 @@ pub(super) struct Survey {
 pub(super) struct Shared {
     pub name: String,
     pub fetching: Fetching,
-    /// The patient one, which also asks all questions. The other is made when a partition first needs it.
+    /// Has the patient profile, and also asks for metadata. The eager one is made when a partition first needs it.
     pub consumer: Arc<BaseConsumer<Listener>>,
     eager: Mutex<Option<Arc<BaseConsumer<Listener>>>>,
-    pub survey: Mutex<Survey>,
+    pub state: Mutex<TopicState>,
     /// The watcher ends when this is dropped.
     _alive: mpsc::Sender<()>,
 }
 
 impl Shared {
-    pub fn consumer_for(&self, temper: Temper) -> Result<Arc<BaseConsumer<Listener>>, Fault> {
-        Ok(match (temper, &mut *self.eager.lock()) {
-            (Temper::Patient, _) => self.consumer.clone(),
-            (Temper::Eager, Some(eager)) => eager.clone(),
-            (Temper::Eager, eager) => eager.insert(Arc::new(self.fetching.consumer(temper)?)).clone(),
+    pub fn consumer_for(&self, profile: FetchProfile) -> Result<Arc<BaseConsumer<Listener>>, Fault> {
+        Ok(match (profile, &mut *self.eager.lock()) {
+            (FetchProfile::Patient, _) => self.consumer.clone(),
+            (FetchProfile::Eager, Some(eager)) => eager.clone(),
+            (FetchProfile::Eager, eager) => eager.insert(Arc::new(self.fetching.consumer(profile)?)).clone(),
         })
     }
 }
@@ -82,6 +82,7 @@ impl Drop for Shared {
     }
 }
 
+/// A Kafka topic that is being read. Its readers share its consumers.
 pub struct Topic {
     shared: Arc<Shared>,
     reading: Reading,
@@ -96,7 +97,7 @@ impl Topic {
     pub fn open(connection: &Connection, name: &str, reading: Reading) -> Result<Arc<Self>, Fault> {
         let mut fetching =
             Fetching { connection: connection.clone(), group: reading.group.clone(), partitions: FEW_PARTITIONS };
-        let mut consumer = fetching.consumer(Temper::Patient)?;
+        let mut consumer = fetching.consumer(FetchProfile::Patient)?;
         let unbroken = Watch::starting(now());
         let (id, spans) = match look(&consumer, name) {
             Ok(found) => found.unwrap_or_default(),
@@ -107,18 +108,18 @@ impl Topic {
         };
         if spans.len() > FEW_PARTITIONS {
             fetching.partitions = spans.len();
-            dispose(std::mem::replace(&mut consumer, fetching.consumer(Temper::Patient)?));
+            dispose(std::mem::replace(&mut consumer, fetching.consumer(FetchProfile::Patient)?));
         }
         let present_ends = spans.iter().map(|span| span.end).collect();
         let (consumer, (alive, dropped)) = (Arc::new(consumer), mpsc::channel());
-        let survey =
-            Mutex::new(Survey { id, spans, watch: unbroken, trouble: None, gone: false, wakers: HashMap::new() });
+        let state =
+            Mutex::new(TopicState { id, spans, watch: unbroken, trouble: None, gone: false, wakers: HashMap::new() });
         let shared = Arc::new(Shared {
             name: name.to_owned(),
             fetching,
             consumer: consumer.clone(),
             eager: Mutex::default(),
-            survey,
+            state,
             _alive: alive,
         });
         let watched = Arc::downgrade(&shared);
@@ -140,7 +141,7 @@ impl Topic {
 
     /// The offsets that each partition holds, as of a moment ago.
     pub fn spans(&self) -> Vec<Range<i64>> {
-        self.shared.survey.lock().spans.clone()
+        self.shared.state.lock().spans.clone()
     }
 
     pub fn offset_of(&self, partition: u32, start: Start) -> Result<i64, Fault> {
@@ -174,20 +175,20 @@ impl Topic {
 impl Stream for Topic {
     fn partitions(&self) -> u32 {
         let bounded = self.reading.to_present_end;
-        (if bounded { self.present_ends.len() } else { self.shared.survey.lock().spans.len() }) as u32
+        (if bounded { self.present_ends.len() } else { self.shared.state.lock().spans.len() }) as u32
     }
 
     /// Empty while the topic does not exist yet.
     fn identity(&self) -> String {
-        self.shared.survey.lock().id.clone()
+        self.shared.state.lock().id.clone()
     }
 
     fn trouble(&self) -> Option<Fault> {
-        self.shared.survey.lock().trouble.clone()
+        self.shared.state.lock().trouble.clone()
     }
 
     fn watch(&self) -> Watch {
-        if self.reading.to_present_end { Watch::ALWAYS } else { self.shared.survey.lock().watch }
+        if self.reading.to_present_end { Watch::ALWAYS } else { self.shared.state.lock().watch }
     }
 
     /// A topic can have its brokers stamp the records, but by default producers do.
@@ -240,16 +241,16 @@ fn look(consumer: &BaseConsumer<Listener>, topic: &str) -> Result<Option<Found>,
     consumer.context().ask(|| listen(consumer), question)
 }
 
-/// Holds the consumer to the last, so that nobody else waits for it to close.
+/// Keeps the state up to date. It drops the consumer last, since that blocks while the brokers are down.
 fn watch(shared: &Weak<Shared>, dropped: &mpsc::Receiver<()>, consumer: Arc<BaseConsumer<Listener>>) {
-    let next = || shared.upgrade().map(|shared| (shared.name.clone(), shared.survey.lock().id.is_empty()));
+    let next = || shared.upgrade().map(|shared| (shared.name.clone(), shared.state.lock().id.is_empty()));
     while let Some((name, missing)) = next()
         && dropped.recv_timeout(if missing { WATCH_MISSING_EVERY } else { Watch::EVERY })
             == Err(RecvTimeoutError::Timeout)
     {
         let (asked_at, found) = (now(), look(&consumer, &name));
         if let Some(shared) = shared.upgrade() {
-            shared.survey.lock().update(found, asked_at);
+            shared.state.lock().update(found, asked_at);
             let eager = shared.eager.lock().clone();
             eager.inspect(|eager| listen(eager));
         }
@@ -259,7 +260,7 @@ fn watch(shared: &Weak<Shared>, dropped: &mpsc::Receiver<()>, consumer: Arc<Base
     }
 }
 
-impl Survey {
+impl TopicState {
     fn update(&mut self, found: Result<Option<Found>, Fault>, asked_at: Millis) {
         self.trouble = match found {
             Ok(Some((id, spans))) if self.id.is_empty() || self.id == id => {
@@ -272,7 +273,7 @@ impl Survey {
                 self.gone = true;
                 None
             }
-            // So says a broker that has just started, too: only another id proves that the topic is gone.
+            // A broker that has just started says this too, so only another id proves that the topic is gone.
             Ok(None) if !self.id.is_empty() => Some(Fault::transient("Kafka no longer knows the topic")),
             Ok(None) => None,
             Err(fault) => Some(fault),

@@ -27,9 +27,9 @@ use weir_model::{
 
 use super::{
     client::{PATIENCE, code, fault},
+    produce_batches,
     publisher::Publisher,
     reader::Flow,
-    rounds,
     rules::TopicRules,
     topic::{Reading, Topic},
 };
@@ -91,7 +91,7 @@ impl Transactions {
             let batch = [&[(self.marker_topic.as_str(), &mark)], batch].concat();
             batch.iter().try_for_each(|(topic, _)| publisher.prepare(topic))?;
             publisher.producer.begin_transaction().map_err(failed)?;
-            rounds::deliver(publisher, &batch)?;
+            produce_batches::deliver(publisher, &batch)?;
             publisher.producer.commit_transaction(PATIENCE).map_err(failed)?;
             *published = Some(marker);
             Ok(())
@@ -123,7 +123,7 @@ impl Transactions {
     }
 
     fn begin_session(&self) -> Result<Session, Fault> {
-        // Nothing lingers that long, since each round ends in a flush.
+        // Nothing lingers that long, since each produce batch ends in a flush.
         let publisher = Publisher::with(&self.connection, &[("transactional.id", &self.id), ("linger.ms", "1000")])?;
         let markers = NewTopic::new(&self.marker_topic, 1, TopicReplication::Fixed(-1));
         publisher.create(markers.set("cleanup.policy", "compact").set("segment.bytes", "1048576"))?;

@@ -17,7 +17,7 @@ use weir_model::{
 };
 
 use super::{
-    Inspection, Lane, Row, Shape, Target, only_options, required,
+    Inspection, Row, Shape, Target, WriteContext, only_options, required,
     rows::{decisive, key_pattern},
     unusable,
 };
@@ -60,9 +60,9 @@ impl Rows {
         Ok(Self { table, pattern, mapping: mapping.clone(), columns: OnceCell::new(), looking: Mutex::default() })
     }
 
-    fn row_key(&self, shape: &Shape, lane: Lane<'_>, row: &Row) -> Result<String, Failure> {
+    fn row_key(&self, shape: &Shape, context: WriteContext<'_>, row: &Row) -> Result<String, Failure> {
         let appended = shape.key.is_empty() && self.mapping.to.key.is_none();
-        let key = if appended { row.id(lane) } else { row.fill(&self.pattern, shape, self.mapping.zone())? };
+        let key = if appended { row.id(context) } else { row.fill(&self.pattern, shape, self.mapping.zone())? };
         let unfit = || Failure::Refused(format!("a row key has 1 to {MAX_ROW_KEY_BYTES} bytes"));
         Some(key).filter(|key| (1..=MAX_ROW_KEY_BYTES).contains(&key.len())).ok_or_else(unfit)
     }
@@ -97,10 +97,11 @@ impl Target for Rows {
         self.table.create(statement).await
     }
 
-    async fn write(&self, shape: &Shape, lane: Lane<'_>, rows: &[Row]) -> Result<(), Failure> {
+    async fn write(&self, shape: &Shape, context: WriteContext<'_>, rows: &[Row]) -> Result<(), Failure> {
         let qualify = async || self.table.qualify(&listed(shape), self.mapping.to.family.as_deref()).await;
         let columns = self.columns.get_or_try_init(qualify).await?;
-        let keyed = decisive(rows, self.mapping.mode).into_iter().map(|row| Ok((self.row_key(shape, lane, row)?, row)));
+        let keyed =
+            decisive(rows, self.mapping.mode).into_iter().map(|row| Ok((self.row_key(shape, context, row)?, row)));
         let mut rows = keyed.collect::<Result<Vec<_>, Failure>>()?;
         let _looking = if self.mapping.mode == Mode::KeepFirst {
             let looking = self.looking.lock().await;
@@ -111,7 +112,7 @@ impl Target for Rows {
             None
         };
         let (timestamp, mut puts, mut deletes) = (next_timestamp(), Vec::new(), Vec::new());
-        lane.lease.confirm().await?;
+        context.lease.confirm().await?;
         for (key, row) in &rows {
             let (mut cells, mut nulls) = (Vec::new(), Vec::new());
             for (column, value) in columns.iter().zip(&row.values) {

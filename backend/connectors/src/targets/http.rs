@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use weir_model::{connection::Connection, mapping::Mapping, problem::Problem, time::Tz};
 
-use super::{Lane, Row, Shape, Target, only_options, unusable, upsert_only};
+use super::{Row, Shape, Target, WriteContext, only_options, unusable, upsert_only};
 use crate::stores::{
     Failure,
     http::{Http, send},
@@ -49,9 +49,9 @@ impl Target for Endpoint {
         false
     }
 
-    async fn write(&self, shape: &Shape, lane: Lane<'_>, rows: &[Row]) -> Result<(), Failure> {
+    async fn write(&self, shape: &Shape, context: WriteContext<'_>, rows: &[Row]) -> Result<(), Failure> {
         let entry = |row: &Row| Entry {
-            id: row.id(lane),
+            id: row.id(context),
             key: row.key_json(shape, self.zone),
             value: row.value_json(shape, self.zone),
         };

@@ -13,7 +13,7 @@ use weir_model::{
     topology::is_stream_name,
 };
 
-use super::{Lane, Row, Shape, Target, only_options, required, upsert_only};
+use super::{Row, Shape, Target, WriteContext, only_options, required, upsert_only};
 use crate::{
     kafka::{Publisher, TopicRules},
     stores::Failure,
@@ -55,7 +55,7 @@ impl Target for Messages {
         false
     }
 
-    async fn write(&self, shape: &Shape, _: Lane<'_>, rows: &[Row]) -> Result<(), Failure> {
+    async fn write(&self, shape: &Shape, _: WriteContext<'_>, rows: &[Row]) -> Result<(), Failure> {
         let mut messages = records::Messages::default();
         for row in rows {
             let (key, value) = (row.key_json(shape, self.zone), row.value_json(shape, self.zone));

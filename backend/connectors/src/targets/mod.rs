@@ -18,7 +18,7 @@ use weir_model::{
     problem::Problem,
 };
 
-pub use self::rows::{Lane, Lease, Row, Shape};
+pub use self::rows::{Lease, Row, Shape, WriteContext};
 pub use crate::stores::{Failure, MAX_CONNECTIONS, cell::Cell};
 use crate::stores::{mysql::Mysql, postgres::Postgres};
 
@@ -60,7 +60,7 @@ pub trait Target: Send + Sync {
 
     /// One attempt. Every call has the same shape, which `inspect` has passed. After a transient fault
     /// it is called again; after a permanent one the target is opened anew.
-    async fn write(&self, shape: &Shape, lane: Lane<'_>, rows: &[Row]) -> Result<(), Failure>;
+    async fn write(&self, shape: &Shape, context: WriteContext<'_>, rows: &[Row]) -> Result<(), Failure>;
 }
 
 #[derive(Debug, Default)]

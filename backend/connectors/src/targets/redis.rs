@@ -1,6 +1,6 @@
 //! Redis keys, a batch to a transaction.
 //!
-//! Each write first touches its lane's fence, a key that is deleted as soon as it is set. It then watches that key,
+//! Each write first touches its partition's fence, a key that is deleted as soon as it is set. It then watches that key,
 //! and only then confirms its lease. So Redis drops the transaction if a node that took over has written since.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -16,7 +16,7 @@ use weir_model::{
 };
 
 use super::{
-    Lane, Row, Shape, Target, only_options, required,
+    Row, Shape, Target, WriteContext, only_options, required,
     rows::{decisive, key_pattern},
     unusable,
 };
@@ -58,10 +58,15 @@ impl Keys {
         })
     }
 
-    async fn transact(&self, link: &mut Link, lane: Lane<'_>, commands: &mut Pipeline) -> Result<(), Failure> {
+    async fn transact(
+        &self,
+        link: &mut Link,
+        context: WriteContext<'_>,
+        commands: &mut Pipeline,
+    ) -> Result<(), Failure> {
         // Under `latest_by` the partitions share keys, and take turns.
-        let partition = if self.mapping.latest_by.is_some() { 0 } else { lane.partition };
-        let fence = format!("weir:fence:{}:{partition}", lane.mapping);
+        let partition = if self.mapping.latest_by.is_some() { 0 } else { context.partition };
+        let fence = format!("weir:fence:{}:{partition}", context.mapping);
         if self.is_fenced() {
             match link.run::<()>(redis::pipe().set(&fence, "").del(&fence).cmd("WATCH").arg(&fence)).await {
                 Err(Failure::Fault(Fault::Permanent(cause))) if cause.contains("NOPERM") => {
@@ -71,7 +76,7 @@ impl Keys {
                 watched => watched?,
             }
         }
-        lane.lease.confirm().await?;
+        context.lease.confirm().await?;
         let done: Option<()> = link.run(commands.atomic()).await?;
         done.ok_or_else(|| Fault::transient("another node writes to Redis for this mapping").into())
     }
@@ -128,7 +133,7 @@ impl Target for Keys {
         !self.unfenced.load(Relaxed)
     }
 
-    async fn write(&self, shape: &Shape, lane: Lane<'_>, rows: &[Row]) -> Result<(), Failure> {
+    async fn write(&self, shape: &Shape, context: WriteContext<'_>, rows: &[Row]) -> Result<(), Failure> {
         let mut commands = redis::pipe();
         for row in decisive(rows, self.mapping.mode) {
             let key = row.fill(&self.pattern, shape, self.mapping.zone())?;
@@ -143,7 +148,7 @@ impl Target for Keys {
         }
         let idle = self.idle.lock().pop();
         let mut link = if let Some(link) = idle { link } else { Link::connect(&self.client).await? };
-        let outcome = self.transact(&mut link, lane, &mut commands).await;
+        let outcome = self.transact(&mut link, context, &mut commands).await;
         match outcome {
             // What broke one connection has most likely broken them all.
             Err(Failure::Fault(_)) => self.idle.lock().clear(),

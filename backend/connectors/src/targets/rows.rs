@@ -35,9 +35,9 @@ pub struct Row {
     pub delete: bool,
 }
 
-/// A sequence of rows whose offsets only grow.
+/// Where the rows of a write come from. Under one context their offsets only grow.
 #[derive(Clone, Copy)]
-pub struct Lane<'a> {
+pub struct WriteContext<'a> {
     /// Never that of another mapping.
     pub mapping: &'a str,
     pub partition: u32,
@@ -68,8 +68,8 @@ pub(super) fn decisive(rows: &[Row], mode: Mode) -> Vec<&Row> {
 
 impl Row {
     /// Names the record that it came from, the same in every delivery.
-    pub(super) fn id(&self, lane: Lane<'_>) -> String {
-        format!("{}-{}-{:012}", lane.mapping, lane.partition, self.offset)
+    pub(super) fn id(&self, context: WriteContext<'_>) -> String {
+        format!("{}-{}-{:012}", context.mapping, context.partition, self.offset)
     }
 
     pub(super) fn fill(&self, pattern: &KeyPattern, shape: &Shape, zone: Tz) -> Result<String, Failure> {

@@ -22,8 +22,8 @@ pub struct JobOptions {
     pub bounded: bool,
 }
 
-/// Who is told how far a source has been read.
-pub(super) enum Origin {
+/// The stream behind a source, which is told at each commit how far it has been read.
+pub(super) enum SourceStream {
     BuiltIn(i64),
     Kafka(Arc<Topic>),
 }
@@ -31,7 +31,7 @@ pub(super) enum Origin {
 #[derive(Default)]
 pub(super) struct Inputs {
     pub by_source: HashMap<String, Input>,
-    pub origins: Vec<(String, Origin)>,
+    pub source_streams: Vec<(String, SourceStream)>,
 }
 
 /// Where an output's messages go.
@@ -81,8 +81,9 @@ impl Control {
                     let group = live.then(|| format!("weir-{}", settings.name));
                     let (connection, name) = (source.connection.as_deref(), name.as_deref().unwrap_or_default());
                     let reading = Reading { group, to_present_end: options.bounded };
-                    let (stream, origin) = self.open_stream(&settings.project, connection, name, reading).await?;
-                    inputs.origins.push((id.to_owned(), origin));
+                    let (stream, source_stream) =
+                        self.open_stream(&settings.project, connection, name, reading).await?;
+                    inputs.source_streams.push((id.to_owned(), source_stream));
                     stream
                 }
             };
@@ -108,15 +109,15 @@ impl Control {
         connection: Option<&str>,
         name: &str,
         reading: Reading,
-    ) -> Result<(Arc<dyn Stream>, Origin)> {
+    ) -> Result<(Arc<dyn Stream>, SourceStream)> {
         let Some(connection) = connection else {
             let stream = self.stream_for(&Caller::system(), project, name).await?;
-            let origin = Origin::BuiltIn(stream.id);
-            return Ok((BuiltIn::open(self, stream, reading.to_present_end), origin));
+            let source_stream = SourceStream::BuiltIn(stream.id);
+            return Ok((BuiltIn::open(self, stream, reading.to_present_end), source_stream));
         };
         let (connection, name) = (self.connection_for(&Caller::system(), project, connection).await?, name.to_owned());
         let topic = blocking(move || Topic::open(&connection, &name, reading)).await??;
-        Ok((topic.clone(), Origin::Kafka(topic)))
+        Ok((topic.clone(), SourceStream::Kafka(topic)))
     }
 
     pub(crate) async fn lookups(&self, caller: &Caller, topology: &Topology) -> Result<Lookups> {

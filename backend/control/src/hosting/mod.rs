@@ -1,11 +1,11 @@
 //! The host's side of an engine: what a run reads, where its results go, and who starts and stops it.
 
+mod commit_log;
+mod direct;
 mod files;
 mod host;
 mod job;
-mod ledger;
 mod outbox;
-mod outlets;
 mod rebuild;
 mod remote;
 mod sink;
@@ -16,8 +16,8 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use parking_lot::Mutex;
 use weir_model::{engine::Run, topology::Topology};
 
+pub use self::{direct::DirectPublisher, job::JobOptions, remote::FlinkSql};
 pub(crate) use self::{host::host, remote::cluster_of};
-pub use self::{job::JobOptions, outlets::Outlets, remote::FlinkSql};
 use crate::Control;
 
 /// A run that has not stopped by then is cut off, and its last checkpoint stands.

@@ -20,12 +20,12 @@ use crate::{Caller, Control, Result, blocking};
 
 const VERSION: u8 = 1;
 
-/// The results for one connection, each run of them with its topic.
+/// What one checkpoint publishes on one Kafka connection: runs of messages, each with its topic.
 #[derive(Debug, Default, PartialEq)]
-pub(super) struct Parcel(pub Vec<(String, Messages)>);
+pub(super) struct PendingTransaction(pub Vec<(String, Messages)>);
 
-impl Parcel {
-    /// The file in pieces, which fit in memory that has been used before. One large buffer would be new pages.
+impl PendingTransaction {
+    /// The file in pieces. The allocator reuses small buffers, where one large one would cost page faults each time.
     pub fn encode(&self) -> Vec<Vec<u8>> {
         let (mut pieces, mut checksum, mut framed) = (Vec::new(), crc32fast::Hasher::new(), Vec::new());
         let mut add = |piece: Vec<u8>| {
@@ -48,13 +48,13 @@ impl Parcel {
         let (body, checksum) = file.split_last_chunk()?;
         let mut rest =
             body.strip_prefix(&[VERSION]).filter(|_| crc32fast::hash(body) == u32::from_le_bytes(*checksum))?;
-        let mut parcel = Self::default();
+        let mut transaction = Self::default();
         while let Some(Message { key, value }) = unframe(&mut rest) {
             let (mut framed, mut messages) = (value.unwrap_or_default(), Messages::default());
             std::iter::from_fn(|| unframe(&mut framed)).for_each(|message| messages.push(message));
-            parcel.0.push((String::from_utf8(key?.to_vec()).ok()?, messages));
+            transaction.0.push((String::from_utf8(key?.to_vec()).ok()?, messages));
         }
-        Some(parcel)
+        Some(transaction)
     }
 
     pub fn publish(&self, transactions: &Transactions, marker: u64) -> Result<(), Fault> {
@@ -87,7 +87,7 @@ pub(super) async fn publish_leftovers(
                 return Ok(());
             }
             let damaged = || Fault::permanent(format!("the checkpoint file {} is damaged", outbox.file));
-            Parcel::decode(&Folder::open(&folder)?.get(&outbox.file)?)
+            PendingTransaction::decode(&Folder::open(&folder)?.get(&outbox.file)?)
                 .ok_or_else(damaged)?
                 .publish(&transactions, marker)
         })
@@ -101,15 +101,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_parcel_comes_back_whole_or_not_at_all() {
+    fn a_pending_transaction_comes_back_whole_or_not_at_all() {
         let mut messages = Messages::default();
         messages.push(Message { key: Some(b"k"), value: None });
         messages.push(Message { key: None, value: Some(b"v") });
-        let parcel = Parcel(vec![("a".to_owned(), messages.clone()), ("b".to_owned(), messages)]);
-        let mut file = parcel.encode().concat();
-        assert_eq!(Parcel::decode(&file), Some(parcel));
-        assert_eq!(Parcel::decode(&file[..file.len() - 1]), None);
+        let transaction = PendingTransaction(vec![("a".to_owned(), messages.clone()), ("b".to_owned(), messages)]);
+        let mut file = transaction.encode().concat();
+        assert_eq!(PendingTransaction::decode(&file), Some(transaction));
+        assert_eq!(PendingTransaction::decode(&file[..file.len() - 1]), None);
         file[12] ^= 1;
-        assert_eq!(Parcel::decode(&file), None);
+        assert_eq!(PendingTransaction::decode(&file), None);
     }
 }

@@ -9,37 +9,37 @@ use weir_model::{
     fault::Fault,
     records::Messages,
 };
-use weir_store::{dead_letters::Letters, streams::Appends};
+use weir_store::{dead_letters::PendingDeadLetters, streams::Appends};
 
 use super::{
-    MAX_HELD_BYTES, Outlets,
+    DirectPublisher, MAX_HELD_BYTES,
+    commit_log::{CommitLog, PendingCommit},
+    direct::Partitioner,
     job::Destination,
-    ledger::{Entry, Ledger},
-    outbox::Parcel,
-    outlets::Sorter,
+    outbox::PendingTransaction,
 };
 
 pub(super) enum Publishing {
     /// With the checkpoint, exactly once.
     OnCommit(Vec<Destination>),
-    AtOnce(Arc<Outlets>),
+    AtOnce(Arc<DirectPublisher>),
 }
 
 pub(super) struct HostSink {
-    ledger: Arc<Ledger>,
+    commit_log: Arc<CommitLog>,
     publishing: Publishing,
     /// For each output to Kafka, its id and what its topic takes.
     rules: Vec<Option<(String, TopicRules)>>,
-    built_in: Sorter,
-    parcels: BTreeMap<String, Parcel>,
-    letters: Letters,
+    built_in: Partitioner,
+    pending: BTreeMap<String, PendingTransaction>,
+    letters: PendingDeadLetters,
     held_bytes: usize,
 }
 
 impl HostSink {
-    pub fn new(ledger: Ledger, publishing: Publishing, rules: Vec<Option<(String, TopicRules)>>) -> Self {
-        let (built_in, parcels, letters) = Default::default();
-        Self { ledger: Arc::new(ledger), publishing, rules, built_in, parcels, letters, held_bytes: 0 }
+    pub fn new(commit_log: CommitLog, publishing: Publishing, rules: Vec<Option<(String, TopicRules)>>) -> Self {
+        let (built_in, pending, letters) = Default::default();
+        Self { commit_log: Arc::new(commit_log), publishing, rules, built_in, pending, letters, held_bytes: 0 }
     }
 
     /// Sets aside what the topic would refuse. Once committed, it would block all that follows it.
@@ -65,9 +65,9 @@ impl HostSink {
         taken
     }
 
-    fn outlets(&self) -> Option<&Arc<Outlets>> {
+    fn direct(&self) -> Option<&Arc<DirectPublisher>> {
         match &self.publishing {
-            Publishing::AtOnce(outlets) => Some(outlets),
+            Publishing::AtOnce(direct) => Some(direct),
             Publishing::OnCommit(_) => None,
         }
     }
@@ -78,14 +78,14 @@ impl Sink for HostSink {
         let messages = self.sift(output, messages);
         let destination = match &self.publishing {
             _ if messages.is_empty() => return Ok(()),
-            Publishing::AtOnce(outlets) => return outlets.publish(output, messages),
+            Publishing::AtOnce(direct) => return direct.publish(output, messages),
             Publishing::OnCommit(destinations) => &destinations[output],
         };
         self.held_bytes += messages.size();
         match destination {
             Destination::BuiltIn { stream, partitions } => self.built_in.add(*stream, *partitions, &messages),
             Destination::Kafka { connection, topic } => {
-                self.parcels.entry(connection.clone()).or_default().0.push((topic.clone(), messages));
+                self.pending.entry(connection.clone()).or_default().0.push((topic.clone(), messages));
             }
         }
         Ok(())
@@ -97,28 +97,27 @@ impl Sink for HostSink {
     }
 
     fn is_full(&self) -> bool {
-        self.held_bytes + self.letters.size() > MAX_HELD_BYTES
-            || self.outlets().is_some_and(|outlets| outlets.is_full())
+        self.held_bytes + self.letters.size() > MAX_HELD_BYTES || self.direct().is_some_and(|direct| direct.is_full())
     }
 
     fn seal(&mut self) -> Result<Box<dyn Commit>, Fault> {
         let mut appends = Appends::new();
         self.built_in.drain_into(&mut appends);
         self.held_bytes = 0;
-        let entry = Entry::new(appends, take(&mut self.parcels), take(&mut self.letters));
-        Ok(Box::new(Sealed { ledger: self.ledger.clone(), outlets: self.outlets().cloned(), entry }))
+        let entry = PendingCommit::new(appends, take(&mut self.pending), take(&mut self.letters));
+        Ok(Box::new(Sealed { commit_log: self.commit_log.clone(), direct: self.direct().cloned(), entry }))
     }
 }
 
 struct Sealed {
-    ledger: Arc<Ledger>,
-    outlets: Option<Arc<Outlets>>,
-    entry: Entry,
+    commit_log: Arc<CommitLog>,
+    direct: Option<Arc<DirectPublisher>>,
+    entry: PendingCommit,
 }
 
 impl Commit for Sealed {
     fn commit(&mut self, checkpoint: &Checkpoint) -> Result<(), Fault> {
-        self.outlets.iter().try_for_each(|outlets| outlets.flush())?;
-        self.ledger.commit(&mut self.entry, checkpoint)
+        self.direct.iter().try_for_each(|direct| direct.flush())?;
+        self.commit_log.commit(&mut self.entry, checkpoint)
     }
 }

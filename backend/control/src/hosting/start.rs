@@ -22,9 +22,9 @@ use weir_store::{
 
 use super::{
     JobOptions,
+    commit_log::{CommitLog, LastCommit, hold_streams},
     files::RunFiles,
     job::open_writers,
-    ledger::{Last, Ledger, hold_streams},
     outbox,
     sink::{HostSink, Publishing},
 };
@@ -60,7 +60,7 @@ impl Control {
         let run = topologies::begin_run(&mut tx, name).await?;
         weir_store::commit(tx).await?;
         let stored = self.store.last_checkpoint(name).await?;
-        let mut last = Last::default();
+        let mut last = LastCommit::default();
         if let Some(stored) = &stored {
             match outbox::publish_leftovers(self, name, intent, stored).await {
                 // A reset is the way out of results that can never be published.
@@ -84,24 +84,25 @@ impl Control {
         let inputs = self.inputs(topology, JobOptions { start: plan.deployment.start, bounded: false }, true).await?;
         let mut tx = self.store.fenced(fence).await?;
         streams::release(&mut tx, &topologies::owner(name)).await?;
-        hold_streams(&mut tx, name, &inputs.origins, restore.as_ref()).await?;
+        hold_streams(&mut tx, name, &inputs.source_streams, restore.as_ref()).await?;
         weir_store::commit(tx).await?;
 
         let (folder, kept) = (self.checkpoint_folder(&intent.uid), last.files.clone());
         let files = Arc::new(blocking(move || RunFiles::open(Folder::open(&folder)?, run, kept)).await??);
         let Outputs { publishing, transactions, rules } = self.outputs(fence, &intent.uid, plan).await?;
-        let ledger = Ledger {
+        let commit_log = CommitLog {
             control: self.clone(),
             fence: fence.clone(),
             run,
             deployment: plan.deployment.clone(),
             files: files.clone(),
-            origins: inputs.origins,
+            source_streams: inputs.source_streams,
             transactions,
             last: Mutex::new(last),
             cut_off,
         };
-        let job = self.job_with(topology, inputs.by_source, Box::new(HostSink::new(ledger, publishing, rules))).await?;
+        let job =
+            self.job_with(topology, inputs.by_source, Box::new(HostSink::new(commit_log, publishing, rules))).await?;
         let scope =
             if restore.is_some() { Scope::Live } else { self.rebuild_scope(&job, intent.high_watermark).await? };
         Ok(Some(Job { blobs: Some(files), restore, scope, paused: intent.wanted != Wanted::Running, ..job }))
@@ -112,7 +113,7 @@ impl Control {
         let (engine, topology, connections, uid) =
             (self.engine.clone(), plan.topology.clone(), plan.connections.clone(), uid.to_owned());
         let publishing = match topology.settings.guarantee {
-            Guarantee::AtLeastOnce => Publishing::AtOnce(Arc::new(self.outlets(&topology, fence).await?)),
+            Guarantee::AtLeastOnce => Publishing::AtOnce(Arc::new(self.direct_publisher(&topology, fence).await?)),
             Guarantee::ExactlyOnce => Publishing::OnCommit(self.destinations(&topology).await?),
         };
         blocking(move || {
@@ -124,9 +125,7 @@ impl Control {
             let rules_of = |(id, output): (&str, &Output)| {
                 let rules = match (&output.connection, &publishing) {
                     (None, _) => return Ok(None),
-                    (Some(name), Publishing::AtOnce(outlets)) => {
-                        outlets.relays[name].publisher().rules(&output.stream)?
-                    }
+                    (Some(name), Publishing::AtOnce(direct)) => direct.kafka[name].publisher().rules(&output.stream)?,
                     (Some(name), Publishing::OnCommit(_)) => transactions[name].rules(&output.stream)?,
                 };
                 let keyless = || {

@@ -3,7 +3,7 @@
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use serde_json::{Value, json};
 use tokio::task::block_in_place;
-use weir_connectors::kafka::{Publisher, Relay, Transactions};
+use weir_connectors::kafka::{BatchingPublisher, Publisher, Transactions};
 use weir_model::records::{Message, Messages, partition_of};
 use weir_tests::*;
 
@@ -44,8 +44,11 @@ async fn over_many_rounds_a_relay_and_a_transaction_put_each_key_in_the_same_par
     }));
     block_in_place(|| {
         let plain = connection(kafka.brokers(), json!({}));
-        let relay = Relay::open(&plain).unwrap();
-        runs.iter().try_for_each(|run| relay.send(&topics[0].name, run.clone())).and_then(|()| relay.flush()).unwrap();
+        let batching = BatchingPublisher::open(&plain).unwrap();
+        runs.iter()
+            .try_for_each(|run| batching.send(&topics[0].name, run.clone()))
+            .and_then(|()| batching.flush())
+            .unwrap();
         let batch = Vec::from_iter(runs.iter().map(|run| (topics[1].name.as_str(), run)));
         Transactions::open(&plain, &unique("owner")).unwrap().publish(1, &batch).unwrap();
     });

@@ -1,6 +1,6 @@
 //! A table in a SQL database.
 //!
-//! A batch is one transaction, which also moves its lane's entry in the table [`LEDGER`]. Rows below that
+//! A batch is one transaction, which also moves its partition's entry in the table [`OFFSETS_TABLE`]. Rows below that
 //! entry are passed over, so neither a second delivery nor a node that wakes from a freeze changes anything.
 
 mod checks;
@@ -19,7 +19,7 @@ use weir_model::{
     value::Value,
 };
 
-use super::{Inspection, Lane, Row, Shape, Target, only_options, required, rows::decisive};
+use super::{Inspection, Row, Shape, Target, WriteContext, only_options, required, rows::decisive};
 use crate::stores::{
     Failure,
     cell::Cell,
@@ -27,7 +27,7 @@ use crate::stores::{
     within,
 };
 
-const LEDGER: &str = "weir_delivered";
+const OFFSETS_TABLE: &str = "weir_delivered";
 const WRITE_TIMEOUT: Duration = Duration::from_secs(120);
 const INSPECT_TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -39,7 +39,7 @@ pub struct Plan {
     key: Vec<usize>,
     mode: Mode,
     /// `None` where the user may not keep one.
-    ledger: Option<String>,
+    offsets_table: Option<String>,
 }
 
 impl Plan {
@@ -54,7 +54,7 @@ impl Plan {
     }
 }
 
-/// A lane's generation and next offset.
+/// A generation and the next offset, stored under a `lane`: the partition's number, or -1 less that for its retries.
 type Entry = (i64, i64);
 
 /// What the databases say differently.
@@ -71,9 +71,15 @@ pub trait Dialect: Database {
     async fn begin(&self) -> Result<Self::Tx, Failure>;
 
     /// Locks a lane's entry, which is made if it is new.
-    async fn lock_entry(tx: &mut Self::Tx, ledger: &str, mapping: &str, lane: i32) -> Result<Entry, Failure>;
+    async fn lock_entry(tx: &mut Self::Tx, offsets_table: &str, mapping: &str, lane: i32) -> Result<Entry, Failure>;
 
-    async fn set_entry(tx: &mut Self::Tx, ledger: &str, mapping: &str, lane: i32, entry: Entry) -> Result<(), Failure>;
+    async fn set_entry(
+        tx: &mut Self::Tx,
+        offsets_table: &str,
+        mapping: &str,
+        lane: i32,
+        entry: Entry,
+    ) -> Result<(), Failure>;
 
     /// Deletes the rows of `table` that hold one of `keys` in `columns`, and meet `condition` as `t`.
     async fn delete(
@@ -118,27 +124,38 @@ impl<D: Dialect> SqlTarget<D> {
         let table = self.database.describe(&self.table).await?.ok_or_else(missing)?;
         let columns = shape.columns.iter().map(|column| table.column(&column.name).cloned().map_err(Fault::permanent));
         let columns = columns.collect::<Result<_, _>>()?;
-        Ok(Plan { table: table.name, columns, key: shape.key.clone(), mode: self.mode, ledger: self.ledger().await? })
+        Ok(Plan {
+            table: table.name,
+            columns,
+            key: shape.key.clone(),
+            mode: self.mode,
+            offsets_table: self.offsets_table().await?,
+        })
     }
 
-    /// The ledger beside the table, made if it is missing.
-    async fn ledger(&self) -> Result<Option<String>, Fault> {
+    /// The table of offsets beside the table, made if it is missing.
+    async fn offsets_table(&self) -> Result<Option<String>, Fault> {
         let schema = self.table.split_once('.').map(|(schema, _)| schema);
-        let ledger = D::quote_table(&list(schema.into_iter().chain([LEDGER]), "."));
+        let offsets_table = D::quote_table(&list(schema.into_iter().chain([OFFSETS_TABLE]), "."));
         let create = format!(
-            "create table if not exists {ledger} (mapping varchar(40), lane integer, generation bigint not null, \
+            "create table if not exists {offsets_table} (mapping varchar(40), lane integer, generation bigint not null, \
              next_offset bigint not null, primary key (mapping, lane))"
         );
         // Somebody else may have made it, a moment ago or for a user who may not.
         if let Err(Failure::Fault(outage @ Fault::Transient(_))) = self.database.run(create).await {
             return Err(outage);
         }
-        match self.database.run(format!("update {ledger} set lane = lane where false")).await.map_err(Fault::from) {
+        match self
+            .database
+            .run(format!("update {offsets_table} set lane = lane where false"))
+            .await
+            .map_err(Fault::from)
+        {
             Err(Fault::Permanent(cause)) => {
                 tracing::warn!("after a crash, rows may be written to `{}` again: {cause}", self.table);
                 Ok(None)
             }
-            other => other.map(|_| Some(ledger)),
+            other => other.map(|_| Some(offsets_table)),
         }
     }
 
@@ -183,15 +200,17 @@ impl<D: Dialect> SqlTarget<D> {
         if inserts.is_empty() { Ok(()) } else { D::insert(tx, plan, &inserts).await }
     }
 
-    async fn transact(&self, shape: &Shape, lane: Lane<'_>, mut rows: &[Row]) -> Result<(), Failure> {
+    async fn transact(&self, shape: &Shape, context: WriteContext<'_>, mut rows: &[Row]) -> Result<(), Failure> {
         let plan = self.plan.get_or_try_init(|| self.plan(shape)).await?;
         let mut tx = self.database.begin().await?;
-        if let Some(ledger) = &plan.ledger {
-            let number = if lane.retry { -1 - lane.partition.cast_signed() } else { lane.partition.cast_signed() };
-            let entry = D::lock_entry(&mut tx, ledger, lane.mapping, number).await.map_err(Fault::from)?;
-            rows = &rows[rows.partition_point(|row| (lane.generation, row.offset) < entry)..];
+        if let Some(offsets_table) = &plan.offsets_table {
+            let number =
+                if context.retry { -1 - context.partition.cast_signed() } else { context.partition.cast_signed() };
+            let entry = D::lock_entry(&mut tx, offsets_table, context.mapping, number).await.map_err(Fault::from)?;
+            rows = &rows[rows.partition_point(|row| (context.generation, row.offset) < entry)..];
             let Some(last) = rows.last() else { return Ok(()) };
-            D::set_entry(&mut tx, ledger, lane.mapping, number, (lane.generation, last.offset + 1)).await?;
+            D::set_entry(&mut tx, offsets_table, context.mapping, number, (context.generation, last.offset + 1))
+                .await?;
         }
         self.apply(&mut tx, plan, rows).await?;
         D::commit(tx).await
@@ -205,7 +224,7 @@ impl<D: Dialect> Target for SqlTarget<D> {
     }
 
     fn is_fenced(&self) -> bool {
-        self.plan.get().is_some_and(|plan| plan.ledger.is_some())
+        self.plan.get().is_some_and(|plan| plan.offsets_table.is_some())
     }
 
     async fn inspect(&self, shape: &Shape) -> Result<Inspection, Fault> {
@@ -227,7 +246,7 @@ impl<D: Dialect> Target for SqlTarget<D> {
         Ok(!within(INSPECT_TIMEOUT, self.database.run(format!("select 1 from {} limit 1", table.name))).await?)
     }
 
-    async fn write(&self, shape: &Shape, lane: Lane<'_>, rows: &[Row]) -> Result<(), Failure> {
-        within(WRITE_TIMEOUT, self.transact(shape, lane, rows)).await
+    async fn write(&self, shape: &Shape, context: WriteContext<'_>, rows: &[Row]) -> Result<(), Failure> {
+        within(WRITE_TIMEOUT, self.transact(shape, context, rows)).await
     }
 }

@@ -57,15 +57,22 @@ impl Dialect for Mysql {
         self.pool.begin().await.map_err(failure)
     }
 
-    async fn lock_entry(tx: &mut Self::Tx, ledger: &str, mapping: &str, lane: i32) -> Result<Entry, Failure> {
-        let make = format!("insert into {ledger} values (?, ?, 0, 0) on duplicate key update lane = lane");
+    async fn lock_entry(tx: &mut Self::Tx, offsets_table: &str, mapping: &str, lane: i32) -> Result<Entry, Failure> {
+        let make = format!("insert into {offsets_table} values (?, ?, 0, 0) on duplicate key update lane = lane");
         sqlx::query(AssertSqlSafe(make)).bind(mapping).bind(lane).execute(&mut **tx).await.map_err(failure)?;
-        let read = format!("select generation, next_offset from {ledger} where mapping = ? and lane = ? for update");
+        let read =
+            format!("select generation, next_offset from {offsets_table} where mapping = ? and lane = ? for update");
         sqlx::query_as(AssertSqlSafe(read)).bind(mapping).bind(lane).fetch_one(&mut **tx).await.map_err(failure)
     }
 
-    async fn set_entry(tx: &mut Self::Tx, ledger: &str, mapping: &str, lane: i32, entry: Entry) -> Result<(), Failure> {
-        let sql = format!("update {ledger} set generation = ?, next_offset = ? where mapping = ? and lane = ?");
+    async fn set_entry(
+        tx: &mut Self::Tx,
+        offsets_table: &str,
+        mapping: &str,
+        lane: i32,
+        entry: Entry,
+    ) -> Result<(), Failure> {
+        let sql = format!("update {offsets_table} set generation = ?, next_offset = ? where mapping = ? and lane = ?");
         let update = sqlx::query(AssertSqlSafe(sql)).bind(entry.0).bind(entry.1).bind(mapping).bind(lane);
         update.execute(&mut **tx).await.map(drop).map_err(failure)
     }

@@ -41,16 +41,23 @@ impl Dialect for Postgres {
         self.pool.begin().await.map_err(failure)
     }
 
-    async fn lock_entry(tx: &mut Self::Tx, ledger: &str, mapping: &str, lane: i32) -> Result<Entry, Failure> {
+    async fn lock_entry(tx: &mut Self::Tx, offsets_table: &str, mapping: &str, lane: i32) -> Result<Entry, Failure> {
         let sql = format!(
-            "insert into {ledger} values ($1, $2, 0, 0) on conflict (mapping, lane) do update set lane = $2 \
+            "insert into {offsets_table} values ($1, $2, 0, 0) on conflict (mapping, lane) do update set lane = $2 \
              returning generation, next_offset"
         );
         sqlx::query_as(AssertSqlSafe(sql)).bind(mapping).bind(lane).fetch_one(&mut **tx).await.map_err(failure)
     }
 
-    async fn set_entry(tx: &mut Self::Tx, ledger: &str, mapping: &str, lane: i32, entry: Entry) -> Result<(), Failure> {
-        let sql = format!("update {ledger} set generation = $1, next_offset = $2 where mapping = $3 and lane = $4");
+    async fn set_entry(
+        tx: &mut Self::Tx,
+        offsets_table: &str,
+        mapping: &str,
+        lane: i32,
+        entry: Entry,
+    ) -> Result<(), Failure> {
+        let sql =
+            format!("update {offsets_table} set generation = $1, next_offset = $2 where mapping = $3 and lane = $4");
         let update = sqlx::query(AssertSqlSafe(sql)).bind(entry.0).bind(entry.1).bind(mapping).bind(lane);
         update.execute(&mut **tx).await.map(drop).map_err(failure)
     }

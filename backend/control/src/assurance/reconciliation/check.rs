@@ -58,8 +58,8 @@ impl Control {
         if !self.is_ready(document, range).await.map_err(|error| Fault::from(error).context("ready_when"))? {
             return inconclusive("`ready_when` says that the figures are not ready");
         }
-        let origin = self.origin(document).await?;
-        if let Some(mapping) = self.undelivered(&origin.mappings, DELIVERY_PATIENCE).await? {
+        let provenance = self.provenance(document).await?;
+        if let Some(mapping) = self.undelivered(&provenance.mappings, DELIVERY_PATIENCE).await? {
             return inconclusive(&format!("the real-time side is behind: the mapping `{mapping}` has a backlog"));
         }
         let columns: Vec<String> = document.key.iter().chain(document.compare.keys()).cloned().collect();
@@ -76,8 +76,8 @@ impl Control {
                 columns,
                 zone: zone_of(&document),
                 range,
-                window: origin.window,
-                settled_until: origin.settled_until.unwrap_or(Millis::MAX),
+                window: provenance.window,
+                settled_until: provenance.settled_until.unwrap_or(Millis::MAX),
             };
             let sides = [&document.realtime, &document.offline];
             let sort = |side: usize, figures| {
@@ -92,7 +92,7 @@ impl Control {
                     offline.join().unwrap_or_else(|_| Err(Fault::permanent("offline: it cannot be read"))),
                 )
             });
-            Ok(judgement(&layout, &origin, layout.compare([realtime?, offline?])?))
+            Ok(judgement(&layout, &provenance, layout.compare([realtime?, offline?])?))
         };
         blocking(compare).await?
     }

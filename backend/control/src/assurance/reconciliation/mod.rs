@@ -5,7 +5,7 @@ mod chart;
 mod check;
 mod compare;
 mod document;
-mod origin;
+mod provenance;
 mod schedule;
 mod sides;
 mod verdict;

@@ -83,8 +83,8 @@ async fn on_schedule(control: &Control, document: &Reconciliation, due: DateTime
 async fn check_again(control: &Control, Repaired { check, is_done }: Repaired) -> Result<()> {
     if let Some(saved) = control.store.reconciliations(Some(&check.name)).await?.pop().filter(|_| is_done) {
         // Whatever goes wrong here, the run meets it too and reports it.
-        if let Ok(origin) = control.origin(&saved.document).await {
-            let _ = control.undelivered(&origin.mappings, DELIVERY_PATIENCE).await;
+        if let Ok(provenance) = control.provenance(&saved.document).await {
+            let _ = control.undelivered(&provenance.mappings, DELIVERY_PATIENCE).await;
         }
         control.check_now(&saved.document, between(check.from, check.to), Trigger::Repair).await?;
     }

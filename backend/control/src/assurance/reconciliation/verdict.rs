@@ -8,7 +8,7 @@ use weir_store::storable;
 
 use super::{
     compare::{Comparison, Layout},
-    origin::Origin,
+    provenance::Provenance,
 };
 use crate::assurance::ranges::utc;
 
@@ -28,11 +28,11 @@ impl Judgement {
     }
 }
 
-pub(super) fn judgement(layout: &Layout, origin: &Origin, comparison: Comparison) -> Judgement {
+pub(super) fn judgement(layout: &Layout, provenance: &Provenance, comparison: Comparison) -> Judgement {
     let Comparison { mut outcome, rows, differing, stops_short } = comparison;
     let differs = outcome.missing + outcome.extra + outcome.different > 0;
     // Of a recompute, and of a table whose topology is known, Weir knows itself whether it is behind.
-    let may_lag = [origin.settled_until.is_none(), layout.document.offline.recompute.is_none()];
+    let may_lag = [provenance.settled_until.is_none(), layout.document.offline.recompute.is_none()];
     let side_name = |side: usize| ["real-time", "offline"][side];
     (outcome.status, outcome.message) = match (rows.iter().position(|rows| *rows == 0), stops_short) {
         (Some(side), _) => (Verdict::Inconclusive, Some(format!("the {} side has no rows", side_name(side)))),
@@ -47,12 +47,12 @@ pub(super) fn judgement(layout: &Layout, origin: &Origin, comparison: Comparison
         _ => (Verdict::Match, None),
     };
     let settled = Range { to: layout.range.to.min(layout.settled_until), ..layout.range };
-    if let Some(topology) = origin.topology.clone().filter(|_| differs && rows[1] > 0) {
+    if let Some(topology) = provenance.topology.clone().filter(|_| differs && rows[1] > 0) {
         // A column of another name may stand for many windows, as an hour does in a query that groups by it.
         let is_window = layout.time_column().is_some_and(|at| layout.columns[at].to_lowercase().starts_with("window_"));
         let range = differing
             .map_or(settled, |span| if is_window { span } else { Range { to: span.to.max(settled.to), ..span } });
-        let repair = Repair { topology, output: origin.output.clone(), from: utc(range.from), to: utc(range.to) };
+        let repair = Repair { topology, output: provenance.output.clone(), from: utc(range.from), to: utc(range.to) };
         outcome.repair = (range.from < range.to).then_some(repair);
     }
     let agreed = match outcome.status {

@@ -1,6 +1,6 @@
 //! Replays: recomputing whole windows beside the live run, and writing them to the same keys.
 
-mod pace;
+mod rate_limit;
 mod recompute;
 mod worker;
 

@@ -15,7 +15,7 @@ use weir_model::{
     topology::{Operator, Topology},
 };
 
-use super::pace::Pace;
+use super::rate_limit::RateLimiter;
 use crate::{Caller, Control, Error, JobOptions, Result, assurance::sorter::Sorter, blocking};
 
 /// An entry's key is its destination, in two bytes, and the message's key. Its value is one of these
@@ -146,9 +146,9 @@ impl Control {
         let mut job = self.job(topology, spool, JobOptions { start, bounded: true }).await?;
         job.scope = Scope::Replay(range);
         let _pace = rate.map(|rate| {
-            let pace = Arc::new(Pace::default());
-            job.inputs.values_mut().for_each(|input| input.stream = pace.of(input.stream.clone()));
-            AbortOnDropHandle::new(tokio::spawn(pace.keep(rate)))
+            let limiter = Arc::new(RateLimiter::default());
+            job.inputs.values_mut().for_each(|input| input.stream = limiter.of(input.stream.clone()));
+            AbortOnDropHandle::new(tokio::spawn(limiter.keep(rate)))
         });
         let (engine, runtime) = (self.engine.clone(), self.runtime.clone());
         let sources = topology.sources().map(|(id, _)| id.to_owned()).collect();

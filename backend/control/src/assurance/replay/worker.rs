@@ -21,7 +21,7 @@ use super::{
     recompute::{DELETED, DESTINATION_BYTES, PRODUCED, STANDING, destinations},
 };
 use crate::{
-    Control, Error, Lease, Outlets, Result,
+    Control, DirectPublisher, Error, Lease, Result,
     assurance::{
         results::narrowed,
         sorter::{Entry, Sorter},
@@ -103,12 +103,12 @@ impl Worker<'_> {
         }
         // The live run may have been rebuilt from an earlier time since the replay was accepted.
         control.require_settled(&topology, control.replay_plan(&topology, range_of(replay)).await?).await?;
-        let outlets = control.outlets(&topology, &self.lease.fence).await?;
+        let direct = control.direct_publisher(&topology, &self.lease.fence).await?;
         if !self.report(ReplayStatus::Publishing, None).await? {
             return Ok(());
         }
         let (progress, lease) = (self.progress.clone(), self.lease.clone());
-        let mut publishing = std::pin::pin!(blocking(move || publish(sorter, &outlets, &lease, &progress)));
+        let mut publishing = std::pin::pin!(blocking(move || publish(sorter, &direct, &lease, &progress)));
         loop {
             match tokio::time::timeout(REPORT_EVERY, &mut publishing).await {
                 Ok(published) => return Ok(published??),
@@ -147,10 +147,10 @@ fn is_within(key: &[u8], range: Range) -> bool {
 }
 
 /// Writes each key's result, and deletes each standing key that has none.
-fn publish(sorter: Sorter, outlets: &Outlets, lease: &Lease, progress: &Mutex<Progress>) -> Result<(), Fault> {
+fn publish(sorter: Sorter, direct: &DirectPublisher, lease: &Lease, progress: &Mutex<Progress>) -> Result<(), Fault> {
     let flush = || {
         let patiently = ConstantBuilder::new().with_delay(RETRY_AFTER).without_max_times();
-        (|| outlets.flush()).retry(patiently).when(|fault| fault.is_transient() && !lease.over.is_cancelled()).call()
+        (|| direct.flush()).retry(patiently).when(|fault| fault.is_transient() && !lease.over.is_cancelled()).call()
     };
     let (mut sorted, mut batch) = (sorter.finish()?, Messages::default());
     while let Some(Entry { key, mut value }) = sorted.take()? {
@@ -171,8 +171,8 @@ fn publish(sorter: Sorter, outlets: &Outlets, lease: &Lease, progress: &Mutex<Pr
             if lease.over.is_cancelled() {
                 return Err(Fault::transient("this node is handing the replay over"));
             }
-            outlets.publish(u16::from_be_bytes([destination[0], destination[1]]).into(), std::mem::take(&mut batch))?;
-            if outlets.is_full() {
+            direct.publish(u16::from_be_bytes([destination[0], destination[1]]).into(), std::mem::take(&mut batch))?;
+            if direct.is_full() {
                 flush()?;
             }
         }

@@ -1,4 +1,4 @@
-//! How a running mapping is doing. Its lanes write here, and the metrics and its report read.
+//! How a running mapping is doing. Its partitions' tasks write here, and the metrics and its report read.
 
 use std::collections::BTreeMap;
 
@@ -48,7 +48,7 @@ impl Gauge {
     pub fn report(&mut self) -> Report {
         for (partition, end) in self.progress.partitions.iter_mut().zip(&self.ends) {
             partition.backlog = (end - partition.offset).max(0).unsigned_abs();
-            // Records that no lane has seen yet are at least as old as the first sight of them here.
+            // Records that no task has seen yet are at least as old as the first sight of them here.
             partition.arrival = (partition.backlog > 0).then(|| partition.arrival.unwrap_or_else(now));
         }
         let unreachable = match &self.feed {

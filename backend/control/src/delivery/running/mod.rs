@@ -2,7 +2,7 @@
 //! and reports how it is doing. It never gives up.
 
 mod gauge;
-mod lane;
+mod partition;
 mod session;
 mod versions;
 mod writer;

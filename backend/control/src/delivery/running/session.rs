@@ -1,4 +1,4 @@
-//! One attempt at delivering: a lane for each partition, all on one view of the stream's columns and the
+//! One attempt at delivering: a task for each partition, all on one view of the stream's columns and the
 //! target. It ends when that view no longer holds or partitions are added, and the next one checks everything anew.
 
 use std::{num::NonZeroU32, sync::Arc};
@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 use weir_connectors::targets::{MAX_CONNECTIONS, Shape, Target};
 use weir_model::{engine::Start, records::Messages};
 
-use super::{Held, TICK, lane};
+use super::{Held, TICK, partition};
 use crate::{
     Caller, Error, Result, Role,
     delivery::{
@@ -29,9 +29,9 @@ const MAX_RATE: u32 = 1_000_000_000;
 pub(super) struct Session {
     pub held: Arc<Held>,
     pub feed: Feed,
-    /// Lanes end at their next batch.
+    /// Tasks end at their next batch.
     pub over: CancellationToken,
-    /// As many lanes write at once as there are connections.
+    /// As many tasks write at once as there are connections.
     pub turns: Semaphore,
     /// Held from comparing versions until they are written.
     pub comparing: tokio::sync::Mutex<()>,
@@ -41,17 +41,17 @@ pub(super) struct Session {
     stamp: Mutex<i64>,
     written: Option<Schema>,
     inferred: Mutex<Inferred>,
-    outlet: OnceCell<Outlet>,
+    checked: OnceCell<CheckedTarget>,
 }
 
 /// A target that has passed its checks for these columns.
-pub(super) struct Outlet {
+pub(super) struct CheckedTarget {
     pub schema: Schema,
     pub shape: Shape,
     pub target: Box<dyn Target>,
 }
 
-/// Why a lane ends.
+/// Why a task ends.
 pub(super) enum End {
     SessionOver,
     Failed(Error),
@@ -63,14 +63,14 @@ impl<E: Into<Error>> From<E> for End {
     }
 }
 
-/// Says whether the next session may start at once. A lane that fails has noted why.
+/// Says whether the next session may start at once. A task that fails has noted why.
 pub(super) async fn run(held: &Arc<Held>, over: &CancellationToken) -> Result<bool> {
     let Some(opened) = over.run_until_cancelled(Session::open(held, over)).await else { return Ok(true) };
-    let (session, mut lanes) = (Arc::new(opened?), JoinSet::new());
+    let (session, mut tasks) = (Arc::new(opened?), JoinSet::new());
     held.trouble(None, None);
     let positions: Vec<i64> = held.gauge.lock().progress.partitions.iter().map(|it| it.offset).collect();
     for (partition, position) in (0..).zip(&positions).filter(|_| !held.saved.paused) {
-        lanes.spawn(lane::run(session.clone(), partition, *position));
+        tasks.spawn(partition::run(session.clone(), partition, *position));
     }
     let grown = async {
         while held.gauge.lock().ends.len() <= positions.len() {
@@ -80,7 +80,7 @@ pub(super) async fn run(held: &Arc<Held>, over: &CancellationToken) -> Result<bo
     over.run_until_cancelled(grown).await;
     over.cancel();
     let mut well = true;
-    while let Some(ended) = lanes.join_next().await {
+    while let Some(ended) = tasks.join_next().await {
         well &= ended.map_err(Error::internal)?;
     }
     Ok(well)
@@ -144,10 +144,10 @@ impl Session {
             stamp: Mutex::new(stamp),
             written,
             inferred: Mutex::new(inferred),
-            outlet: OnceCell::new(),
+            checked: OnceCell::new(),
         };
         if let Some(schema) = session.written.as_ref().filter(|_| !held.saved.paused) {
-            session.outlet(schema).await?;
+            session.checked(schema).await?;
         }
         Ok(session)
     }
@@ -156,9 +156,9 @@ impl Session {
         self.over.run_until_cancelled(wait).await.ok_or(End::SessionOver)
     }
 
-    /// The outlet for these messages, unless no record has shown a column yet. If the stream's columns
+    /// The target for these messages, unless no record has shown a column yet. If the stream's columns
     /// have changed, the session is over.
-    pub async fn outlet_for(&self, messages: &Messages) -> Result<Option<&Outlet>, End> {
+    pub async fn target_for(&self, messages: &Messages) -> Result<Option<&CheckedTarget>, End> {
         let (control, mapping) = (&self.held.control, &self.held.saved.mapping);
         let stamp = control.store.topologies_stamp().await?;
         if stamp != *self.stamp.lock() && control.written_schema(mapping).await? != self.written {
@@ -181,17 +181,17 @@ impl Session {
                 schema
             }
         };
-        let outlet = self.outlet(&schema).await?;
-        if outlet.schema == schema { Ok(Some(outlet)) } else { Err(End::SessionOver) }
+        let checked = self.checked(&schema).await?;
+        if checked.schema == schema { Ok(Some(checked)) } else { Err(End::SessionOver) }
     }
 
-    async fn outlet(&self, schema: &Schema) -> Result<&Outlet> {
+    async fn checked(&self, schema: &Schema) -> Result<&CheckedTarget> {
         let (control, mapping) = (&self.held.control, &self.held.saved.mapping);
         let open = || async {
             let mut examination = control.examine(&Caller::system(), mapping, Some(schema)).await?.passed()?;
             examination.create_table().await?;
-            Ok(Outlet { schema: schema.clone(), shape: examination.shape, target: examination.target })
+            Ok(CheckedTarget { schema: schema.clone(), shape: examination.shape, target: examination.target })
         };
-        self.outlet.get_or_try_init(open).await
+        self.checked.get_or_try_init(open).await
     }
 }

@@ -7,13 +7,13 @@ use std::{
     sync::{Arc, LazyLock},
 };
 
-use weir_connectors::targets::{Failure, Lane, Row};
+use weir_connectors::targets::{Failure, Row, WriteContext};
 use weir_model::{engine::Start, fault::Fault, records::Message};
 use weir_store::delivery::Refusal;
 
 use super::{
     Held, TICK, pauses,
-    session::{End, Outlet, Session},
+    session::{CheckedTarget, End, Session},
     versions::drop_outdated,
 };
 use crate::{
@@ -27,7 +27,7 @@ use crate::{
 /// Records, with what became of them.
 pub(super) struct Batch<'a> {
     /// `None` if none of them became a row.
-    pub outlet: Option<&'a Outlet>,
+    pub checked: Option<&'a CheckedTarget>,
     pub records: Records,
     pub converted: Vec<Converted>,
 }
@@ -46,7 +46,7 @@ impl<'a> Writer<'a> {
 
     /// Gives the number of records that were not set aside. Dead letters come with the `ticket` of their retry.
     pub async fn deliver(&mut self, batch: Batch<'_>, ticket: Option<i64>) -> Result<u64, End> {
-        let (Batch { outlet, records, mut converted }, session, held) = (batch, self.session, &self.session.held);
+        let (Batch { checked, records, mut converted }, session, held) = (batch, self.session, &self.session.held);
         held.gauge.lock().partition(self.partition).arrival = records.arrival;
         if let Some((limiter, count)) = session.limiter.as_ref().zip(NonZeroU32::new(converted.len() as u32)) {
             session.unless_over(limiter.until_n_ready(count)).await?.map_err(Error::internal)?;
@@ -84,9 +84,9 @@ impl<'a> Writer<'a> {
         }
         let mut refused = self.set_aside(&unfit).await?;
         let mut parts = Vec::from_iter((!rows.is_empty()).then_some(0..rows.len()));
-        while let Some((part, outlet)) = parts.pop().zip(outlet) {
+        while let Some((part, checked)) = parts.pop().zip(checked) {
             let middle = part.start + part.len() / 2;
-            match self.write(outlet, &rows[part.clone()], ticket).await? {
+            match self.write(checked, &rows[part.clone()], ticket).await? {
                 None => {}
                 Some(_) if part.len() > 1 => parts.extend([middle..part.end, part.start..middle]),
                 Some(reason) => refused += self.set_aside(&[refusal(origins[part.start], reason)]).await?,
@@ -106,17 +106,18 @@ impl<'a> Writer<'a> {
     }
 
     /// Tries for as long as the store is out of reach. Gives its reason if it refuses the rows.
-    async fn write(&self, outlet: &Outlet, rows: &[Row], ticket: Option<i64>) -> Result<Option<String>, End> {
+    async fn write(&self, checked: &CheckedTarget, rows: &[Row], ticket: Option<i64>) -> Result<Option<String>, End> {
         let (held, partition) = (&self.session.held, self.partition);
         let generation = ticket.unwrap_or(held.saved.generation);
-        let lane = Lane { mapping: &held.saved.uid, partition, retry: ticket.is_some(), generation, lease: &**held };
+        let context =
+            WriteContext { mapping: &held.saved.uid, partition, retry: ticket.is_some(), generation, lease: &**held };
         let (mut pauses, mut failed_before) = (pauses(), false);
         loop {
-            if !outlet.target.is_fenced() {
+            if !checked.target.is_fenced() {
                 held.control.store.confirm(&held.round.fence).await?;
             }
-            let written = outlet.target.write(&outlet.shape, lane, rows).await;
-            if !outlet.target.is_fenced() && !outlet.shape.key.is_empty() {
+            let written = checked.target.write(&checked.shape, context, rows).await;
+            if !checked.target.is_fenced() && !checked.shape.key.is_empty() {
                 // A task of its own, since the work of a node that has lost its lease is soon dropped.
                 let mend = mend_if_late(held.clone(), self.session.feed.clone(), partition, rows[0].offset);
                 tokio::spawn(mend).await.map_err(Error::internal)??;

@@ -14,92 +14,93 @@ use weir_model::{
 };
 use weir_store::{
     Tx,
-    dead_letters::{self, Letters},
+    dead_letters::{self, PendingDeadLetters},
     streams::{self, Appends},
     topologies::{self, Committed, Deployment, Outbox},
     work::Fence,
 };
 
-use super::{files::RunFiles, job::Origin, outbox::Parcel};
+use super::{files::RunFiles, job::SourceStream, outbox::PendingTransaction};
 use crate::Control;
 
 /// After this a silent connection is given up, and the commit is tried on another.
 const DATABASE_PATIENCE: Duration = Duration::from_secs(60);
 
-pub(super) struct Ledger {
+/// Commits one run's checkpoints, one after the other.
+pub(super) struct CommitLog {
     pub control: Control,
     pub fence: Fence,
     pub run: i64,
     pub deployment: Deployment,
     pub files: Arc<RunFiles>,
-    pub origins: Vec<(String, Origin)>,
+    pub source_streams: Vec<(String, SourceStream)>,
     /// By connection.
     pub transactions: BTreeMap<String, Transactions>,
-    pub last: Mutex<Last>,
+    pub last: Mutex<LastCommit>,
     /// The run has passed its deadline, and waits for nothing more.
     pub cut_off: CancellationToken,
 }
 
 /// The newest commit.
 #[derive(Default)]
-pub(super) struct Last {
+pub(super) struct LastCommit {
     pub sequence: i64,
     pub marker: u64,
     pub files: BTreeMap<String, String>,
 }
 
 /// What one checkpoint covers, and how far its commit has come.
-pub(super) struct Entry {
+pub(super) struct PendingCommit {
     appends: Appends,
-    parcels: BTreeMap<String, Parcel>,
-    letters: Letters,
-    /// Fixed by the first attempt, since that may have committed without saying so.
+    pending: BTreeMap<String, PendingTransaction>,
+    letters: PendingDeadLetters,
+    /// Every attempt must store the same, since an earlier one may have committed although its answer was lost.
     body: Option<Committed>,
     recorded: bool,
 }
 
-impl Entry {
-    pub fn new(appends: Appends, parcels: BTreeMap<String, Parcel>, letters: Letters) -> Self {
-        Self { appends, parcels, letters, body: None, recorded: false }
+impl PendingCommit {
+    pub fn new(appends: Appends, pending: BTreeMap<String, PendingTransaction>, letters: PendingDeadLetters) -> Self {
+        Self { appends, pending, letters, body: None, recorded: false }
     }
 }
 
-impl Ledger {
-    pub fn commit(&self, entry: &mut Entry, checkpoint: &Checkpoint) -> Result<(), Fault> {
+impl CommitLog {
+    pub fn commit(&self, entry: &mut PendingCommit, checkpoint: &Checkpoint) -> Result<(), Fault> {
         let mut last = self.last.lock();
         let sequence = last.sequence + 1;
         let body = match entry.body.clone() {
             Some(body) => body,
-            None => entry.body.insert(self.prepare(&entry.parcels, checkpoint, &last)?).clone(),
+            None => entry.body.insert(self.prepare(&entry.pending, checkpoint, &last)?).clone(),
         };
         if !entry.recorded {
             self.database(self.record(entry, sequence, &body))?;
             entry.recorded = true;
         }
-        for (connection, parcel) in &entry.parcels {
-            parcel.publish(&self.transactions[connection], body.marker)?;
+        for (connection, transaction) in &entry.pending {
+            transaction.publish(&self.transactions[connection], body.marker)?;
         }
-        if !entry.parcels.is_empty() {
+        if !entry.pending.is_empty() {
             self.database(self.control.store.mark_published(&self.fence.name, sequence))?;
         }
         if let Err(fault) = self.tidy(&last, &body) {
             tracing::warn!(topology = self.fence.name, "old checkpoint files stay until the next start: {fault}");
         }
-        *last = Last { sequence, marker: body.marker, files: body.files };
+        *last = LastCommit { sequence, marker: body.marker, files: body.files };
         Ok(())
     }
 
     /// Puts the results for Kafka into files.
     fn prepare(
         &self,
-        parcels: &BTreeMap<String, Parcel>,
+        pending: &BTreeMap<String, PendingTransaction>,
         checkpoint: &Checkpoint,
-        last: &Last,
+        last: &LastCommit,
     ) -> Result<Committed, Fault> {
         let mut outboxes = Vec::new();
-        for (connection, parcel) in parcels {
+        for (connection, transaction) in pending {
             let file = self.files.own_name(&format!("outbox-{}-{connection}", last.sequence + 1));
-            self.files.folder.put_pieces(&file, parcel.encode())?;
+            self.files.folder.put_pieces(&file, transaction.encode())?;
             outboxes.push(Outbox { connection: connection.clone(), file });
         }
         Ok(Committed {
@@ -112,20 +113,20 @@ impl Ledger {
         })
     }
 
-    async fn record(&self, entry: &Entry, sequence: i64, body: &Committed) -> weir_store::Result<()> {
+    async fn record(&self, entry: &PendingCommit, sequence: i64, body: &Committed) -> weir_store::Result<()> {
         let name = &self.fence.name;
         let mut tx = self.control.store.fenced(&self.fence).await?;
         if topologies::add_checkpoint(&mut tx, name, self.run, sequence, body).await? {
             dead_letters::add(&mut tx, &topologies::owner(name), &entry.letters).await?;
-            hold_streams(&mut tx, name, &self.origins, Some(&body.checkpoint)).await?;
+            hold_streams(&mut tx, name, &self.source_streams, Some(&body.checkpoint)).await?;
             streams::append(&mut tx, &entry.appends, None).await?;
         }
         weir_store::commit(tx).await
     }
 
-    fn tidy(&self, last: &Last, body: &Committed) -> Result<(), Fault> {
-        for (source, origin) in &self.origins {
-            if let (Origin::Kafka(topic), Some(offsets)) = (origin, body.checkpoint.offsets.get(source)) {
+    fn tidy(&self, last: &LastCommit, body: &Committed) -> Result<(), Fault> {
+        for (source, source_stream) in &self.source_streams {
+            if let (SourceStream::Kafka(topic), Some(offsets)) = (source_stream, body.checkpoint.offsets.get(source)) {
                 topic.commit_offsets(offsets);
             }
         }
@@ -146,12 +147,12 @@ impl Ledger {
 pub(super) async fn hold_streams(
     tx: &mut Tx,
     name: &str,
-    origins: &[(String, Origin)],
+    source_streams: &[(String, SourceStream)],
     checkpoint: Option<&Checkpoint>,
 ) -> weir_store::Result<()> {
     let mut holds: BTreeMap<i64, Vec<i64>> = BTreeMap::new();
-    for (source, origin) in origins {
-        let Origin::BuiltIn(stream) = origin else { continue };
+    for (source, source_stream) in source_streams {
+        let SourceStream::BuiltIn(stream) = source_stream else { continue };
         let offsets = checkpoint.and_then(|checkpoint| checkpoint.offsets.get(source)).cloned().unwrap_or_default();
         let lowest = |held: &mut Vec<i64>| *held = held.iter().zip(&offsets).map(|(a, b)| *a.min(b)).collect();
         holds.entry(*stream).and_modify(lowest).or_insert(offsets);

@@ -17,7 +17,7 @@ use crate::{
     },
 };
 
-/// The batches that a lane writes before it lets another have its connection.
+/// The batches that a task writes before it lets another have its connection.
 const BATCHES_A_TURN: usize = 8;
 const RETRIES_A_BATCH: usize = 100;
 
@@ -107,14 +107,14 @@ impl<'a> Reader<'a> {
 
     async fn convert(&mut self, records: Records) -> Result<Batch<'a>, End> {
         let (session, held) = (self.session, self.session.held.clone());
-        let Some(outlet) = session.unless_over(session.outlet_for(&records.messages)).await?? else {
+        let Some(checked) = session.unless_over(session.target_for(&records.messages)).await?? else {
             let unfit = |index| {
                 let row = Err("it is not a JSON object with members".to_owned());
                 Converted { index, identity: None, version: None, row }
             };
-            return Ok(Batch { outlet: None, converted: (0..records.offsets.len()).map(unfit).collect(), records });
+            return Ok(Batch { checked: None, converted: (0..records.offsets.len()).map(unfit).collect(), records });
         };
-        let converter = self.converter.take().ok_or_else(|| outlet.schema.clone());
+        let converter = self.converter.take().ok_or_else(|| checked.schema.clone());
         let convert = move || {
             let compile = |schema| Converter::new(&*held.control.toolkit, &held.saved.mapping, &schema);
             let mut converter = converter.or_else(compile)?;
@@ -122,6 +122,6 @@ impl<'a> Reader<'a> {
         };
         let (converted, converter, records) = blocking(convert).await??;
         self.converter = Some(converter);
-        Ok(Batch { outlet: Some(outlet), records, converted })
+        Ok(Batch { checked: Some(checked), records, converted })
     }
 }

@@ -14,14 +14,15 @@ use weir_model::{
 
 const TOP_UP_EVERY: Duration = Duration::from_millis(20);
 
+/// The `rate` of one replay, which all its streams share.
 #[derive(Default)]
-pub(super) struct Pace {
+pub(super) struct RateLimiter {
     /// In records.
     allowance: Mutex<f64>,
     wakers: Mutex<Vec<Waker>>,
 }
 
-impl Pace {
+impl RateLimiter {
     /// Lets `rate` records a second through, for as long as it is polled.
     pub async fn keep(self: Arc<Self>, rate: u32) {
         let (rate, mut last) = (f64::from(rate), Instant::now());
@@ -36,16 +37,16 @@ impl Pace {
     }
 
     pub fn of(self: &Arc<Self>, stream: Arc<dyn Stream>) -> Arc<dyn Stream> {
-        Arc::new(Paced { inner: stream, pace: self.clone() })
+        Arc::new(RateLimited { inner: stream, limiter: self.clone() })
     }
 }
 
-struct Paced<T> {
+struct RateLimited<T> {
     inner: T,
-    pace: Arc<Pace>,
+    limiter: Arc<RateLimiter>,
 }
 
-impl Stream for Paced<Arc<dyn Stream>> {
+impl Stream for RateLimited<Arc<dyn Stream>> {
     fn partitions(&self) -> u32 {
         self.inner.partitions()
     }
@@ -63,8 +64,8 @@ impl Stream for Paced<Arc<dyn Stream>> {
     }
 
     fn open(&self, partition: u32, start: Start, waker: Waker) -> Result<Box<dyn Reader>, Fault> {
-        self.pace.wakers.lock().push(waker.clone());
-        Ok(Box::new(Paced { inner: self.inner.open(partition, start, waker)?, pace: self.pace.clone() }))
+        self.limiter.wakers.lock().push(waker.clone());
+        Ok(Box::new(RateLimited { inner: self.inner.open(partition, start, waker)?, limiter: self.limiter.clone() }))
     }
 
     fn trouble(&self) -> Option<Fault> {
@@ -72,15 +73,15 @@ impl Stream for Paced<Arc<dyn Stream>> {
     }
 }
 
-impl Reader for Paced<Box<dyn Reader>> {
+impl Reader for RateLimited<Box<dyn Reader>> {
     fn read(&mut self, limit: usize) -> Result<Read, Fault> {
-        let allowed = *self.pace.allowance.lock() as usize;
+        let allowed = *self.limiter.allowance.lock() as usize;
         if allowed == 0 {
             return Ok(Read::Pending);
         }
         let read = self.inner.read(limit.min(allowed))?;
         if let Read::Records(chunk) = &read {
-            *self.pace.allowance.lock() -= chunk.records.len() as f64;
+            *self.limiter.allowance.lock() -= chunk.records.len() as f64;
         }
         Ok(read)
     }

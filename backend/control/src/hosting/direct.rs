@@ -7,7 +7,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use weir_connectors::kafka::Relay;
+use weir_connectors::kafka::BatchingPublisher;
 use weir_model::{
     fault::Fault,
     records::{Messages, partition_of},
@@ -28,9 +28,9 @@ use crate::{Control, Result, blocking};
 
 /// Messages for built-in streams, sorted into their partitions.
 #[derive(Default)]
-pub(super) struct Sorter(BTreeMap<(i64, u32), Packer>);
+pub(super) struct Partitioner(BTreeMap<(i64, u32), Packer>);
 
-impl Sorter {
+impl Partitioner {
     /// Equal keys go to one partition. Messages without a key stay together, in any one.
     pub fn add(&mut self, stream: i64, partitions: u32, messages: &Messages) {
         let any = rand::random_range(0..partitions);
@@ -48,14 +48,14 @@ impl Sorter {
     }
 }
 
-/// Its methods block.
-pub struct Outlets {
+/// Writes to a topology's outputs without waiting for a checkpoint. Its methods block.
+pub struct DirectPublisher {
     control: Control,
     fence: Fence,
     confirmed_at: AtomicI64,
     destinations: Vec<Destination>,
-    pub(super) relays: BTreeMap<String, Relay>,
-    waiting: Mutex<Sorter>,
+    pub(super) kafka: BTreeMap<String, BatchingPublisher>,
+    waiting: Mutex<Partitioner>,
     /// Locked for the whole of an append, so that two never cross.
     appending: Mutex<Appends>,
     held_bytes: AtomicUsize,
@@ -65,15 +65,15 @@ pub struct Outlets {
 
 impl Control {
     /// It publishes only while the lease holds.
-    pub(crate) async fn outlets(&self, topology: &Topology, fence: &Fence) -> Result<Outlets> {
+    pub(crate) async fn direct_publisher(&self, topology: &Topology, fence: &Fence) -> Result<DirectPublisher> {
         let (destinations, connections) = (self.destinations(topology).await?, self.connections_of(topology).await?);
         let (control, fence) = (self.clone(), fence.clone());
         blocking(move || {
-            Ok(Outlets {
-                relays: open_writers(
+            Ok(DirectPublisher {
+                kafka: open_writers(
                     &destinations,
-                    |name| Relay::open(&connections[name]),
-                    |relay, topic| relay.publisher().prepare(topic),
+                    |name| BatchingPublisher::open(&connections[name]),
+                    |kafka, topic| kafka.publisher().prepare(topic),
                 )?,
                 control,
                 fence,
@@ -89,13 +89,13 @@ impl Control {
     }
 }
 
-impl Outlets {
+impl DirectPublisher {
     /// Takes the messages for good: there is no need to call again after an outage.
     pub fn publish(&self, output: usize, messages: Messages) -> Result<(), Fault> {
         match &self.destinations[output] {
             Destination::Kafka { connection, topic } => {
                 self.confirm_lease()?;
-                self.relays[connection].send(topic, messages)
+                self.kafka[connection].send(topic, messages)
             }
             Destination::BuiltIn { stream, partitions } => {
                 {
@@ -112,17 +112,17 @@ impl Outlets {
     }
 
     pub fn is_full(&self) -> bool {
-        self.held_bytes.load(Relaxed) > MAX_HELD_BYTES || self.relays.values().any(Relay::is_full)
+        self.held_bytes.load(Relaxed) > MAX_HELD_BYTES || self.kafka.values().any(BatchingPublisher::is_full)
     }
 
     /// Succeeds once everything that was published before is durable.
     pub fn flush(&self) -> Result<(), Fault> {
         self.append()?;
-        self.relays.values().try_for_each(Relay::flush)
+        self.kafka.values().try_for_each(BatchingPublisher::flush)
     }
 
-    /// Kafka has no fence for these messages. But a node loses its lease only by a long silence, so one that
-    /// wakes from a freeze asks before it sends. While the database is down, no other node can take over.
+    /// Kafka cannot fence these messages, so a node that may have lost its lease, as in a freeze, checks it before
+    /// it sends. If the database does not answer it sends anyway, since no other node can take over then.
     fn confirm_lease(&self) -> Result<(), Fault> {
         if now() - self.confirmed_at.load(Relaxed) < LEASE_MS / 2 {
             return Ok(());

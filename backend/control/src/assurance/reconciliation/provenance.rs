@@ -14,7 +14,7 @@ use crate::{
 };
 
 #[derive(Default)]
-pub(super) struct Origin {
+pub(super) struct Provenance {
     pub mappings: Vec<MappingView>,
     pub topology: Option<String>,
     pub output: Option<String>,
@@ -41,7 +41,7 @@ impl Control {
         Ok(self.deployed_topology(name).await?.1)
     }
 
-    pub(super) async fn origin(&self, document: &Reconciliation) -> Result<Origin> {
+    pub(super) async fn provenance(&self, document: &Reconciliation) -> Result<Provenance> {
         let query = document.realtime.query.as_deref().unwrap_or_default();
         let mut mappings: Vec<MappingView> = self.mappings(&Caller::system()).await?;
         mappings.retain(|it| {
@@ -66,21 +66,22 @@ impl Control {
                 deployed.find(|it| it.settings.project == document.project && mapped_output(it).is_some())
             }
         };
-        let mut origin = Origin::default();
+        let mut provenance = Provenance::default();
         if let Some(topology) = topology {
             let name = &topology.settings.name;
-            origin.output = mapped_output(&topology)
+            provenance.output = mapped_output(&topology)
                 .or(recompute.filter(|it| it.topology == *name).and_then(|it| it.output.clone()));
-            origin.window = longest_window(narrowed(&topology, origin.output.as_deref()).as_ref().unwrap_or(&topology));
-            origin.settled_until = self.settled_until(name).await?;
-            origin.topology = Some(name.clone());
+            provenance.window =
+                longest_window(narrowed(&topology, provenance.output.as_deref()).as_ref().unwrap_or(&topology));
+            provenance.settled_until = self.settled_until(name).await?;
+            provenance.topology = Some(name.clone());
         }
-        Ok(Origin { mappings, ..origin })
+        Ok(Provenance { mappings, ..provenance })
     }
 
-    /// The windows behind the figures. A run reports it if their origin cannot be found.
+    /// The windows behind the figures. A run reports it if their provenance cannot be found.
     pub(super) async fn window_of(&self, document: &Reconciliation) -> Period {
-        self.origin(document).await.map(|origin| origin.window).unwrap_or_default()
+        self.provenance(document).await.map(|provenance| provenance.window).unwrap_or_default()
     }
 
     /// Waits until the mappings have delivered all that their streams hold now. Gives the name of one that
