@@ -27,7 +27,7 @@ use crate::{
     job::FlinkJob,
     record::Record,
     rest::JobManager,
-    sql::{Edition, Script},
+    sql::{Launch, Script},
     watcher::Watcher,
 };
 
@@ -43,38 +43,34 @@ impl Flink {
         Self { embedded, site: Site::default() }
     }
 
-    fn compile(
-        &self,
-        topology: &Topology,
-        whole_from: Option<Millis>,
-        edition: Edition,
-    ) -> Result<Script, Vec<Problem>> {
+    fn compile(&self, topology: &Topology, whole_from: Option<Millis>) -> Result<Script, Vec<Problem>> {
         let validation = self.embedded.validate(&topology.clone().into());
         if validation.problems.is_empty() {
-            sql::compile(topology, &validation, whole_from, edition)
+            sql::compile(topology, &validation, whole_from)
         } else {
             Err(validation.problems)
         }
     }
 
-    fn compile_valid(
-        &self,
-        topology: &Topology,
-        whole_from: Option<Millis>,
-        edition: Edition,
-    ) -> Result<Script, Fault> {
-        let listed = |problems: Vec<Problem>| problems.iter().map(Problem::to_string).collect::<Vec<_>>().join("\n");
-        self.compile(topology, whole_from, edition).map_err(|problems| Fault::Permanent(listed(problems)))
+    /// Equal for topologies that can share state: those that this release translates alike. It is compared only
+    /// within one release, so the translation is free to change. One that is no longer translated equals itself.
+    fn fingerprint(&self, topology: &Topology) -> String {
+        let statements = self.compile(topology, None).map(|script| script.digest()).unwrap_or_else(|_| {
+            let mut nodes = topology.nodes.clone();
+            nodes.iter_mut().for_each(|node| node.wiring.parallelism = None);
+            sql::digest(&serde_json::to_string(&nodes).unwrap_or_default())
+        });
+        format!("{} {:?} {statements}", topology.zone(), topology.settings.guarantee)
     }
 
-    /// The translation of the topology that left this state, if any did.
-    fn edition_of(&self, topology: &Topology, record: &Record) -> Option<Edition> {
-        let fits =
-            |edition: &Edition| self.compile(topology, None, *edition).is_ok_and(|it| it.meaning() == record.meaning);
-        if record.has_no_state() {
-            Some(Edition::Current)
-        } else {
-            [Edition::Current, Edition::Release0_1].into_iter().find(fits)
+    /// The statements with which `topology` goes on from `record`: the stored ones, if there are any.
+    fn script_after(&self, topology: &Topology, record: &Record) -> Result<Script, Vec<Problem>> {
+        if !record.has_no_state() && record.fingerprint != self.fingerprint(topology) {
+            return Err(vec![Problem::new("its state on Flink is that of other SQL", "deploy it with `state: reset`")]);
+        }
+        match record.script.as_ref().filter(|_| !record.has_no_state()) {
+            Some(stored) => Ok(stored.clone()),
+            None => self.compile(topology, record.whole_from),
         }
     }
 }
@@ -84,10 +80,22 @@ impl Remote for Flink {
         Arc::new(Self { site, ..self.clone() })
     }
 
-    fn script(&self, topology: &Topology, site: &Site, start: Option<Start>) -> Result<String, Vec<Problem>> {
-        let mut script = self.compile(topology, None, Edition::Current)?;
-        script.starts.values_mut().for_each(|own| *own = start.unwrap_or(*own));
-        Ok(script.text(site))
+    fn script(
+        &self,
+        topology: &Topology,
+        site: &Site,
+        start: Option<Start>,
+        checkpoint: Option<&Checkpoint>,
+    ) -> Result<String, Vec<Problem>> {
+        let record = checkpoint.and_then(|checkpoint| Record::read(checkpoint).ok()).unwrap_or_default();
+        let script = self.script_after(topology, &record).or_else(|_| self.compile(topology, None))?;
+        let mut launch = Launch::new(topology, script);
+        launch.starts.values_mut().for_each(|own| *own = start.unwrap_or(*own));
+        Ok(launch.text(site))
+    }
+
+    fn adopt(&self, checkpoint: &Checkpoint, origin: &Topology) -> Result<Checkpoint, Fault> {
+        Record { fingerprint: self.fingerprint(origin), ..Record::read(checkpoint)? }.to_checkpoint()
     }
 
     fn holder(&self, checkpoint: &Checkpoint) -> Option<String> {
@@ -104,20 +112,20 @@ impl Remote for Flink {
 impl Engine for Flink {
     fn validate(&self, draft: &Draft) -> Validation {
         let mut validation = self.embedded.validate(draft);
-        let refusals = sql::compile(&draft.topology, &validation, None, Edition::Current).err();
+        let refusals = sql::compile(&draft.topology, &validation, None).err();
         validation.problems.extend(refusals.into_iter().flatten());
         validation
     }
 
     fn state_plan(&self, topology: &Topology, checkpoint: &Checkpoint) -> Result<Vec<NodeState>, Fault> {
         // A topology that cannot run here is refused for its own problems, which say more.
-        if self.compile(topology, None, Edition::Current).is_err() {
+        if self.compile(topology, None).is_err() {
             return Ok(Vec::new());
         }
         let record = Record::read(checkpoint)?;
         let fate = if record.has_no_state() {
             Fate::New
-        } else if self.edition_of(topology, &record).is_some() {
+        } else if record.fingerprint == self.fingerprint(topology) {
             Fate::Kept
         } else {
             Fate::Changed

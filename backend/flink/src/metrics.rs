@@ -15,7 +15,7 @@ use weir_model::{
 
 use crate::{
     rest::{Checkpoints, Figure, JobManager, Vertex},
-    sql::{Script, waits_for_watermark},
+    sql::{Launch, Script, waits_for_watermark},
 };
 
 const OF_OPERATORS: [&str; 7] = [
@@ -62,9 +62,10 @@ pub fn read(
     manager: &JobManager,
     id: &str,
     topology: &Topology,
-    script: &Script,
+    launch: &Launch,
     checkpoints: &Checkpoints,
 ) -> Result<(RunMetrics, Option<Millis>), Fault> {
+    let script = &launch.script;
     let measured = measure(manager, id, script)?;
     let rows = rows(topology, &measured);
     let of_operator = |node: &Node| measured.get(node.id())?.watermark("currentOutputWatermark");
@@ -91,7 +92,7 @@ pub fn read(
             of_node.set_aside.extend((late > 0).then_some((Reason::Late, late)));
             of_node.watermark = of_operator(node).filter(|_| waits_for_watermark(node));
             if let Operator::Source(source) = &node.operator {
-                of_node.warnings.extend((!script.tasks.may_idle()).then(|| NEVER_IDLE.to_owned()));
+                of_node.warnings.extend((!launch.tasks.may_idle()).then(|| NEVER_IDLE.to_owned()));
                 // An idle partition's own stands still, while windows go on without it.
                 of_node.watermark = measured.watermark(".currentWatermark").max(lowest.flatten());
                 // Flink gives the backlog of a source, not of each partition.
@@ -129,7 +130,7 @@ fn measure<'a>(manager: &JobManager, id: &str, script: &'a Script) -> Result<Has
             let Some((number, _)) = line.split_once("]:") else { continue };
             let operator = line.split('(').next().unwrap_or_default();
             let probe =
-                probes.iter().position(|probe| operator.contains(probe.operator) && line.contains(&probe.marker));
+                probes.iter().position(|probe| operator.contains(&probe.operator) && line.contains(&probe.marker));
             let number = format!("[{}]", number.rsplit('[').next().unwrap_or_default());
             found.extend(probe.map(|probe| (probes.remove(probe), number)));
         }

@@ -6,6 +6,8 @@
 use serde::{Deserialize, Serialize};
 use weir_model::{engine::Checkpoint, fault::Fault, time::Millis};
 
+use crate::sql::Script;
+
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Record {
     /// The name of the cluster's connection.
@@ -14,8 +16,11 @@ pub struct Record {
     pub job: Option<Submission>,
     /// Flink's savepoint or checkpoint from which the next job goes on.
     pub resume_from: Option<String>,
-    /// See `Script::meaning`.
-    pub meaning: String,
+    /// The statements that wrote the state. A `flink-1` record has none, and gets today's at its next start.
+    pub script: Option<Script>,
+    /// Of the topology that wrote the state; see `Flink::fingerprint`.
+    #[serde(default)]
+    pub fingerprint: String,
     /// Windows that begin before this are held back, by every later job too.
     pub whole_from: Option<Millis>,
     /// The rest of the checkpoint.
@@ -26,22 +31,23 @@ pub struct Record {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Submission {
     pub id: String,
-    /// See `Script::submission`.
-    pub script: String,
+    /// See `Launch::digest`.
+    #[serde(alias = "script")]
+    pub digest: String,
     /// When it was last sent, until Flink is seen to have it.
     pub pending_since: Option<Millis>,
 }
 
 #[derive(Serialize, Deserialize)]
 enum Manifest {
-    #[serde(rename = "flink-1")]
-    V1(Record),
+    #[serde(rename = "flink-2", alias = "flink-1")]
+    Flink(Record),
 }
 
 impl Record {
     pub fn read(checkpoint: &Checkpoint) -> Result<Self, Fault> {
         let foreign = |_| Fault::permanent("the stored state is that of the embedded engine, or of a later release");
-        let Manifest::V1(record) = serde_json::from_str(&checkpoint.manifest).map_err(foreign)?;
+        let Manifest::Flink(record) = serde_json::from_str(&checkpoint.manifest).map_err(foreign)?;
         Ok(Self { checkpoint: checkpoint.clone(), ..record })
     }
 
@@ -51,7 +57,11 @@ impl Record {
 
     pub fn next_checkpoint(&mut self) -> Result<Checkpoint, Fault> {
         self.checkpoint.id += 1;
-        self.checkpoint.manifest = serde_json::to_string(&Manifest::V1(self.clone())).map_err(Fault::permanent)?;
-        Ok(self.checkpoint.clone())
+        self.to_checkpoint()
+    }
+
+    pub fn to_checkpoint(&self) -> Result<Checkpoint, Fault> {
+        let manifest = serde_json::to_string(&Manifest::Flink(self.clone())).map_err(Fault::permanent)?;
+        Ok(Checkpoint { manifest, ..self.checkpoint.clone() })
     }
 }

@@ -10,6 +10,7 @@ use std::{
 use weir_model::{
     engine::{Ending, Job, Run, Scope, Sink, Site, Stop},
     fault::Fault,
+    problem::Problem,
     time::{Millis, now},
     topology::{EngineChoice, Topology},
 };
@@ -21,7 +22,7 @@ use crate::{
     record::{Record, Submission},
     rest::{Gateway, JobManager, State},
     run::{FlinkRun, Wish},
-    sql::{Script, secrets_of},
+    sql::{Launch, secrets_of},
 };
 
 const WATCH_EVERY: Duration = Duration::from_secs(1);
@@ -29,6 +30,8 @@ const WATCH_EVERY: Duration = Duration::from_secs(1);
 const START_PATIENCE: Duration = Duration::from_secs(30);
 /// How long Flink may take to begin a savepoint that it was asked for.
 const STOP_MARGIN: Millis = 15_000;
+const EARLIER_SQL: &str = "the job runs the SQL of the release that made its state, without later fixes; \
+    a deploy with `state: reset` takes today's";
 const FOLDER_SETTINGS: [[&str; 2]; 2] = [
     ["execution.checkpointing.dir", "state.checkpoints.dir"],
     ["execution.checkpointing.savepoint-dir", "state.savepoints.dir"],
@@ -39,8 +42,7 @@ pub struct Watcher {
     job: FlinkJob,
     gateway: Gateway,
     topology: Topology,
-    script: Script,
-    meaning: String,
+    launch: Launch,
     site: Site,
     /// The fewest that a source has.
     partitions: u32,
@@ -55,23 +57,27 @@ impl Watcher {
         let EngineChoice::Flink(name) = &topology.settings.engine else { return Err(unnamed()) };
         let cluster = site.connections.get(name).ok_or_else(unnamed)?;
         let mut record = restore.as_ref().map(Record::read).transpose()?.unwrap_or_default();
-        let foreign = || Fault::permanent("its state on Flink is that of other SQL; deploy it with `state: reset`");
-        let edition = flink.edition_of(&topology, &record).ok_or_else(foreign)?;
-        let meaning = flink.compile_valid(&topology, None, edition)?.meaning();
         if let Scope::From(time) = scope {
             record.whole_from = Some(time);
         }
         record.connection.clone_from(name);
         record.checkpoint.offsets = inputs.keys().map(|source| (source.clone(), Vec::new())).collect();
-        let mut script = flink.compile_valid(&topology, record.whole_from, edition)?;
-        script.starts = inputs.iter().map(|(source, input)| (source.clone(), input.start)).collect();
+        let listed = |problems: Vec<Problem>| problems.iter().map(Problem::to_string).collect::<Vec<_>>().join("\n");
+        let mut script =
+            flink.script_after(&topology, &record).map_err(|problems| Fault::Permanent(listed(problems)))?;
+        (record.script, record.fingerprint) = (Some(script.clone()), flink.fingerprint(&topology));
+        if !flink.compile(&topology, record.whole_from).is_ok_and(|today| today.digest() == script.digest()) {
+            script.warnings.extend(topology.sources().map(|(id, _)| (id.to_owned(), EARLIER_SQL.to_owned())));
+        }
+        let mut launch = Launch::new(&topology, script);
+        launch.starts = inputs.iter().map(|(source, input)| (source.clone(), input.start)).collect();
         let secrets: Vec<String> = site.connections.values().flat_map(secrets_of).collect();
         let (gateway, manager) = (Gateway::open(cluster, secrets.clone())?, JobManager::open(cluster, secrets)?);
         let run = Arc::new(FlinkRun::default());
         run.set_paused(paused);
         let job = FlinkJob { manager, record };
         let partitions = inputs.values().map(|input| input.stream.partitions()).min().unwrap_or(1);
-        Ok(Self { run, job, gateway, topology, script, meaning, site, partitions, sink, watermarks: Vec::new() })
+        Ok(Self { run, job, gateway, topology, launch, site, partitions, sink, watermarks: Vec::new() })
     }
 
     /// Returns once the job runs, so that the status which the host reports is true.
@@ -110,16 +116,16 @@ impl Watcher {
     /// Finds the job or submits it, and waits until all its tasks run.
     fn bring_up(&mut self) -> Result<(), Fault> {
         let default_tasks = self.job.manager.configuration()?.get("parallelism.default").and_then(|it| it.parse().ok());
-        self.script.tasks.fit(default_tasks.unwrap_or(1), self.partitions);
-        let (script, state) = (self.script.submission(&self.site), self.job.state()?);
+        self.launch.tasks.fit(default_tasks.unwrap_or(1), self.partitions);
+        let (digest, state) = (self.launch.digest(&self.site), self.job.state()?);
         match (self.job.record.job.clone(), state) {
-            (Some(job), Some(state)) if job.script == script && !state.has_ended() => {}
+            (Some(job), Some(state)) if job.digest == digest && !state.has_ended() => {}
             (Some(job), None) if job.pending_since.is_none() => return self.lose(),
             // The first attempt may yet arrive. Under one id, only one of them can.
-            (Some(job), None) if job.script == script => self.submit(job.id, script, false)?,
+            (Some(job), None) if job.digest == digest => self.submit(job.id, digest, false)?,
             _ => {
                 self.halt(Stop::Checkpoint)?;
-                self.submit(hex::encode(rand::random::<[u8; 16]>()), script, true)?;
+                self.submit(hex::encode(rand::random::<[u8; 16]>()), digest, true)?;
             }
         }
         let started = Instant::now();
@@ -134,24 +140,23 @@ impl Watcher {
         self.commit()
     }
 
-    fn submit(&mut self, id: String, script: String, is_new: bool) -> Result<(), Fault> {
+    fn submit(&mut self, id: String, digest: String, is_new: bool) -> Result<(), Fault> {
         let configuration = self.job.manager.configuration()?;
         if let Some([name, _]) =
             FOLDER_SETTINGS.iter().find(|names| names.iter().all(|name| !configuration.contains_key(*name)))
         {
             return Err(Fault::Permanent(format!("the Flink cluster has nowhere to keep state; set its `{name}`")));
         }
-        let mut settings = self.script.settings();
+        let mut settings = self.launch.settings();
         settings.push(("$internal.pipeline.job-id".to_owned(), id.clone()));
         let resume_from = self.job.record.resume_from.clone();
         settings.extend(resume_from.map(|path| ("execution.state-recovery.path".to_owned(), path)));
-        let (gateway, statements) = (self.gateway.clone(), self.script.statements(&self.site, true));
+        let (gateway, statements) = (self.gateway.clone(), self.launch.statements(&self.site, true));
         let Some((job, definitions)) = statements.split_last() else { return Ok(()) };
         let session = gateway.session(&settings)?;
         definitions.iter().try_for_each(|statement| session.execute(statement))?;
 
-        self.job.record.job = Some(Submission { id, script, pending_since: Some(now()) });
-        self.job.record.meaning.clone_from(&self.meaning);
+        self.job.record.job = Some(Submission { id, digest, pending_since: Some(now()) });
         self.commit()?;
         let outcome = session.execute(job);
         if self.job.state()?.is_some() {
@@ -168,7 +173,7 @@ impl Watcher {
         self.require(|state| state == State::Running)?;
         let (manager, id) = (&self.job.manager, self.id());
         let checkpoints = manager.checkpoints(id)?;
-        let (metrics, watermark) = metrics::read(manager, id, &self.topology, &self.script, &checkpoints)?;
+        let (metrics, watermark) = metrics::read(manager, id, &self.topology, &self.launch, &checkpoints)?;
         self.run.report(metrics);
         self.watermarks.extend(watermark.map(|watermark| (now(), watermark)));
         if let Some(snapshot) = checkpoints.newest().filter(|snapshot| self.job.note(snapshot)) {
@@ -216,7 +221,7 @@ impl Watcher {
         self.bring_up()?;
         let age = self.job.manager.details(self.id())?.duration;
         if self.topology.sources().any(|(_, source)| source.idle_after.0 < age + STOP_MARGIN) {
-            self.script.stays_awake = true;
+            self.launch.stays_awake = true;
             self.bring_up()?;
         }
         // Said first, since windows may close even if the answer never comes.

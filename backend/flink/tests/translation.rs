@@ -6,7 +6,7 @@ use weir_engine::Embedded;
 use weir_flink::Flink;
 use weir_model::{
     engine::{Checkpoint, Engine, Fate, Remote, Site},
-    topology::{Draft, parse_document},
+    topology::{Draft, Topology, parse_document},
 };
 
 const SOURCE: &str = "{id: in, type: source, stream: s, connection: k, event_time: ts,
@@ -176,42 +176,44 @@ fn a_job_is_never_idle_where_released_rows_meet() {
     ] {
         let found = [1, 2].map(|tasks| {
             let topology = draft(&format!("parallelism: {tasks},"), &[&nodes[..], &[SOURCE, OUTPUT]].concat()).topology;
-            flink().script(&topology, &Site::default(), None).unwrap().contains("idle-timeout")
+            flink().script(&topology, &Site::default(), None, None).unwrap().contains("idle-timeout")
         });
         assert_eq!(found, may_idle, "{nodes:?}");
     }
 }
 
+/// A stored record with state, as the host hands it over, where `origin` is the topology that committed it.
+fn adopted(format: &str, members: &str, origin: &Topology) -> Checkpoint {
+    let manifest = format!(r#"{{"{format}": {{"connection": "f", "resume_from": "chk-6", {members}}}}}"#);
+    flink().adopt(&Checkpoint { manifest, ..Checkpoint::default() }, origin).unwrap()
+}
+
+fn summing(settings: &str, aggregate: &str) -> Topology {
+    let window = format!("{{id: it, type: window, input: in, length: 1m, aggregates: {{total: '{aggregate}'}}}}");
+    draft(settings, &[SOURCE, &window, OUTPUT]).topology
+}
+
 #[test]
-fn the_state_of_a_dedup_of_0_1_0_is_kept_until_it_is_edited() {
-    let manifest =
-        r#"{"flink-1": {"connection": "f", "resume_from": "x", "meaning": "e7a4e599e990e2fce8778e283cef769a"}}"#;
-    let checkpoint = Checkpoint { manifest: manifest.to_owned(), ..Checkpoint::default() };
-    for (within, fate) in [("1m", Fate::Kept), ("2m", Fate::Changed)] {
-        let nodes = [
-            "{id: in, type: source, connection: kafka, stream: iso, lag: 10s, event_time: e,
-              fields: {e: {type: timestamp, format: epoch_ms}, k: string}}",
-            &format!("{{id: d, type: dedup, input: in, key: [e], within: {within}}}"),
-            "{id: w, type: window, input: d, key: [k], length: 1m, aggregates: {n: count(*)}}",
-            "{id: out, type: output, input: w, connection: kafka, stream: iso-out}",
-        ];
-        let plan = flink().state_plan(&draft("timezone: Asia/Shanghai,", &nodes).topology, &checkpoint).unwrap();
-        assert_eq!(Vec::from_iter(plan.iter().map(|node| node.fate)), [fate; 4]);
+fn the_state_of_a_job_with_only_a_digest_is_kept_until_its_meaning_is_edited() {
+    let checkpoint = adopted("flink-1", r#""meaning": "6dfebd2418ea07b602db0b24fbd398e2""#, &summing("", "sum(n)"));
+    for (settings, aggregate, fate) in [
+        ("", "sum(n)", Fate::Kept),
+        ("parallelism: 4, checkpoint_every: 9s,", "SUM((n))", Fate::Kept),
+        ("", "sum(n + 1)", Fate::Changed),
+        ("timezone: Asia/Shanghai,", "sum(n)", Fate::Changed),
+    ] {
+        let plan = flink().state_plan(&summing(settings, aggregate), &checkpoint).unwrap();
+        assert_eq!(Vec::from_iter(plan.iter().map(|node| node.fate)), [fate; 3], "{settings} {aggregate}");
     }
 }
 
 #[test]
-fn the_state_of_a_job_of_0_1_0_is_kept() {
-    let nodes = [
-        "{id: orders, type: source, stream: td30c1f3c, connection: kafka, event_time: ts, fields:
-          {order_id: string, ts: {type: timestamp, format: epoch_ms}, city: string, amount: 'decimal(12,2)'}}",
-        "{id: per_city, type: window, input: orders, key: [city], length: 5s, aggregates: {revenue: sum(amount)}}",
-        "{id: best, type: top_n, input: per_city, by: revenue, n: 2}",
-        "{id: out, type: output, input: best, stream: t4852fbc4, connection: kafka}",
-    ];
-    let manifest =
-        r#"{"flink-1": {"connection": "f", "resume_from": "chk-6", "meaning": "6dfebd2418ea07b602db0b24fbd398e2"}}"#;
-    let checkpoint = Checkpoint { manifest: manifest.to_owned(), ..Checkpoint::default() };
-    let plan = flink().state_plan(&draft("parallelism: 4,", &nodes).topology, &checkpoint).unwrap();
-    assert_eq!(Vec::from_iter(plan.iter().map(|node| node.fate)), [Fate::Kept; 4]);
+fn a_job_goes_on_with_its_stored_statements_and_todays_settings() {
+    let stored = r#""script": {"idleness": {"up_to": null, "forks": false}, "probes": [], "warnings": [],
+        "definitions": [{"view": {"node": "it", "name": "n1", "query": "SELECT 'as it was'"}}], "inserts": []}"#;
+    let checkpoint = adopted("flink-2", stored, &summing("", "sum(n)"));
+    let script = |topology| flink().script(&topology, &Site::default(), None, Some(&checkpoint)).unwrap();
+    let resumed = script(summing("parallelism: 4,", "sum(n)"));
+    assert!(resumed.contains("SELECT 'as it was'") && resumed.contains("'parallelism.default' = '4'"), "{resumed}");
+    assert!(script(summing("", "max(n)")).contains("TUMBLE("));
 }

@@ -4,7 +4,7 @@ use std::error::Error;
 
 use serde_json::{Value, json};
 
-use crate::scratch::script;
+use crate::{eventually, scratch::script};
 
 super::kind!(Flink, FlinkKind, "flink", Flink::is_complete);
 
@@ -23,6 +23,31 @@ impl Flink {
         read(format!("{}{path}", self.job_manager())).await.expect("the job manager answers")
     }
 
+    /// Submits a script as a topology's page shows it, as the job `id`.
+    pub async fn submit(&self, id: &str, script: &str) {
+        let post = async |url: String, body: Value| -> Value {
+            let answer = client().post(url).json(&body).send().await.expect("the gateway answers");
+            answer.json().await.expect("an answer in JSON")
+        };
+        let sessions = format!("http://127.0.0.1:{}/v1/sessions", self.port);
+        let (settings, statements) = script.split_once("\n\n").expect("settings, then statements");
+        let settings = settings.lines().map(|line| Vec::from_iter(line.split('\''))).map(|parts| (parts[1], parts[3]));
+        let properties = Value::from_iter(settings.chain([("$internal.pipeline.job-id", id)]));
+        let session = post(sessions.clone(), json!({"properties": properties})).await;
+        let session = format!("{sessions}/{}", session["sessionHandle"].as_str().expect("a session"));
+        for statement in statements.split(";\n\n") {
+            let operation = post(format!("{session}/statements"), json!({"statement": statement})).await;
+            let operation =
+                format!("{session}/operations/{}", operation["operationHandle"].as_str().expect("a handle"));
+            eventually("the gateway to run a statement", async || {
+                let result = read(format!("{operation}/result/0")).await.expect("the gateway answers");
+                assert!(result["errors"].is_null(), "{result}");
+                result["resultType"] != "NOT_READY"
+            })
+            .await;
+        }
+    }
+
     /// Signals `gateway`, `job-manager`, `task-manager-1` or `task-manager-2`. One that is killed starts again.
     pub fn signal(&self, part: &str, signal: &str) {
         let folder = self.folder.join(part).canonicalize().expect("a part of the cluster");
@@ -36,7 +61,10 @@ impl Flink {
     }
 }
 
+fn client() -> reqwest::Client {
+    reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(crate::DEADLINE).build().expect("an HTTP client")
+}
+
 async fn read(url: String) -> reqwest::Result<Value> {
-    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(crate::DEADLINE).build()?;
-    client.get(url).send().await?.json().await
+    client().get(url).send().await?.json().await
 }

@@ -6,7 +6,7 @@ use std::{sync::Arc, time::Duration};
 use schemars::JsonSchema;
 use serde::Serialize;
 use weir_model::{
-    engine::{Engine, Site},
+    engine::{Checkpoint, Engine, Site},
     topology::{EngineChoice, Topology},
 };
 use weir_store::{
@@ -50,6 +50,7 @@ impl Control {
         let info = self.topology_for(caller, Role::Viewer, name).await?;
         let intent = self.store.intent(name).await?.ok_or_else(|| Error::not_found("topology", name))?;
         let version = version.unwrap_or(info.version);
+        let stored = self.stored_state(name, &intent).await?;
         let deployed = intent.deployment.filter(|deployment| deployment.version == version);
         let deployment = deployed.unwrap_or(Deployment { version, ..Deployment::default() });
         let topology = self.topology_as_deployed(name, &info.project, &deployment).await?;
@@ -60,7 +61,24 @@ impl Control {
             site.connections.extend(connection.map(|connection| (name.to_owned(), connection)));
         }
         let remote = self.remote.clone();
-        Ok(FlinkSql { version, sql: blocking(move || remote.script(&topology, &site, deployment.start)).await?? })
+        Ok(FlinkSql {
+            version,
+            sql: blocking(move || remote.script(&topology, &site, deployment.start, stored.as_ref())).await??,
+        })
+    }
+
+    /// A stored checkpoint, as its engine takes it.
+    pub(crate) async fn adopted(&self, name: &str, project: &str, stored: Committed) -> Result<Checkpoint> {
+        let deployment = Deployment { version: stored.version, ..Deployment::default() };
+        match self.topology_as_deployed(name, project, &deployment).await {
+            Ok(origin) if cluster_of(&origin).is_some() => {
+                let remote = self.remote.clone();
+                Ok(blocking(move || remote.adopt(&stored.checkpoint, &origin)).await??)
+            }
+            // A version that this release refuses must not stand in the way of the one that mends it.
+            Ok(_) | Err(Error::Invalid(_)) => Ok(stored.checkpoint),
+            Err(error) => Err(error),
+        }
     }
 
     /// Stops the job that the last checkpoint says may be running, unless the run of `next` will find it.

@@ -74,12 +74,14 @@ impl Control {
             }
             (last.sequence, last.marker) = (stored.sequence, stored.body.marker);
         }
-        let restored = stored.map(|stored| stored.body).filter(|body| body.lineage == plan.deployment.lineage);
-        let (restore, restored_files) = restored.map(|body| (body.checkpoint, body.files)).unzip();
+        let mut restore = None;
+        if let Some(body) = stored.map(|stored| stored.body).filter(|body| body.lineage == plan.deployment.lineage) {
+            last.files = body.files.clone();
+            restore = Some(self.adopted(name, &intent.project, body).await?);
+        }
         if restore.as_ref().is_some_and(|checkpoint| checkpoint.drained) {
             return Ok(None);
         }
-        last.files = restored_files.unwrap_or_default();
 
         let inputs = self.inputs(topology, JobOptions { start: plan.deployment.start, bounded: false }, true).await?;
         let mut tx = self.store.fenced(fence).await?;

@@ -226,10 +226,13 @@ impl Control {
     }
 
     /// The checkpoint that the next run would resume from.
-    async fn stored_state(&self, name: &str, intent: &Intent) -> Result<Option<Checkpoint>> {
+    pub(crate) async fn stored_state(&self, name: &str, intent: &Intent) -> Result<Option<Checkpoint>> {
         let lineage = intent.deployment.as_ref().map(|deployment| deployment.lineage);
         let stored = self.store.last_checkpoint(name).await?.map(|stored| stored.body);
-        Ok(stored.filter(|body| Some(body.lineage) == lineage).map(|body| body.checkpoint))
+        match stored.filter(|body| Some(body.lineage) == lineage) {
+            Some(stored) => self.adopted(name, &intent.project, stored).await.map(Some),
+            None => Ok(None),
+        }
     }
 
     async fn fates(&self, topology: Topology, checkpoint: Checkpoint) -> Result<Vec<NodeState>> {

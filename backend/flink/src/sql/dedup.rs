@@ -26,7 +26,7 @@ impl Step<'_> {
             self.refuse("method", "Flink SQL has no Bloom filter, and would keep other rows", "use `exact`");
         }
         // Its own steps release rows to each other.
-        self.script.tasks.wait_for(&Rows { released: true, ..Rows::default() });
+        self.script.idleness.wait_for(&Rows { released: true, ..Rows::default() });
         let columns = self.columns_of(input);
         let passed = format!("{}, dedup_key, instant", columns.join(", "));
         let mut view = self.keyed(&options.key, input);
@@ -89,7 +89,7 @@ impl Step<'_> {
              AND (other.read_at = own.read_at OR (other.read_at < own.read_at AND other.instant > own.instant))"
         );
         let paired = self.view("paired", &paired);
-        self.script.tasks.wait_for(&Rows { rejoined: true, ..Rows::default() });
+        self.script.idleness.wait_for(&Rows { rejoined: true, ..Rows::default() });
         let first = first_at_each_instant(&paired, columns, "dedup_key, read_from", &format!("read_at, {ahead}"));
         self.probe("WindowRank", ahead.clone());
         self.view("in_order", &format!("{first} AND {ahead} = read_at"))

@@ -6,16 +6,15 @@
 
 mod clock;
 mod dedup;
-mod dedup_0_1;
 mod expression;
 mod functions;
 mod json;
 mod kafka;
+mod launch;
 mod order;
 mod output;
 mod rows;
 mod script;
-mod shortcut;
 mod source;
 mod stateless;
 mod table;
@@ -38,28 +37,21 @@ use weir_model::{
 use self::{clock::Clock, expression::Translator, rows::Rows};
 pub use self::{
     kafka::secrets_of,
-    script::{Probe, Script, Setting},
+    launch::Launch,
+    script::{Probe, Script, Setting, digest},
 };
 
 const USE_EMBEDDED: &str = "run it on the embedded engine";
-
-/// Whose translation it is. An older one is used only to go on from the state that it left.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Edition {
-    Current,
-    Release0_1,
-}
 
 /// `whole_from` holds back the windows that begin before it.
 pub fn compile(
     topology: &Topology,
     validation: &Validation,
     whole_from: Option<Millis>,
-    edition: Edition,
 ) -> Result<Script, Vec<Problem>> {
     let clock = Clock::new(topology.zone());
     let early = window::early_results(topology);
-    let mut script = Script::new(topology, early);
+    let mut script = Script::default();
     let (mut ports, mut problems) = (HashMap::<String, Rows>::new(), Vec::new());
     if topology.settings.guarantee == Guarantee::ExactlyOnce
         && topology.settings.checkpoint_every > kafka::MAX_CHECKPOINT_EVERY
@@ -76,8 +68,7 @@ pub fn compile(
         let (Some(node), Some::<Vec<Rows>>(inputs)) = (node, inputs) else { continue };
         let input = shape.input.iter().filter(|column| !unnamed.contains(&column.name.as_str())).cloned().collect();
         let (shape, script, problems) = (&NodeShape { input, ..shape.clone() }, &mut script, &mut problems);
-        let mut step =
-            Step { topology, edition, node, number, shape, clock: &clock, early: early.is_some(), script, problems };
+        let mut step = Step { topology, node, number, shape, clock: &clock, early: early.is_some(), script, problems };
         for (port, rows) in step.translate(&inputs, whole_from) {
             ports.insert(if port.is_empty() { id.clone() } else { format!("{id}.{port}") }, rows);
         }
@@ -92,7 +83,6 @@ pub fn waits_for_watermark(node: &Node) -> bool {
 /// The translation of one node. It goes on after a problem, so that all are reported at once.
 struct Step<'a> {
     topology: &'a Topology,
-    edition: Edition,
     node: &'a Node,
     number: usize,
     shape: &'a NodeShape,
@@ -112,7 +102,7 @@ impl Step<'_> {
         let (node, input) = (self.node, self.union(inputs));
         let waits = waits_for_watermark(node);
         if waits {
-            self.script.tasks.wait_for(&input);
+            self.script.idleness.wait_for(&input);
         }
         let mut without = |why: &str| {
             self.refuse("type", &format!("Flink SQL has no `{}`: {why}", node.operator.type_name()), USE_EMBEDDED);
@@ -126,7 +116,6 @@ impl Step<'_> {
             Operator::Filter(options) => self.filter(options, &input),
             Operator::Map(options) => self.map(options, &input),
             Operator::Split(options) => return self.split(options, &input),
-            Operator::Dedup(options) if self.edition == Edition::Release0_1 => self.dedup_0_1(options, &input),
             Operator::Dedup(options) => self.dedup(options, &input),
             Operator::TopN(options) => self.top_n(options, &input),
             Operator::Window(options) => {
@@ -184,8 +173,13 @@ impl Step<'_> {
     }
 
     /// Says that Flink's `operator` with `marker` in its description does this node's work.
-    fn probe(&mut self, operator: &'static str, marker: String) -> &mut Probe {
+    fn probe(&mut self, operator: &str, marker: String) -> &mut Probe {
         let ahead = self.clock.shift() - 1;
-        self.script.probes.push_mut(Probe { node: self.node.id().to_owned(), operator, marker, ahead })
+        self.script.probes.push_mut(Probe {
+            node: self.node.id().to_owned(),
+            operator: operator.to_owned(),
+            marker,
+            ahead,
+        })
     }
 }

@@ -40,7 +40,7 @@ impl Step<'_> {
         let name = self.name("");
         self.probe("]: Writer", format!("{name}["));
         let table = Table {
-            connector: if changing { "upsert-kafka" } else { "kafka" },
+            connector: if changing { "upsert-kafka" } else { "kafka" }.to_owned(),
             is_sink: true,
             ..self.table(&name, Some(&options.stream), options.connection.as_deref(), columns, &settings)
         };

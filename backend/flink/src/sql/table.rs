@@ -1,11 +1,14 @@
 //! A Kafka topic as a table of Flink's, for a source or an output.
 
+use serde::{Deserialize, Serialize};
+
 use super::{Setting, Step, text};
 
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Table {
     pub node: String,
     pub name: String,
-    pub connector: &'static str,
+    pub connector: String,
     pub connection: String,
     pub is_sink: bool,
     pub columns: Vec<String>,
@@ -14,7 +17,7 @@ pub struct Table {
 
 impl Table {
     pub fn statement(&self, options: Vec<Setting>) -> String {
-        let options = [vec![("connector".to_owned(), self.connector.to_owned())], options];
+        let options = [vec![("connector".to_owned(), self.connector.clone())], options];
         let options = options.iter().flatten().map(text::setting).collect::<Vec<_>>().join(",\n  ");
         let (node, name, columns) = (&self.node, &self.name, self.columns.join(",\n  "));
         format!("-- {node}\nCREATE TEMPORARY TABLE {name} (\n  {columns}\n) WITH (\n  {options}\n)")
@@ -38,7 +41,7 @@ impl Step<'_> {
         Table {
             node: self.node.id().to_owned(),
             name: name.to_owned(),
-            connector: "kafka",
+            connector: "kafka".to_owned(),
             connection: connection.unwrap_or_default().to_owned(),
             is_sink: false,
             columns,

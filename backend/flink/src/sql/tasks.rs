@@ -4,51 +4,60 @@
 //! moves the watermark alone, and the rows that the others release a moment later are dropped as late. So where
 //! released rows meet, a job does without `idle_after`.
 
+use serde::{Deserialize, Serialize};
 use weir_model::topology::Topology;
 
 use super::{Setting, rows::Rows};
 
 pub const IDLE_TIMEOUT: &str = "scan.watermark.idle-timeout";
 
-pub struct Tasks {
-    /// The cluster's default, if none.
-    count: Option<u32>,
-    /// The most tasks with which it may be idle.
-    idle_up_to: u32,
+/// What a script's plan allows.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Idleness {
+    /// The most tasks with which it may be idle, if there is a limit.
+    up_to: Option<u32>,
     /// Whether rows that were only just read part and meet again.
     forks: bool,
 }
 
-impl Tasks {
-    /// Flink SQL has one parallelism for a whole job.
-    pub fn new(topology: &Topology) -> Self {
-        let of_nodes = topology.nodes.iter().filter_map(|node| node.wiring.parallelism);
-        Self { count: of_nodes.chain(topology.settings.parallelism).max(), idle_up_to: u32::MAX, forks: false }
-    }
-
+impl Idleness {
     /// Notes a step that goes by the watermark.
     pub(super) fn wait_for(&mut self, input: &Rows) {
         if input.released {
-            self.idle_up_to = self.idle_up_to.min(if input.united { 0 } else { 1 });
+            self.up_to = Some(if input.united { 0 } else { self.up_to.unwrap_or(1) });
         }
         self.forks |= input.rejoined;
+    }
+}
+
+pub struct Tasks {
+    /// The cluster's default, if none.
+    count: Option<u32>,
+    idleness: Idleness,
+}
+
+impl Tasks {
+    /// Flink SQL has one parallelism for a whole job.
+    pub fn new(topology: &Topology, idleness: Idleness) -> Self {
+        let of_nodes = topology.nodes.iter().filter_map(|node| node.wiring.parallelism);
+        Self { count: of_nodes.chain(topology.settings.parallelism).max(), idleness }
     }
 
     /// A task without a partition has no watermark, so a job that cannot leave it out must not have one.
     pub fn fit(&mut self, cluster_default: u32, partitions: u32) {
-        if self.idle_up_to < u32::MAX {
+        if self.idleness.up_to.is_some() {
             self.count = Some(self.count.unwrap_or(cluster_default).min(partitions).max(1));
         }
     }
 
     pub fn may_idle(&self) -> bool {
-        self.count.unwrap_or(1) <= self.idle_up_to
+        self.idleness.up_to.is_none_or(|most| self.count.unwrap_or(1) <= most)
     }
 
     pub(super) fn settings(&self) -> impl Iterator<Item = Setting> {
         let count = self.count.map(|count| ("parallelism.default".to_owned(), count.to_string()));
         // Otherwise one way's rows could sit in a buffer while the other way wakes.
         let unbuffered = ("execution.buffer-timeout.interval".to_owned(), "0ms".to_owned());
-        count.into_iter().chain((self.forks && self.may_idle()).then_some(unbuffered))
+        count.into_iter().chain((self.idleness.forks && self.may_idle()).then_some(unbuffered))
     }
 }

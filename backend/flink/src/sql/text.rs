@@ -86,3 +86,8 @@ pub fn sortable(value: &str, kind: Type) -> String {
 pub fn select(columns: impl IntoIterator<Item = String>, from: &str) -> String {
     format!("SELECT\n  {}\nFROM {from}", columns.into_iter().collect::<Vec<_>>().join(",\n  "))
 }
+
+/// A group of a pattern that can match only once. `REGEXP_EXTRACT` would compile the pattern for each row.
+pub fn extract(text: &str, pattern: &str, group: usize) -> String {
+    format!("REGEXP_EXTRACT_ALL({text}, {}, {group})[1]", string(pattern))
+}

@@ -19,8 +19,19 @@ pub trait Remote: Send + Sync {
     /// or ends with a fault leaves its job running, and `start` finds that job by the last checkpoint.
     fn at(&self, site: Site) -> Arc<dyn Engine>;
 
-    /// What the cluster is given, without secrets. `start` stands in for each source's own.
-    fn script(&self, topology: &Topology, site: &Site, start: Option<Start>) -> Result<String, Vec<Problem>>;
+    /// What the cluster is given, without secrets. `start` stands in for each source's own. Where the topology
+    /// goes on from `checkpoint`, these are the statements stored in that.
+    fn script(
+        &self,
+        topology: &Topology,
+        site: &Site,
+        start: Option<Start>,
+        checkpoint: Option<&Checkpoint>,
+    ) -> Result<String, Vec<Problem>>;
+
+    /// Readies a checkpoint that any release has stored for `state_plan`, `start` and `script`. `origin` is the
+    /// topology that committed it, from which alone it can be told whether another means the same.
+    fn adopt(&self, checkpoint: &Checkpoint, origin: &Topology) -> Result<Checkpoint, Fault>;
 
     /// The connection on whose cluster the job of this checkpoint may still be running.
     fn holder(&self, checkpoint: &Checkpoint) -> Option<String>;

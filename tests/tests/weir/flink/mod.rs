@@ -5,6 +5,7 @@ mod assurance;
 mod counting;
 mod lifecycle;
 mod twins;
+mod upgrade;
 mod workloads;
 
 use tokio::sync::{Semaphore, SemaphorePermit};

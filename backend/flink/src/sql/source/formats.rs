@@ -10,7 +10,7 @@ use weir_model::{
     value::Type,
 };
 
-use crate::sql::{USE_EMBEDDED, shortcut, text};
+use crate::sql::{USE_EMBEDDED, text};
 
 pub type Fields = IndexMap<String, Field>;
 
@@ -113,7 +113,7 @@ fn json(fields: &Fields) -> Result<Layout, Problem> {
 fn csv(source: &Source, fields: &Fields) -> Result<Layout, Problem> {
     let columns = source.columns.as_deref().unwrap_or_default();
     let text = |field: (&String, &Field)| match columns.iter().position(|column| column == locator(field)) {
-        Some(at) => Ok(shortcut::mended(&format!("NULLIF(cell_{at}, '')"), |cell| format!(r"NULLIF({cell}, '\N')"))),
+        Some(at) => Ok(format!(r"NULLIF(NULLIF(cell_{at}, ''), '\N')")),
         None => {
             let message = "on Flink a field must be spelt exactly as in `columns`";
             Err(Problem::new(message, "name the column in the field's `path`").option(format!("fields.{}", field.0)))
@@ -156,7 +156,7 @@ fn access_log(fields: &mut Fields) -> Layout {
     let line = format!(r"\A([^ ]+) [^ ]* ([^\[]*) \[([^\]]*)\] {QUOTED} ([^ ]+) ([^ \r\n]+)(?: {QUOTED} {QUOTED})?");
     let group = |text: &str, pattern: &str, parts: &[&str], part: &str| {
         let at = parts.iter().position(|known| *known == part)?;
-        Some(shortcut::extract(text, pattern, at + 1))
+        Some(text::extract(text, pattern, at + 1))
     };
     let of_line = |part: &str| group("line", &line, &LINE_PARTS, part);
     let mut texts = Vec::new();
@@ -166,29 +166,29 @@ fn access_log(fields: &mut Fields) -> Layout {
             field.format.get_or_insert_with(|| LOG_TIME.to_owned());
         }
         let request = of_line("request").unwrap_or_default();
-        let released = of_line(&part).or_else(|| group(&request, REQUEST, &REQUEST_PARTS, &part)).unwrap_or_default();
+        let usual = of_line(&part).or_else(|| group(&request, REQUEST, &REQUEST_PARTS, &part)).unwrap_or_default();
         let text = match part.as_str() {
-            "ip" | "user" => shortcut::mended(&released, |usual| {
+            "ip" | "user" => {
                 format!(
                     "(CASE WHEN REGEXP(line, {}) THEN {usual} ELSE {} END)",
                     text::string(USUAL_CLIENT),
                     client(&part)
                 )
-            }),
-            "method" | "path" => shortcut::mended(&released, |usual| {
+            }
+            "method" | "path" => {
                 format!(
                     "COALESCE({usual}, {})",
                     group(&request, BARE_REQUEST, &REQUEST_PARTS, &part).unwrap_or_default()
                 )
-            }),
+            }
             "host" => client("host"),
             "forwarded_for" => {
                 let after_agent =
-                    shortcut::extract("line", &(line.clone() + &forwarded_after_agent()), LINE_PARTS.len() + 1);
+                    text::extract("line", &(line.clone() + &forwarded_after_agent()), LINE_PARTS.len() + 1);
                 let agent = of_line("agent").unwrap_or_default();
                 format!("COALESCE({}, CASE WHEN {agent} IS NOT NULL THEN {after_agent} END)", client("forwarded"))
             }
-            _ => released,
+            _ => usual,
         };
         texts.push(format!("NULLIF({text}, '-')"));
     }
@@ -204,14 +204,14 @@ fn access_log(fields: &mut Fields) -> Layout {
 fn client(name: &str) -> String {
     let branch = |pattern: String| {
         let group = pattern.split("(?<").position(|piece| piece.starts_with(&format!("{name}>")));
-        let value = group.map_or("CAST(NULL AS STRING)".to_owned(), |group| shortcut::extract("line", &pattern, group));
+        let value = group.map_or("CAST(NULL AS STRING)".to_owned(), |group| text::extract("line", &pattern, group));
         format!("WHEN REGEXP(line, {}) THEN {value} ", text::string(&pattern))
     };
     format!("(CASE {}END)", beginnings().into_iter().map(branch).collect::<String>())
 }
 
-/// The implicit fields of an access log that a topology never names. They stay out of its SQL, which decides
-/// whether a job keeps its state.
+/// The implicit fields of an access log that a topology never names. They stay out of its SQL, which they would make
+/// much longer.
 pub fn unnamed_fields(topology: &Topology) -> Vec<&'static str> {
     let nodes = serde_json::to_string(&topology.nodes).unwrap_or_default().replace(r"\n", " ");
     let is_named = |name: &str| nodes.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == name);

@@ -17,7 +17,7 @@ use weir_model::{
 use self::formats::Layout;
 pub(super) use self::formats::unnamed_fields;
 use super::{
-    Edition, Step, USE_EMBEDDED, clock,
+    Step, USE_EMBEDDED, clock,
     expression::Translator,
     order::{self, Order},
     rows::Rows,
@@ -68,8 +68,7 @@ impl Step<'_> {
         let instant = self.clock.instant_of_row_time("`weir$time`");
         let is_sound = format!("{instant} BETWEEN {} AND {arrival} + {}", INSTANTS.start(), options.max_future.0);
         let readers = order::first_readers(self.topology, self.node.id());
-        let asks_order = |reader| matches!(reader, &Operator::Dedup(_)) && self.edition == Edition::Current;
-        let dedups = readers.iter().filter(|reader| asks_order(**reader)).count();
+        let dedups = readers.iter().filter(|reader| matches!(reader, Operator::Dedup(_))).count();
         // A `dedup` holds the watermark back by `lag`. If no window sees it before that, once is enough.
         let head_start = if dedups > 0 && dedups == readers.len() { options.lag.0 } else { 0 };
         // Flink closes a window on its last millisecond, and Weir on its end.

@@ -7,7 +7,7 @@ use weir_model::{
     time::{Grammar, Part, TimeFormat, Tz, abbreviations},
 };
 
-use crate::sql::{clock, expression::unchecked, shortcut, text};
+use crate::sql::{clock, expression::unchecked, text};
 
 const KNOWN_PARTS: [Part; 12] = [
     Part::Year,
@@ -74,11 +74,11 @@ impl<'a> Spelling<'a> {
         let groups: Vec<usize> = (1..).zip(parts).filter(|(_, part)| wanted.contains(part)).map(|it| it.0).collect();
         Some(match groups[..] {
             [] => return None,
-            [group] => shortcut::extract(self.text, regex, group),
+            [group] => text::extract(self.text, regex, group),
             // Flink extracts one group. One more finds again whichever of these has matched.
             _ => {
                 let again: Vec<_> = groups.iter().map(|group| format!(r"\{group}")).collect();
-                shortcut::extract(self.text, &format!(r"(?={regex})(?s:.*?)({})", again.join("|")), parts.len() + 1)
+                text::extract(self.text, &format!(r"(?={regex})(?s:.*?)({})", again.join("|")), parts.len() + 1)
             }
         })
     }

@@ -2,7 +2,7 @@
 //! anew wherever it is named, so the general way costs it many matches for a row.
 
 use super::times::month_number;
-use crate::sql::{clock::Clock, shortcut, text};
+use crate::sql::{clock::Clock, text};
 
 const TIME_OF_DAY: &str = r"([01]\d|2[0-3]):[0-5]\d:[0-5]\d";
 
@@ -12,7 +12,7 @@ pub fn logged(line: &str, general: &str) -> String {
     let cut = |at: usize, length: usize| format!("SUBSTRING({line}, POSITION('[' IN {line}) + {at}, {length})");
     let date = format!("{} || '-' || {} || '-' || {}", cut(8, 4), month_number(&cut(4, 3)), cut(1, 2));
     let quick = format!("{} - {}", reading(&date, [13, 16, 19].map(|at| cut(at, 2))), offset_of(&cut(22, 5)));
-    shortcut::when(&matches(line, &shape), &quick, general)
+    where_shaped(line, &shape, &quick, general)
 }
 
 /// A time in ISO 8601. It may lack an offset only where and while the zone has a steady one.
@@ -28,12 +28,12 @@ pub fn iso(time: &str, clock: &Clock, general: &str) -> String {
         clock.shift()
     );
     let quick = format!("{} + {millis} - {offset}", reading(&cut(1, 10), [12, 15, 18].map(|at| cut(at, 2))));
-    shortcut::when(&matches(time, &shape), &quick, general)
+    where_shaped(time, &shape, &quick, general)
 }
 
 /// A date in ISO 8601.
 pub fn iso_date(date: &str, general: &str) -> String {
-    shortcut::when(&matches(date, r"\A\d{4}-\d\d-\d\d\z"), &format!("TRY_CAST({date} AS DATE)"), general)
+    where_shaped(date, r"\A\d{4}-\d\d-\d\d\z", &format!("TRY_CAST({date} AS DATE)"), general)
 }
 
 /// The milliseconds of an offset such as `+0530`.
@@ -42,8 +42,9 @@ fn offset_of(digits: &str) -> String {
     format!("(({number} / 100 * 60 + MOD({number}, 100)) * 60000)")
 }
 
-fn matches(value: &str, shape: &str) -> String {
-    format!("REGEXP({value}, {})", text::string(shape))
+/// `quick` has the value of `general` where `value` has this shape.
+fn where_shaped(value: &str, shape: &str, quick: &str, general: &str) -> String {
+    format!("(CASE WHEN REGEXP({value}, {}) THEN {quick} ELSE {general} END)", text::string(shape))
 }
 
 /// In milliseconds, from a date's text and those of the hour, minute and second.

@@ -1,0 +1,134 @@
+//! A script as it is submitted: with the settings, the parallelism and the way to Kafka that hold now.
+//! None of these is part of a job's state.
+
+use std::collections::BTreeMap;
+
+use weir_model::{
+    engine::{Site, Start},
+    topology::{Guarantee, Topology},
+};
+
+use super::{
+    kafka,
+    script::{Script, Setting, digest},
+    table::Table,
+    tasks::{IDLE_TIMEOUT, Tasks},
+    text, window,
+};
+
+/// All that one submission sends to the gateway.
+pub struct Launch {
+    pub script: Script,
+    pub tasks: Tasks,
+    /// For the last job of a drain: an idle one would not hear that its windows are to close.
+    pub stays_awake: bool,
+    /// By source: where it begins if there is no checkpoint.
+    pub starts: BTreeMap<String, Start>,
+    settings: Vec<Setting>,
+    group: String,
+    guarantee: Guarantee,
+}
+
+const FIXED_SETTINGS: [(&str, &str); 11] = [
+    ("execution.runtime-mode", "streaming"),
+    ("table.dml-sync", "false"),
+    // The same for every parallelism, so that a rebalance finds its state.
+    ("pipeline.max-parallelism", "720"),
+    ("execution.checkpointing.externalized-checkpoint-retention", "RETAIN_ON_CANCELLATION"),
+    // Flink then deletes a savepoint that later checkpoints have replaced.
+    ("execution.state-recovery.claim-mode", "CLAIM"),
+    // A job that keeps failing ends, and Weir submits it again with its connections as they are by then.
+    ("restart-strategy.type", "exponential-delay"),
+    ("restart-strategy.exponential-delay.attempts-before-reset-backoff", "10"),
+    ("restart-strategy.exponential-delay.reset-backoff-threshold", "5min"),
+    // After a local phase Flink would count late groups, not late rows.
+    ("table.optimizer.agg-phase-strategy", "ONE_PHASE"),
+    // A key's corrections stay in one task, in order, so nothing needs to be remembered for them.
+    ("table.exec.sink.upsert-materialize", "NONE"),
+    ("table.exec.state.ttl", "0"),
+];
+
+impl Launch {
+    pub fn new(topology: &Topology, script: Script) -> Self {
+        let wanted = &topology.settings;
+        let mut settings = vec![
+            ("pipeline.name", format!("weir-{}", wanted.name)),
+            ("table.local-time-zone", topology.zone().name().to_owned()),
+            ("execution.checkpointing.interval", format!("{}ms", wanted.checkpoint_every.0)),
+        ];
+        if let Some(every) = window::early_results(topology) {
+            settings.push(("table.exec.emit.early-fire.enabled", "true".to_owned()));
+            settings.push(("table.exec.emit.early-fire.delay", format!("{}ms", every.0)));
+        }
+        settings.extend(FIXED_SETTINGS.map(|(name, value)| (name, value.to_owned())));
+        let start = |(id, source): (&str, &weir_model::topology::Source)| {
+            Some((id.to_owned(), Start::parse(&source.start, topology.zone()).ok()?))
+        };
+        Self {
+            settings: settings.into_iter().map(|(name, value)| (name.to_owned(), value)).collect(),
+            tasks: Tasks::new(topology, script.idleness),
+            stays_awake: false,
+            starts: topology.sources().filter_map(start).collect(),
+            group: format!("weir-{}", wanted.name),
+            guarantee: wanted.guarantee,
+            script,
+        }
+    }
+
+    pub fn settings(&self) -> Vec<Setting> {
+        self.settings.iter().cloned().chain(self.tasks.settings()).collect()
+    }
+
+    /// To be sent one at a time. The last starts the job. Without `reveal` they hold no secret.
+    pub fn statements(&self, site: &Site, reveal: bool) -> Vec<String> {
+        let may_idle = self.tasks.may_idle() && !self.stays_awake;
+        self.script.statements(|table| {
+            let own = table.options.iter().filter(|(name, _)| may_idle || name != IDLE_TIMEOUT);
+            own.cloned().chain(self.access(table, site, reveal)).collect()
+        })
+    }
+
+    /// As a person would type it into Flink's SQL client, without secrets.
+    pub fn text(&self, site: &Site) -> String {
+        let set = |setting| format!("SET {};\n", text::setting(setting));
+        let statements = self.statements(site, false).into_iter().map(|statement| format!("\n{statement};\n"));
+        self.settings().iter().map(set).chain(statements).collect()
+    }
+
+    /// Differs when a job must be submitted again.
+    pub fn digest(&self, site: &Site) -> String {
+        digest(&self.text(site))
+    }
+
+    /// The options of a table that say how Kafka is reached, and nothing of what the rows mean.
+    fn access(&self, table: &Table, site: &Site, reveal: bool) -> Vec<Setting> {
+        let mut properties =
+            site.connections.get(&table.connection).map(|kafka| kafka::properties(kafka, reveal)).unwrap_or_default();
+        let mut options = Vec::new();
+        if !table.is_sink {
+            properties.extend([("group.id", self.group.clone()), ("isolation.level", "read_committed".to_owned())]);
+            options.push(("scan.topic-partition-discovery.interval", "10s".to_owned()));
+            let mode = match self.starts.get(&table.node) {
+                Some(Start::Latest) => "latest-offset",
+                Some(Start::Time(time)) => {
+                    options.push(("scan.startup.timestamp-millis", time.to_string()));
+                    "timestamp"
+                }
+                _ => "earliest-offset",
+            };
+            options.push(("scan.startup.mode", mode.to_owned()));
+        } else if self.guarantee == Guarantee::ExactlyOnce {
+            properties.insert("transaction.timeout.ms", kafka::TRANSACTION_TIMEOUT.0.to_string());
+            options.extend([
+                ("sink.delivery-guarantee", "exactly-once".to_owned()),
+                ("sink.transactional-id-prefix", format!("weir-{}-{}", site.identity, &digest(&table.node)[..8])),
+                // Otherwise the brokers must remember a new id for every checkpoint.
+                ("sink.transaction-naming-strategy", "POOLING".to_owned()),
+            ]);
+        } else {
+            options.push(("sink.delivery-guarantee", "at-least-once".to_owned()));
+        }
+        let options = options.into_iter().map(|(name, value)| (name.to_owned(), value));
+        options.chain(properties.into_iter().map(|(name, value)| (format!("properties.{name}"), value))).collect()
+    }
+}
