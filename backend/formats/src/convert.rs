@@ -1,6 +1,6 @@
 //! A field's text to a value of its type, where that loses nothing.
 
-use weir_columns::{Builder, Cell};
+use weir_columns::{Builder, Cell, nested::Part};
 use weir_model::{
     number::scaled,
     problem::Problem,
@@ -9,7 +9,7 @@ use weir_model::{
     value::Type,
 };
 
-use crate::{excerpt, json, nested::NestedConverter, number::leading_int};
+use crate::{encoded::Encoded, excerpt, json, nested::NestedConverter, number::leading_int};
 
 /// A value as a format found it.
 #[derive(Debug, Clone, Copy)]
@@ -23,18 +23,36 @@ pub enum Raw<'a> {
     Malformed(&'a [u8]),
 }
 
+impl<'a> Raw<'a> {
+    /// A part of some JSON, as a parser would give it to a field of this type.
+    pub(crate) fn of_part(part: &'a Part<'_>, kind: Type) -> Self {
+        match part.string() {
+            _ if part.json() == b"null" => Self::Null,
+            Some(text) if kind != Type::Json => Self::Text(text),
+            _ => Self::Json(part.json()),
+        }
+    }
+}
+
 /// Converts the values of one field.
 #[derive(Clone)]
 pub struct Converter {
     kind: Type,
     times: TimeReader,
+    encoded: Option<Encoded>,
     nested: Option<Box<NestedConverter>>,
 }
 
 impl Converter {
     pub fn new(field: &Field, zone: Tz) -> Result<Self, Problem> {
+        if let encoded @ Some(_) = Encoded::of_field(field) {
+            return Ok(Self { encoded, ..Self::new(&field.kind.into(), zone)? });
+        }
         if field.format.is_some() && !has_times(field.kind) {
-            return Err(Problem::new("only a timestamp or a date has a `format`", "remove it"));
+            return Err(Problem::new(
+                "only a timestamp or a date has a `format`, or a decimal the one `base64`",
+                "remove it",
+            ));
         }
         Ok(Self::of(field.kind, &TimeReader::new(field.format.as_deref(), zone)?, zone))
     }
@@ -43,8 +61,13 @@ impl Converter {
         Self {
             kind,
             times: times.clone(),
+            encoded: None,
             nested: kind.is_nested().then(|| NestedConverter::new(kind, times, zone).into()),
         }
+    }
+
+    pub(crate) fn kind(&self) -> Type {
+        self.kind
     }
 
     /// The common cases, at the start of a block: ASCII text, and digits. Says whether it was one of them.
@@ -79,11 +102,20 @@ impl Converter {
         if matches!(self.kind, Type::String) && (text.is_ascii() || str::from_utf8(text).is_ok()) {
             return Ok(Cell::Text(text));
         }
+        if let Some(encoded) = self.encoded.as_ref().filter(|_| !text.is_empty()) {
+            return self.number(&encoded.plain(text)?);
+        }
         let cell = self.cell(text.trim_ascii(), matches!(raw, Raw::Json(_))).ok_or_else(|| self.complaint(text))?;
         match (&mut self.nested, cell) {
             (Some(nested), Cell::Text(json)) => nested.convert(json),
             _ => Ok(cell),
         }
+    }
+
+    /// A value of a type that is not held as text, and so borrows nothing.
+    fn number(&mut self, text: &str) -> Result<Cell<'static>, String> {
+        let number = self.cell(text.as_bytes(), false).and_then(Cell::as_number);
+        number.map(Cell::number).ok_or_else(|| self.complaint(text.as_bytes()))
     }
 
     fn cell<'a>(&mut self, text: &'a [u8], is_json: bool) -> Option<Cell<'a>> {

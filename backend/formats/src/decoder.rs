@@ -1,18 +1,18 @@
-//! A chunk of records to columns, in two passes: a parser finds each field's text, and then each column
-//! is converted in a loop of its own. A bad record costs only itself.
+//! A chunk of records to rows. A bad record costs only itself.
 
 use std::{collections::BTreeMap, mem, sync::Arc};
 
 use arrow::array::{ArrayRef, BooleanArray, NullArray};
 use encoding_rs::Encoding;
-use weir_columns::{Builder, Cell};
 use weir_model::records::Chunk;
 
 use crate::{
-    Converter, Layout, Parser, Raw, excerpt,
+    Layout,
+    changes::{Change, ChangeDecoder},
     framing::Framing,
     messages::{self, MAX_RECORDS_IN_MESSAGE},
-    places::Places,
+    metadata,
+    rows::RowDecoder,
 };
 
 /// What is asked of a field.
@@ -29,74 +29,70 @@ pub enum Demand {
 pub struct Decoded {
     /// One for each field. Those unread have Arrow's null type.
     pub columns: Vec<ArrayRef>,
-    /// The index in the chunk of each row's record.
+    /// The index in the chunk of each row's record. A record of changes may give several rows.
     pub records: Vec<u32>,
-    /// The records that could not be read, and why.
+    /// What each row does to the table. Empty unless the source reads changes.
+    pub changes: Vec<Change>,
+    /// The records that could not be read, and why. None of them gives a row.
     pub bad: Vec<(u32, String)>,
+}
+
+impl Decoded {
+    pub(crate) fn new(fields: usize, records: Vec<u32>, bad: Vec<(u32, String)>) -> Self {
+        let unread: ArrayRef = Arc::new(NullArray::new(records.len()));
+        Self { columns: vec![unread; fields], records, changes: Vec::new(), bad }
+    }
+
+    /// Makes the records of the `unfit` rows bad, and keeps the rows of the others for which `counts` holds.
+    pub(crate) fn keep(&mut self, unfit: BTreeMap<usize, String>, counts: impl Fn(usize) -> bool) {
+        let causes: BTreeMap<u32, String> =
+            unfit.into_iter().rev().map(|(row, cause)| (self.records[row], cause)).collect();
+        let is_kept = |row: usize| counts(row) && !causes.contains_key(&self.records[row]);
+        let kept: BooleanArray = (0..self.records.len()).map(is_kept).collect();
+        for column in &mut self.columns {
+            *column = arrow::compute::filter(column, &kept).expect("each column has every row");
+        }
+        self.records = kept.values().set_indices().map(|row| self.records[row]).collect();
+        self.changes = kept.values().set_indices().filter_map(|row| self.changes.get(row).copied()).collect();
+        self.bad.extend(causes);
+    }
 }
 
 /// Decodes one partition.
 pub struct Decoder {
-    parser: Box<dyn Parser>,
-    fields: usize,
-    wanted: Vec<Wanted>,
+    rows: RowDecoder,
+    changes: Option<ChangeDecoder>,
+    /// For the fields of the message, if any is read.
+    message: Option<metadata::Decoder>,
     encoding: Option<&'static Encoding>,
     /// A file's reader gives single records in UTF-8. A stream's messages come as they were sent.
     reads_file: bool,
     message_framing: Option<Framing>,
 }
 
-struct Wanted {
-    field: usize,
-    name: String,
-    demand: Demand,
-    converter: Converter,
-    column: Builder,
-    encoding: Option<&'static Encoding>,
-}
-
-impl Wanted {
-    /// Adds the rows whose value does not convert to `unfit`.
-    fn convert(&mut self, places: &Places<'_>, at: usize, unfit: &mut BTreeMap<usize, String>) -> ArrayRef {
-        for (row, place) in places.column(at).enumerate() {
-            if !places.padded(place).is_some_and(|short| self.converter.push_plain(short, &mut self.column))
-                && let Err(cause) = self.converter.push(places.raw(place), &mut self.column)
-            {
-                self.column.push(Cell::Null);
-                if self.demand == Demand::Checked {
-                    unfit.entry(row).or_insert_with(|| self.complaint(places.raw(place), cause));
-                }
-            }
-        }
-        self.column.finish()
-    }
-
-    #[cold]
-    fn complaint(&self, raw: Raw<'_>, cause: String) -> String {
-        match (raw, self.encoding) {
-            (Raw::Text(text) | Raw::Json(text) | Raw::Malformed(text), Some(encoding)) if text.contains(&0xff) => {
-                format!("field `{}`: {} is not in the `encoding` {}", self.name, excerpt(text), encoding.name())
-            }
-            _ => format!("field `{}`: {cause}", self.name),
-        }
-    }
-}
-
 impl Decoder {
-    /// `header` is what the partition's reader gives as its file header.
+    /// `header` is what the partition's reader gives as its file header. A key of changes is read whatever `demands` says.
     pub fn new(layout: &Layout, demands: &[Demand], header: Option<&[u8]>) -> Result<Self, String> {
-        let mut wanted = Vec::new();
-        for (field, ((name, options), &demand)) in layout.fields.iter().zip(demands).enumerate() {
-            if demand != Demand::Unread {
-                let converter = Converter::new(options, layout.zone).map_err(|problem| problem.message)?;
-                let column = Builder::new(options.kind, layout.zone);
-                wanted.push(Wanted { field, name: name.clone(), demand, converter, column, encoding: layout.encoding });
-            }
-        }
-        let parser = layout.format.parser(&wanted.iter().map(|wanted| wanted.field).collect::<Vec<_>>(), header)?;
-        let message_framing = layout.format.message_framing().filter(|_| header.is_none());
-        let (fields, encoding) = (demands.len(), layout.encoding);
-        Ok(Self { parser, fields, wanted, encoding, reads_file: header.is_some(), message_framing })
+        let demand = |(field, demand): (usize, &Demand)| {
+            (field, if layout.key.contains(&field) { Demand::Checked } else { *demand })
+        };
+        let (of_message, of_value): (Vec<_>, Vec<_>) =
+            demands.iter().enumerate().map(demand).partition(|(field, _)| layout.fields[*field].is_of_message());
+        let rows = RowDecoder::new(layout, &*layout.format, &of_value, header)?;
+        let message = RowDecoder::new(layout, &*layout.message_format, &of_message, None)?;
+        Ok(Self {
+            changes: layout.changes.map(|format| ChangeDecoder::new(layout, format, &rows)).transpose()?,
+            rows,
+            message: (!message.wanted.is_empty()).then(|| metadata::Decoder::new(message, layout.zone)),
+            encoding: layout.encoding,
+            reads_file: header.is_some(),
+            message_framing: layout.format.message_framing().filter(|_| header.is_none()),
+        })
+    }
+
+    /// Whether the partition's reader has to be asked for the metadata of its messages.
+    pub fn needs_metadata(&self) -> bool {
+        self.message.is_some() || self.changes.as_ref().is_some_and(ChangeDecoder::needs_metadata)
     }
 
     /// Leaves the chunk with the records that the result speaks of: in UTF-8, and several for a message that held several.
@@ -115,38 +111,33 @@ impl Decoder {
     }
 
     fn rows(&mut self, chunk: &Chunk) -> Decoded {
-        let mut places = Places::new(chunk, self.wanted.len());
-        self.parser.parse(&mut places);
-
-        let mut unfit = BTreeMap::new();
-        let unread: ArrayRef = Arc::new(NullArray::new(places.records.len()));
-        let mut columns = vec![unread; self.fields];
-        for (at, wanted) in self.wanted.iter_mut().enumerate() {
-            columns[wanted.field] = wanted.convert(&places, at, &mut unfit);
+        if let Some(changes) = &mut self.changes {
+            return changes.decode(chunk, &mut self.rows, self.message.as_mut());
         }
-        let (mut records, mut bad) = (places.records, places.bad);
+        let (places, mut unfit) = (self.rows.parse(chunk), BTreeMap::new());
+        let mut decoded = Decoded::new(self.rows.fields, places.records.clone(), Vec::new());
+        self.rows.convert(&places, &mut decoded.columns, &mut unfit);
+        decoded.bad = places.bad;
+        if let Some(message) = &mut self.message {
+            message.fill(chunk, &mut decoded, |_| None, &mut unfit);
+        }
         if !unfit.is_empty() {
-            let fit: BooleanArray = (0..records.len()).map(|row| !unfit.contains_key(&row)).collect();
-            for column in &mut columns {
-                *column = arrow::compute::filter(column, &fit).expect("each column has every row");
-            }
-            bad.extend(unfit.into_iter().map(|(row, cause)| (records[row], cause)));
-            records = fit.values().set_indices().map(|row| records[row]).collect();
+            decoded.keep(unfit, |_| true);
         }
-        Decoded { columns, records, bad }
+        decoded
     }
 
     /// What was not in the encoding becomes bytes that are not UTF-8, and so spoils only a field that is read.
     fn recode(&self, chunk: &mut Chunk) {
         let Some(encoding) = self.encoding else { return };
         if !self.reads_file {
-            *chunk = messages::recoded(chunk, encoding);
+            *chunk = Chunk { metadata: chunk.metadata.take(), ..messages::recoded(chunk, encoding) };
         }
         let replaced: Vec<usize> = memchr::memmem::find_iter(&chunk.bytes, "\u{fffd}").collect();
         replaced.into_iter().for_each(|at| chunk.bytes[at..at + 3].fill(0xff));
     }
 
     pub fn warnings(&self) -> Vec<String> {
-        self.parser.warnings()
+        self.rows.warnings().into_iter().chain(self.changes.as_ref().and_then(ChangeDecoder::warning)).collect()
     }
 }

@@ -1,35 +1,41 @@
 //! Records to columns, and columns to JSON.
 //!
 //! A format only finds each field's text in a record. Types, nulls and bad records are dealt with once,
-//! in `places`, `decoder` and `convert`. A new format is a file with a [`Format`] and a line in [`FORMATS`].
+//! in `places`, `rows` and `convert`. A new format is a file with a [`Format`] and a line in [`FORMATS`].
 
 mod access_log;
+mod changes;
 mod convert;
 mod csv;
 mod decoder;
 mod encode;
+mod encoded;
 mod files;
 mod framing;
 mod json;
 mod marks;
 mod messages;
+mod metadata;
 mod nested;
 mod number;
 mod pattern;
 mod places;
 mod propose;
+mod rows;
 
 use encoding_rs::Encoding;
 use indexmap::IndexMap;
 use weir_model::{
     access_log::IMPLICIT_FIELDS,
+    path::Step,
     problem::Problem,
     time::Tz,
-    topology::{Field, Source},
-    value::Column,
+    topology::{Changes, Field, Source},
+    value::{Column, Type},
 };
 
 pub use crate::{
+    changes::Change,
     convert::{Converter, Raw},
     decoder::{Decoded, Decoder, Demand},
     encode::{JsonWriter, value_of},
@@ -89,8 +95,14 @@ trait Parser: Send {
 pub struct Layout {
     fields: Fields,
     /// The fields that reach an output only by name.
-    implicit: &'static [&'static str],
+    implicit: Vec<&'static str>,
+    /// They find the fields of a record, and those of its message.
     format: Box<dyn Format>,
+    message_format: Box<dyn Format>,
+    changes: Option<Changes>,
+    /// The numbers of the fields that identify a row that changes.
+    key: Vec<usize>,
+    table: Option<String>,
     encoding: Option<&'static Encoding>,
     skip_lines: u32,
     skip_footer: Option<u8>,
@@ -100,11 +112,18 @@ pub struct Layout {
 impl Layout {
     pub fn new(source: &Source, zone: Tz) -> Result<Self, Vec<Problem>> {
         let mut problems = misplaced_options(source);
-        let mut fields = source.fields.clone();
+        let (of_message, mut fields): (Fields, Fields) =
+            source.fields.clone().into_iter().partition(|(_, field)| field.is_of_message());
+        let is_implied = fields.is_empty();
         let format = match FORMATS.iter().find(|(name, _)| *name == source.format) {
             Some((_, open)) => open(source, &mut fields),
             None => Err(Problem::unknown("format", &source.format, FORMATS.map(|(name, _)| name)).option("format")),
         };
+        // Fields keep the order in which they are listed, after any that the format has brought.
+        let listed =
+            source.fields.keys().map(|name| (name.clone(), fields.get(name).unwrap_or(&source.fields[name]).clone()));
+        let fields: Fields = fields.clone().into_iter().filter(|_| is_implied).chain(listed).collect();
+        problems.extend(changes::check(source, &fields));
         if fields.is_empty() {
             problems.push(
                 Problem::new("the source has no fields", "list them with their types, as in {amount: int}")
@@ -116,23 +135,36 @@ impl Layout {
         }
         let encoding =
             encoding_of(source.encoding.as_deref()).map_err(|problem| problems.push(problem)).unwrap_or(None);
-        let implicit: &[&str] = if source.fields.is_empty() { &IMPLICIT_FIELDS } else { &[] };
-        match format {
-            Ok(format) if problems.is_empty() => {
-                let (skip_lines, skip_footer) = (source.skip_lines.unwrap_or(0), source.skip_footer);
-                Ok(Self { fields, implicit, format, encoding, skip_lines, skip_footer, zone })
-            }
+        match format.and_then(|format| Ok((format, metadata::open(&of_message)?))) {
+            Ok((format, message_format)) if problems.is_empty() => Ok(Self {
+                implicit: IMPLICIT_FIELDS.into_iter().filter(|name| !source.fields.contains_key(*name)).collect(),
+                format,
+                message_format,
+                changes: source.change_format(),
+                key: source.key.iter().filter_map(|name| fields.get_index_of(name)).collect(),
+                table: source.table.clone(),
+                fields,
+                encoding,
+                skip_lines: source.skip_lines.unwrap_or(0),
+                skip_footer: source.skip_footer,
+                zone,
+            }),
             other => Err(problems.into_iter().chain(other.err()).collect()),
         }
     }
 
     /// JSON objects with these members, as an output writes them.
     pub fn json(columns: &[Column], zone: Tz) -> Self {
-        let fields = columns.iter().map(|column| (column.name.clone(), column.kind.into())).collect();
+        let path =
+            |column: &Column| (column.name.clone(), vec![Step::Key(column.name.clone())], column.kind == Type::Json);
         Self {
-            fields,
-            implicit: &[],
-            format: json::flat(columns),
+            fields: columns.iter().map(|column| (column.name.clone(), column.kind.into())).collect(),
+            implicit: Vec::new(),
+            format: json::at_paths(columns.iter().map(path).collect()),
+            message_format: json::at_paths(Vec::new()),
+            changes: None,
+            key: Vec::new(),
+            table: None,
             encoding: None,
             skip_lines: 0,
             skip_footer: None,

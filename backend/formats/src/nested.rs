@@ -34,13 +34,13 @@ impl NestedConverter {
             (_, b"null") => return Ok(Cell::Null),
             (Type::Array(kind), [b'[', ..]) => {
                 for (number, part) in (1..).zip(parts(Type::Json, json)) {
-                    let cell = self.inner[0].value(raw(&part, *kind));
+                    let cell = self.inner[0].value(Raw::of_part(&part, *kind));
                     self.composer.push(cell.map_err(|cause| format!("in element {number}: {cause}"))?);
                 }
             }
             (Type::Map(kind), [b'{', ..]) => {
                 for part in parts(Type::Json, json) {
-                    let cell = self.inner[0].value(raw(&part, *kind));
+                    let cell = self.inner[0].value(Raw::of_part(&part, *kind));
                     self.composer.insert(part.key(), cell.map_err(|cause| within(part.key(), cause))?);
                 }
             }
@@ -48,7 +48,7 @@ impl NestedConverter {
                 let given: Vec<Part<'_>> = parts(Type::Json, json).collect();
                 for (member, converter) in members.iter().zip(&mut self.inner) {
                     let part = given.iter().rfind(|part| part.key() == member.name.as_bytes());
-                    let cell = converter.value(part.map_or(Raw::Null, |part| raw(part, member.kind)));
+                    let cell = converter.value(part.map_or(Raw::Null, |part| Raw::of_part(part, member.kind)));
                     self.composer.push(cell.map_err(|cause| within(member.name.as_bytes(), cause))?);
                 }
             }
@@ -58,14 +58,5 @@ impl NestedConverter {
             _ => return Err(format!("{} is not a JSON object", excerpt(json))),
         }
         self.composer.finish()
-    }
-}
-
-/// A part as a parser would give it to a field of that type.
-fn raw<'a>(part: &'a Part<'_>, kind: Type) -> Raw<'a> {
-    match part.string() {
-        _ if part.json() == b"null" => Raw::Null,
-        Some(text) if kind != Type::Json => Raw::Text(text),
-        _ => Raw::Json(part.json()),
     }
 }

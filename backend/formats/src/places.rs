@@ -117,12 +117,10 @@ impl<'a> Places<'a> {
             while let [rest @ .., b'\r' | b'\n'] = text {
                 text = rest;
             }
-            let parsed = if whole.len() > MAX_RECORD_BYTES {
-                Err(format!("the record is longer than the limit of {} MiB", MAX_RECORD_BYTES >> 20))
-            } else if text.trim_ascii_start().is_empty() {
-                Ok(Parsed::Nothing)
-            } else {
-                parse(start..start + text.len(), &mut Row { places, copies: &mut self.copies })
+            let parsed = match check_length(whole) {
+                Ok(()) if text.trim_ascii_start().is_empty() => Ok(Parsed::Nothing),
+                Ok(()) => parse(start..start + text.len(), &mut Row { places, copies: &mut self.copies }),
+                Err(cause) => Err(cause),
             };
             match parsed {
                 Ok(Parsed::Row) => self.records.push(index),
@@ -137,6 +135,10 @@ impl<'a> Places<'a> {
     /// One wanted field's place in each row.
     pub fn column(&self, field: usize) -> impl Iterator<Item = Place> {
         self.places.chunks_exact(self.width).take(self.records.len()).map(move |row| row[field])
+    }
+
+    pub fn get(&self, row: usize, field: usize) -> Place {
+        self.places[row * self.width + field]
     }
 
     pub fn raw(&self, place: Place) -> Raw<'_> {
@@ -159,5 +161,13 @@ impl<'a> Places<'a> {
         let length = (place.end - place.start) as usize;
         let block = self.chunk.bytes.get(place.start as usize..)?.first_chunk()?;
         (matches!(place.form, Form::Text | Form::Json) && length <= N).then_some((block, length))
+    }
+}
+
+#[inline(always)]
+pub fn check_length(record: &[u8]) -> Result<(), String> {
+    match record.len() > MAX_RECORD_BYTES {
+        true => Err(format!("the record is longer than the limit of {} MiB", MAX_RECORD_BYTES >> 20)),
+        false => Ok(()),
     }
 }

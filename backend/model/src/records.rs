@@ -9,12 +9,42 @@ use crate::time::Millis;
 /// The longest record that any source takes, in bytes.
 pub const MAX_RECORD_BYTES: usize = 16 << 20;
 
-/// Consecutive records of one partition, as a source reads them. Tombstones are left out.
+/// Consecutive records of one partition, as a source reads them. Tombstones are left out, unless it has metadata.
 #[derive(Debug, Clone, Default)]
 pub struct Chunk {
     pub bytes: Vec<u8>,
     pub records: Vec<Record>,
+    /// Only from a reader that was asked for it.
+    pub metadata: Option<Metadata>,
 }
+
+/// What is known of a chunk's messages beside their values.
+#[derive(Debug, Clone)]
+pub struct Metadata {
+    /// Or the path of a file.
+    pub topic: String,
+    pub partition: u32,
+    /// In the order of their offsets. A file has none.
+    pub heads: Vec<Head>,
+}
+
+impl Metadata {
+    pub fn of(topic: &str, partition: u32) -> Self {
+        Self { topic: topic.to_owned(), partition, heads: Vec::new() }
+    }
+}
+
+/// A message without its value.
+#[derive(Debug, Clone)]
+pub struct Head {
+    pub offset: i64,
+    pub key: Option<Vec<u8>>,
+    pub headers: Headers,
+    /// It has no value, and its record is empty.
+    pub is_tombstone: bool,
+}
+
+pub type Headers = Vec<(String, Option<Vec<u8>>)>;
 
 #[derive(Debug, Clone)]
 pub struct Record {
@@ -39,6 +69,29 @@ impl Chunk {
         let start = self.bytes.len() as u32;
         self.bytes.extend_from_slice(value);
         self.records.push(Record { span: start..self.bytes.len() as u32, offset, arrival });
+    }
+
+    /// Adds a message's value, and the rest of it if the chunk has metadata.
+    #[inline]
+    pub fn push_message(
+        &mut self,
+        message: Message<'_>,
+        offset: i64,
+        arrival: Millis,
+        headers: impl FnOnce() -> Headers,
+    ) {
+        if let Some(metadata) = &mut self.metadata {
+            let (key, is_tombstone) = (message.key.map(<[u8]>::to_vec), message.value.is_none());
+            metadata.heads.push(Head { offset, key, headers: headers(), is_tombstone });
+        } else if message.value.is_none() {
+            return;
+        }
+        self.push(message.value.unwrap_or_default(), offset, arrival);
+    }
+
+    pub fn head(&self, record: &Record) -> Option<&Head> {
+        let heads = &self.metadata.as_ref()?.heads;
+        heads.binary_search_by_key(&record.offset, |head| head.offset).ok().map(|at| &heads[at])
     }
 
     pub fn value(&self, record: &Record) -> &[u8] {

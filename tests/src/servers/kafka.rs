@@ -8,6 +8,7 @@ use rdkafka::{
     client::DefaultClientContext,
     consumer::{BaseConsumer, Consumer},
     error::{KafkaError, KafkaResult},
+    message::{Header, OwnedHeaders},
     producer::{FutureProducer, FutureRecord},
 };
 use serde_json::Value;
@@ -111,6 +112,13 @@ impl Topic {
     /// Appends keys with values or tombstones, each to the partition of its key.
     pub async fn send_keyed(&self, messages: impl IntoIterator<Item = (impl AsRef<[u8]>, Option<impl AsRef<[u8]>>)>) {
         self.produce(None, messages.into_iter().map(|(key, value)| (Some(key), value))).await;
+    }
+
+    /// Appends one message with a key, a header and a timestamp.
+    pub async fn send_with_header(&self, key: &str, (name, header): (&str, &str), timestamp: i64, value: &str) {
+        let headers = OwnedHeaders::new().insert(Header { key: name, value: Some(header) });
+        let record = FutureRecord::to(&self.name).key(key).headers(headers).timestamp(timestamp).payload(value);
+        self.producer.send(record, DEADLINE).await.map_err(|(error, _)| error).expect("the broker takes it");
     }
 
     /// All that a committed reader can see now, by partition and offset.

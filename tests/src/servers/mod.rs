@@ -1,6 +1,7 @@
 //! Real servers, run by the scripts in `tests/servers`. Most tests use the one `shared()` server of a kind, under
 //! names of their own; a test that stops a server starts a `private()` one.
 
+mod debezium;
 mod flink;
 mod hbase;
 mod kafka;
@@ -15,7 +16,7 @@ use std::{
 use nix::sys::signal::Signal;
 use tokio::sync::OnceCell;
 
-pub use self::{flink::*, hbase::*, kafka::*, redis::*, sql::*};
+pub use self::{debezium::*, flink::*, hbase::*, kafka::*, redis::*, sql::*};
 use crate::{eventually, free_port, process::Process, scratch::script};
 
 /// The account on every server that has accounts.

@@ -5,7 +5,7 @@
 #![allow(unsafe_code)]
 
 use std::{
-    ffi::{CString, c_void},
+    ffi::{CStr, CString, c_void},
     ptr::{self, NonNull},
     slice,
     sync::Arc,
@@ -20,7 +20,7 @@ use rdkafka::{
     error::RDKafkaErrorCode as Code,
     producer::{BaseProducer, Producer},
 };
-use weir_model::records::Message;
+use weir_model::records::{Headers, Message};
 
 use super::{client::Listener, reader::Fetched};
 
@@ -96,6 +96,7 @@ impl Queue {
                 let part = |at: *mut c_void, length| (!at.is_null()).then(|| slice::from_raw_parts(at.cast(), length));
                 visit(checked(raw.err).map_err(|code| (code, raw.offset)).map(|()| Fetched {
                     message: Message { key: part(raw.key, raw.key_len), value: part(raw.payload, raw.len) },
+                    headers: LazyHeaders(raw),
                     offset: raw.offset,
                     arrival: Some(rd_kafka_message_timestamp(pointer, ptr::null_mut())).filter(|time| *time >= 0),
                 }));
@@ -113,6 +114,28 @@ impl Drop for Queue {
             rd_kafka_queue_cb_event_enable(self.queue.as_ptr(), None, ptr::null_mut());
             rd_kafka_queue_destroy(self.queue.as_ptr());
         }
+    }
+}
+
+/// A fetched message's headers, which are parsed only if they are asked for.
+#[derive(Debug, Clone, Copy)]
+pub struct LazyHeaders<'a>(&'a rd_kafka_message_t);
+
+impl LazyHeaders<'_> {
+    pub fn to_vec(self) -> Headers {
+        let (mut list, mut headers) = (ptr::null_mut(), Vec::new());
+        let (mut name, mut value, mut size) = (ptr::null(), ptr::null(), 0);
+        // SAFETY: the list and what it lends belong to the message, which is alive. They are copied at once.
+        unsafe {
+            let has_some = checked(rd_kafka_message_headers(self.0, &mut list)).is_ok();
+            while has_some
+                && checked(rd_kafka_header_get_all(list, headers.len(), &mut name, &mut value, &mut size)).is_ok()
+            {
+                let value = (!value.is_null()).then(|| slice::from_raw_parts(value.cast::<u8>(), size).to_vec());
+                headers.push((CStr::from_ptr(name).to_string_lossy().into_owned(), value));
+            }
+        }
+        headers
     }
 }
 

@@ -6,14 +6,14 @@ use rdkafka::{Offset, TopicPartitionList, consumer::Consumer, error::RDKafkaErro
 use weir_model::{
     engine::{Read, Reader},
     fault::Fault,
-    records::{Chunk, Message, Record},
+    records::{Chunk, Message, Metadata, Record},
     time::Millis,
 };
 
 use super::{
     client::{PATIENCE, code, fault},
     fetching::{FetchProfile, ReadRate},
-    native::{BATCH, Queue},
+    native::{BATCH, LazyHeaders, Queue},
     topic::{Shared, partition_list},
 };
 
@@ -22,6 +22,7 @@ const READ_BYTES: usize = 1 << 20;
 #[derive(Debug, Clone, Copy)]
 pub struct Fetched<'a> {
     pub message: Message<'a>,
+    pub headers: LazyHeaders<'a>,
     pub offset: i64,
     /// Its timestamp, which a producer may leave out.
     pub arrival: Option<Millis>,
@@ -54,6 +55,8 @@ pub struct PartitionReader {
     failure: Option<Code>,
     /// The size of the last chunk's records and bytes, which the next is likely to have too.
     last_size: (usize, usize),
+    /// What each chunk begins with.
+    metadata: Option<Metadata>,
 }
 
 impl PartitionReader {
@@ -67,7 +70,8 @@ impl PartitionReader {
         let queue = Queue::split(topic.consumer.clone(), &topic.name, partition, waker.clone()).map_err(fault)?;
         topic.state.lock().wakers.insert(partition, waker.clone());
         let (rate, at_end, failure, last_size) = (ReadRate::new(Instant::now()), false, None, (0, 0));
-        let reader = Self { queue, topic, partition, waker, rate, position, end, at_end, failure, last_size };
+        let reader =
+            Self { queue, topic, partition, waker, rate, position, end, at_end, failure, last_size, metadata: None };
         reader.assign()?;
         Ok(reader)
     }
@@ -174,16 +178,20 @@ fn stops_reading(code: Code) -> bool {
 
 impl Reader for PartitionReader {
     fn read(&mut self, limit: usize) -> Result<Read, Fault> {
-        let (mut chunk, (records, bytes)) = (Chunk::default(), self.last_size);
+        let (mut chunk, (records, bytes)) =
+            (Chunk { metadata: self.metadata.clone(), ..Chunk::default() }, self.last_size);
         loop {
             let flow = self.poll(limit.max(1), |fetched| {
-                if let Some(value) = fetched.message.value {
-                    if chunk.records.is_empty() {
-                        chunk.records.reserve(records);
-                        chunk.bytes.reserve(bytes + bytes / 8);
-                    }
-                    chunk.push(value, fetched.offset, fetched.arrival.unwrap_or(Record::NO_ARRIVAL));
+                if chunk.records.is_empty() {
+                    chunk.records.reserve(records);
+                    chunk.bytes.reserve(bytes + bytes / 8);
                 }
+                chunk.push_message(
+                    fetched.message,
+                    fetched.offset,
+                    fetched.arrival.unwrap_or(Record::NO_ARRIVAL),
+                    || fetched.headers.to_vec(),
+                );
             })?;
             return Ok(match flow {
                 _ if !chunk.records.is_empty() => {
@@ -206,6 +214,10 @@ impl Reader for PartitionReader {
 
     fn backlog(&self) -> Option<u64> {
         Some((self.end.unwrap_or_else(|| self.span().end) - self.position).max(0).unsigned_abs())
+    }
+
+    fn give_metadata(&mut self) {
+        self.metadata = Some(Metadata::of(&self.topic.name, self.partition));
     }
 
     fn file_header(&self) -> Option<&[u8]> {

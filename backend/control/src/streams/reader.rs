@@ -11,7 +11,7 @@ use tokio_util::task::AbortOnDropHandle;
 use weir_model::{
     engine::{Read, Reader, Start, Stream, Watch},
     fault::Fault,
-    records::Chunk,
+    records::{Chunk, Metadata},
     time::{now, rfc3339},
 };
 use weir_store::streams::StoredChunk;
@@ -132,6 +132,8 @@ impl Stream for BuiltIn {
             ends: self.ends.clone(),
         };
         Ok(Box::new(PartitionReader {
+            stream: self.stream.name.clone(),
+            metadata: None,
             partition,
             position,
             ends: self.ends.clone(),
@@ -195,6 +197,9 @@ impl Fetcher {
 }
 
 struct PartitionReader {
+    stream: String,
+    /// What each chunk begins with.
+    metadata: Option<Metadata>,
     partition: u32,
     position: i64,
     ends: watch::Receiver<Ends>,
@@ -213,7 +218,7 @@ impl PartitionReader {
 impl Reader for PartitionReader {
     fn read(&mut self, limit: usize) -> Result<Read, Fault> {
         let stop = if self.bounded { self.end() } else { i64::MAX };
-        let mut out = Chunk::default();
+        let mut out = Chunk { metadata: self.metadata.clone(), ..Chunk::default() };
         while out.records.len() < limit && out.bytes.len() < STEP_BYTES && self.position < stop {
             if self.chunks.is_empty() {
                 let Ok(fetched) = self.fetched.try_recv() else { break };
@@ -228,7 +233,7 @@ impl Reader for PartitionReader {
             let mut offset = chunk.first_offset;
             chunk.packed.unpack(|message| {
                 if offset == self.position && out.records.len() < limit {
-                    message.value.into_iter().for_each(|value| out.push(value, offset, chunk.arrival));
+                    out.push_message(message, offset, chunk.arrival, Vec::new);
                     self.position += 1;
                 }
                 offset += 1;
@@ -252,6 +257,10 @@ impl Reader for PartitionReader {
 
     fn backlog(&self) -> Option<u64> {
         Some((self.end() - self.position).max(0).unsigned_abs())
+    }
+
+    fn give_metadata(&mut self) {
+        self.metadata = Some(Metadata::of(&self.stream, self.partition));
     }
 
     fn file_header(&self) -> Option<&[u8]> {

@@ -148,6 +148,10 @@ impl Reader for Rationed<Box<dyn Reader>> {
         None
     }
 
+    fn give_metadata(&mut self) {
+        self.0.give_metadata();
+    }
+
     fn file_header(&self) -> Option<&[u8]> {
         self.0.file_header()
     }

@@ -1,7 +1,7 @@
 //! Messages of a stream that hold several records.
 
 use crate::{
-    host::{Host, Log},
+    host::{Host, Log, topology},
     input::copying,
 };
 
@@ -66,4 +66,16 @@ fn a_window_of_rows_takes_the_lines_of_a_message_in_order() {
     let mut host = Host::reading(yaml, &Log::ended(&[vec!["8\n1\n4\n2"]]));
     host.finish();
     assert_eq!(host.rows("out").iter().map(|row| &row["total"]).collect::<Vec<_>>(), [9, 6]);
+}
+
+#[test]
+fn a_field_reads_a_messages_key_or_a_files_name_and_line() {
+    let messages = [Log::keyed("a", Some("{}")), Log::keyed("gone", None::<&str>), Log::keyed("b", Some("{}"))];
+    let found = read("fields: {v: {type: string, path: $message.key}}", &messages.each_ref().map(String::as_str));
+    assert_eq!(found, (vec!["a".to_owned(), "b".to_owned()], Vec::new()));
+
+    let fields = "file: {type: string, path: $message.topic}, line: {type: int, path: $message.offset}";
+    let (mut host, folder) = Host::with_files(topology(&copying(&format!("fields: {{{fields}}}"))), &["", "\n{}"]);
+    host.finish();
+    assert_eq!(host.rows("out"), [serde_json::json!({"file": folder.path().join("part-1"), "line": 2})]);
 }

@@ -107,7 +107,9 @@ impl Stream for Files {
     }
 
     fn open(&self, partition: u32, start: Start, _: Waker) -> Result<Box<dyn Reader>, Fault> {
-        let partition = &self.partitions[partition as usize];
-        Ok(Box::new(self.reader(partition, start).map_err(|cause| Fault::permanent(cause).context(partition.name()))?))
+        let file = &self.partitions[partition as usize];
+        let mut reader = self.reader(file, start).map_err(|cause| Fault::permanent(cause).context(file.name()))?;
+        reader.partition = partition;
+        Ok(Box::new(reader))
     }
 }

@@ -9,7 +9,7 @@ use std::{
 use weir_model::{
     engine::{Read, Reader, Start},
     fault::Fault,
-    records::{Chunk, MAX_RECORD_BYTES, Record},
+    records::{Chunk, MAX_RECORD_BYTES, Metadata, Record},
     time,
 };
 
@@ -21,6 +21,8 @@ const MAX_MARGIN_BYTES: usize = 1 << 20;
 
 pub struct FileReader {
     name: String,
+    pub partition: u32,
+    gives_metadata: bool,
     input: Text,
     /// A second handle on the file, which tells how far it has been read.
     gauge: Option<File>,
@@ -46,6 +48,8 @@ impl FileReader {
         let (header, buffer, complete, lone_returns, checks_footer) = Default::default();
         Self {
             name,
+            partition: 0,
+            gives_metadata: false,
             input,
             gauge,
             block,
@@ -194,13 +198,14 @@ impl FileReader {
     pub fn next_chunk(&mut self, limit: usize) -> io::Result<Option<Chunk>> {
         let Some(mut records) = self.frame(limit, i64::MAX)? else { return Ok(None) };
         let start = records[0].span.start;
+        let metadata = self.gives_metadata.then(|| Metadata::of(&self.name, self.partition));
         // The smaller part of the buffer is the one to copy.
         if start == 0 && self.at > self.buffer.len() / 2 {
             let rest = self.buffer.split_off(mem::take(&mut self.at));
-            return Ok(Some(Chunk { bytes: mem::replace(&mut self.buffer, rest), records }));
+            return Ok(Some(Chunk { bytes: mem::replace(&mut self.buffer, rest), records, metadata }));
         }
         records.iter_mut().for_each(|record| record.span = record.span.start - start..record.span.end - start);
-        Ok(Some(Chunk { bytes: self.buffer[start as usize..self.at].to_vec(), records }))
+        Ok(Some(Chunk { bytes: self.buffer[start as usize..self.at].to_vec(), records, metadata }))
     }
 }
 
@@ -219,6 +224,10 @@ impl Reader for FileReader {
         let mut file = self.gauge.as_ref()?;
         let (read, size) = (file.stream_position().ok()?, file.metadata().ok()?.len());
         Some((self.offset as f64 * size.saturating_sub(read) as f64 / read.max(1) as f64) as u64)
+    }
+
+    fn give_metadata(&mut self) {
+        self.gives_metadata = true;
     }
 
     fn file_header(&self) -> Option<&[u8]> {

@@ -8,11 +8,11 @@ mod walk;
 use weir_model::{
     path::{Step, steps_to},
     problem::{Problem, nearest},
-    topology::Source,
-    value::{Column, Type},
+    topology::{Changes, Source},
+    value::Type,
 };
 
-pub use self::extent::{begins_array, first_object};
+pub use self::extent::{begins_array, extent, first_object};
 use self::{
     tree::Tree,
     walk::{Text, Walk},
@@ -29,23 +29,23 @@ struct Json {
     message_framing: Option<Framing>,
 }
 
-pub fn open(_: &Source, fields: &mut Fields) -> Result<Box<dyn Format>, Problem> {
+pub fn open(source: &Source, fields: &mut Fields) -> Result<Box<dyn Format>, Problem> {
+    // These two write a JSON column as a string that holds it.
+    let quotes_json = matches!(source.changes, Some(Changes::Debezium | Changes::Canal));
     let fields = fields.iter().map(|(name, field)| {
         let path = steps_to(name, field.path.as_deref()).map_err(|problem| problem.option(format!("fields.{name}")))?;
         if let [Step::Index(_), ..] = path[..] {
             let problem = Problem::new("a record is an object, so a path begins with a key", "leave the index out");
             return Err(problem.option(format!("fields.{name}")));
         }
-        Ok((name.clone(), path, field.kind == Type::Json))
+        Ok((name.clone(), path, field.kind == Type::Json && !quotes_json))
     });
     Ok(Box::new(Json { fields: fields.collect::<Result<_, Problem>>()?, message_framing: Some(Framing::Objects) }))
 }
 
-/// For messages that are each one object with these members.
-pub fn flat(columns: &[Column]) -> Box<dyn Format> {
-    let field =
-        |column: &Column| (column.name.clone(), vec![Step::Key(column.name.clone())], column.kind == Type::Json);
-    Box::new(Json { fields: columns.iter().map(field).collect(), message_framing: None })
+/// For records that are each one object. A field is its name, its path, and whether it keeps JSON as it came.
+pub fn at_paths(fields: Vec<(String, Vec<Step>, bool)>) -> Box<dyn Format> {
+    Box::new(Json { fields, message_framing: None })
 }
 
 impl Format for Json {
@@ -88,7 +88,7 @@ impl Parser for JsonParser {
 
 /// The walk only notices that something is wrong. This says what.
 #[cold]
-fn syntax_fault(record: &[u8]) -> String {
+pub fn syntax_fault(record: &[u8]) -> String {
     let mut json = jiter::Jiter::new(record).with_allow_inf_nan();
     match json.next_skip().and_then(|()| json.finish()) {
         Err(_) if matches!(record, [0, 0, _, _, _, b'{', ..]) => {

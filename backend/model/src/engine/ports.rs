@@ -98,6 +98,9 @@ pub trait Reader: Send {
     /// Records not yet read, where that is known.
     fn backlog(&self) -> Option<u64>;
 
+    /// Makes its chunks from now on come with their metadata, which costs time for each message.
+    fn give_metadata(&mut self);
+
     /// Only for a file, whose records come as UTF-8: its header, or nothing if its format has none.
     fn file_header(&self) -> Option<&[u8]>;
 }

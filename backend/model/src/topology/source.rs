@@ -134,12 +134,20 @@ pub struct Field {
     #[serde(rename = "type")]
     pub kind: Type,
     /// Where the value is, if not under the field's own name: `a.b[0]["c.d"]` in JSON, else a column or group.
+    /// `$message.offset` and the like read the message's metadata.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub path: Option<String>,
     /// For a timestamp or date: `epoch_s`, `epoch_ms`, `epoch_us`, `epoch_ns`, or a pattern of Java or strftime.
     /// Default: any spelling that has one meaning.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub format: Option<String>,
+}
+
+impl Field {
+    /// Whether it reads a message's key, headers or place, and not its value.
+    pub fn is_of_message(&self) -> bool {
+        self.path.as_ref().is_some_and(|path| path.starts_with("$message."))
+    }
 }
 
 impl From<Type> for Field {

@@ -156,7 +156,8 @@ async fn a_replay_at_a_rate_reads_a_file_as_the_live_run_did() {
     (source["file"], source["format"], source["encoding"]) = (json!("orders.csv"), json!("csv"), json!("gbk"));
     admin.save(&document.to_string()).await.ok();
     admin.act("revenue", "deploy", Value::Null).await.ok();
-    admin.await_status("revenue", "finished").await;
+    eventually_eq("the minute to close", 1, async || admin.table("totals").await.len()).await;
+    admin.await_status("revenue", "stopped").await;
 
     let range = with(with(minutes(0, 1), "rate", json!(100)), "delete_missing", json!(true));
     let replay = await_replay(&admin, &admin.act("revenue", "replays", range).await.ok(), "done").await;

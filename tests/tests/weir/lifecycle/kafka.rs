@@ -136,3 +136,25 @@ async fn the_usual_lag_tools_see_the_checkpoints_offsets() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn fields_read_the_key_headers_and_place_of_each_line_of_a_message() {
+    let (weir, kafka) = (Weir::start().await, Kafka::shared().await);
+    let (admin, topic) = (weir.admin(), kafka.topic("events", 1).await);
+    admin.connect_kafka("kafka", &kafka.brokers()).await;
+    topic.send_keyed([("gone", None::<&str>)]).await;
+    topic.send_with_header("上海", ("trace", "7"), 1000, "{\"v\":1}\n{\"v\":2}\n").await;
+    let field = |kind: &str, part: &str| json!({"type": kind, "path": format!("$message.{part}")});
+    let fields = json!({"v": "int", "key": field("string", "key"), "headers": field("map<int>", "headers"),
+        "topic": field("string", "topic"), "offset": field("int", "offset"), "at": field("timestamp", "arrival")});
+    let nodes = json!([
+        {"id": "in", "type": "source", "connection": "kafka", "stream": topic.name, "fields": fields},
+        {"id": "out", "type": "output", "input": "in", "stream": "rows"},
+    ]);
+    admin
+        .deploy(&json!({"name": "t", "timezone": "UTC", "checkpoint_every": "200ms", "nodes": nodes}).to_string())
+        .await;
+    let row = |v| json!({"v": v, "key": "上海", "headers": {"trace": 7}, "topic": topic.name, "offset": 1, "at": "1970-01-01T00:00:01Z"});
+    let values = async || admin.records("rows").await.into_iter().map(|record| record.value).collect::<Vec<_>>();
+    eventually_eq("both lines", vec![row(1), row(2)], values).await;
+}

@@ -94,6 +94,10 @@ impl Reader for RateLimited<Box<dyn Reader>> {
         self.inner.backlog()
     }
 
+    fn give_metadata(&mut self) {
+        self.inner.give_metadata();
+    }
+
     fn file_header(&self) -> Option<&[u8]> {
         self.inner.file_header()
     }

@@ -47,9 +47,12 @@ impl Partition {
     pub fn open(stored: &Position, start: Start, feed: &Feed, rules: &Rules) -> Result<Self, Fault> {
         let (stream, number) = (&feed.input.stream, stored.partition);
         let wakeup = Arc::new(Wakeup { pending: AtomicBool::new(false), task: feed.waker.clone() });
-        let reader = stream.open(number, start, wakeup.clone().into())?;
+        let mut reader = stream.open(number, start, wakeup.clone().into())?;
         let decoder = Decoder::new(&rules.layout, &rules.demands, reader.file_header())
             .map_err(|cause| Fault::Permanent(cause).context(format!("partition {number}")))?;
+        if decoder.needs_metadata() {
+            reader.give_metadata();
+        }
         let activity = if stored.finished { Activity::Finished } else { Activity::Behind };
         let status = Status { watermark: stored.watermark, activity };
         let metrics = PartitionMetrics {
@@ -187,6 +190,6 @@ impl Partition {
     }
 
     pub fn warnings(&self) -> Option<Vec<String>> {
-        self.has_had_records.then(|| self.decoder.warnings())
+        Some(self.decoder.warnings()).filter(|warnings| self.has_had_records || !warnings.is_empty())
     }
 }

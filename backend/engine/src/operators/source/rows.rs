@@ -45,7 +45,7 @@ pub struct Rules {
 
 impl Rules {
     pub fn emit(&self, chunk: Chunk, decoded: Decoded, timeline: &mut Timeline, context: &mut Context) {
-        let Decoded { mut columns, records, bad } = decoded;
+        let Decoded { mut columns, records, bad, .. } = decoded;
         context.arrival = chunk.records.first().and_then(Record::known_arrival).unwrap_or(context.now);
         context.count(Count::In, records.len() + bad.len());
         let read = ReadChunk::new(chunk, timeline.partition, Vec::new());

@@ -1,16 +1,18 @@
 //! A stream in memory.
 
-use std::{sync::Arc, task::Waker};
+use std::{fmt::Display, sync::Arc, task::Waker};
 
 use parking_lot::Mutex;
 use weir_model::{
     engine::{Read, Reader, Start, Stream, Watch},
     fault::Fault,
-    records::Chunk,
+    records::{Chunk, Message, Metadata},
     time::Millis,
 };
 
 use super::NOW;
+
+const AFTER_KEY: char = '\u{1e}';
 
 #[derive(Default)]
 struct Records {
@@ -53,6 +55,11 @@ impl Log {
         log.partitions[partition].extend(records.into_iter().map(|record| (record.to_string(), arrival)));
         let woken = log.wakers.iter().filter(|(own, _)| *own as usize == partition && log.last_seen.is_none());
         woken.for_each(|(_, waker)| waker.wake_by_ref());
+    }
+
+    /// The record that stands for a message with a key. Without a value it is a tombstone.
+    pub fn keyed(key: impl Display, value: Option<impl Display>) -> String {
+        format!("{key}{AFTER_KEY}{}", value.map(|value| value.to_string()).unwrap_or_default())
     }
 
     fn change(&self, change: impl FnOnce(&mut Records)) {
@@ -124,7 +131,7 @@ impl Stream for Log {
             Start::Time(time) => records.partition_point(|(_, arrival)| *arrival < time),
             Start::Offset(offset) => offset as usize,
         };
-        Ok(Box::new(Cursor { log: self.clone(), partition, offset }))
+        Ok(Box::new(Cursor { log: self.clone(), partition, offset, metadata: None }))
     }
 }
 
@@ -132,18 +139,25 @@ struct Cursor {
     log: Log,
     partition: u32,
     offset: usize,
+    metadata: Option<Metadata>,
 }
 
 impl Reader for Cursor {
     fn read(&mut self, limit: usize) -> Result<Read, Fault> {
-        let (log, mut chunk) = (self.log.0.lock(), Chunk::default());
+        let (log, mut chunk) = (self.log.0.lock(), Chunk { metadata: self.metadata.clone(), ..Chunk::default() });
         if log.unreachable.contains(&self.partition) {
             return Ok(Read::Pending);
         }
         let records = &log.partitions[self.partition as usize];
         let seen = log.last_seen.as_ref().map_or(records.len(), |(_, lengths)| lengths[self.partition as usize]);
-        for (record, arrival) in records[self.offset..seen].iter().take(limit) {
-            chunk.push(record.as_bytes(), self.offset as i64, *arrival);
+        for (record, arrival) in records[self.offset..seen].iter() {
+            if chunk.records.len() == limit {
+                break;
+            }
+            let (key, value) =
+                record.split_once(AFTER_KEY).map_or((None, &**record), |(key, value)| (Some(key), value));
+            let value = (key.is_none() || !value.is_empty()).then_some(value.as_bytes());
+            chunk.push_message(Message { key: key.map(str::as_bytes), value }, self.offset as i64, *arrival, Vec::new);
             self.offset += 1;
         }
         Ok(match (chunk.records.is_empty(), log.ended) {
@@ -159,6 +173,10 @@ impl Reader for Cursor {
 
     fn backlog(&self) -> Option<u64> {
         None
+    }
+
+    fn give_metadata(&mut self) {
+        self.metadata = Some(Metadata::of("log", self.partition));
     }
 
     fn file_header(&self) -> Option<&[u8]> {

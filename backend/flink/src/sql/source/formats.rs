@@ -28,6 +28,13 @@ pub fn layout(source: &Source, fields: &mut Fields) -> Result<Layout, Problem> {
     if source.encoding.as_ref().is_some_and(|name| !matches!(name.to_lowercase().as_str(), "utf-8" | "utf8")) {
         return Err(Problem::new("Flink's formats read only UTF-8", USE_EMBEDDED).option("encoding"));
     }
+    if source.change_format().is_some() {
+        return Err(Problem::new("changes are not translated for Flink", USE_EMBEDDED).option("changes"));
+    }
+    if let Some((name, _)) = fields.iter().find(|(_, field)| field.is_of_message()) {
+        let problem = Problem::new("a message's metadata is not translated for Flink", USE_EMBEDDED);
+        return Err(problem.option(format!("fields.{name}")));
+    }
     match source.format.as_str() {
         "json" => json(fields),
         "csv" => csv(source, fields),

@@ -119,6 +119,13 @@ impl Step<'_> {
 /// A field's text as a value of its type, or null.
 fn typed(text: &str, field: &Field, zone: Tz) -> Result<String, Problem> {
     Ok(match field.kind {
+        _ if matches!(
+            field.format.as_deref(),
+            Some("base64" | "epoch_days" | "local_ms" | "local_us" | "local_ns")
+        ) =>
+        {
+            return Err(Problem::new("Flink has no such `format`", USE_EMBEDDED));
+        }
         Type::String => text.to_owned(),
         // A decimal also reads `1e3`.
         Type::Int => format!("CAST(TRY_CAST({text} AS DECIMAL(19, 0)) AS BIGINT)"),
