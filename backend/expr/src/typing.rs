@@ -4,11 +4,11 @@ use weir_columns::{Cell, Cells};
 use weir_model::{
     problem::Problem,
     time::{Tz, parse_date},
-    value::Type,
+    value::{Column, Type},
 };
 
 use crate::{
-    Constant, Tree, decimal,
+    Constant, Form, Tree, decimal,
     eval::{Batch, Node, Setup},
     functions,
 };
@@ -29,12 +29,19 @@ pub fn cast(tree: Tree, to: Type, zone: Tz) -> Result<Tree, Problem> {
 }
 
 /// `name` is `cast` or `try_cast`.
-pub fn convert(name: &str, tree: Tree, to: Type, zone: Tz) -> Result<Tree, Problem> {
+pub fn convert(name: &str, mut tree: Tree, to: Type, zone: Tz) -> Result<Tree, Problem> {
     if tree.kind == to {
         return Ok(tree);
     }
     if tree.is_null() {
         return Ok(Tree::null(to));
+    }
+    // The members of a row that is written out go by their places.
+    if let (Type::Row(members), Form::Call(function, values)) = (to, &mut tree.form)
+        && (function.as_str(), values.len()) == ("row", members.len())
+    {
+        let values = values.drain(..).zip(members).map(|(value, member)| convert(name, value, member.kind, zone));
+        return Ok(Tree::typed_call("row", values.collect::<Result<_, _>>()?, to));
     }
     functions::check_cast(tree.kind, to)?;
     let tree = Tree::typed_call(name, vec![tree], to);
@@ -46,8 +53,8 @@ pub fn convert(name: &str, tree: Tree, to: Type, zone: Tz) -> Result<Tree, Probl
 /// The value of a call whose operands are all constants, or why it has none.
 fn fold(tree: &Tree, zone: Tz) -> Option<Result<Tree, String>> {
     let (_, operands) = tree.as_call().filter(|(_, operands)| operands.iter().all(Tree::is_constant))?;
-    // A hash stays a call, by which `encode` tells it from text.
-    if functions::is_hash(tree) {
+    // These stay calls, by which `encode` tells a hash from text, and a cast finds a row's members.
+    if functions::is_hash(tree) || matches!(tree.as_call(), Some(("row", _))) {
         return None;
     }
     let room = MAX_FOLDED_BYTES + operands.iter().filter_map(Tree::as_text).map(str::len).sum::<usize>();
@@ -95,6 +102,12 @@ pub fn common_type(a: Type, b: Type) -> Option<Type> {
         ),
         _ if is_time(a) && is_time(b) => Type::Timestamp,
         _ if is_text(a) && is_text(b) => Type::String,
+        (Type::Array(a), Type::Array(b)) => Type::array(common_type(*a, *b)?).ok()?,
+        (Type::Map(a), Type::Map(b)) => Type::map(common_type(*a, *b)?).ok()?,
+        (Type::Row(a), Type::Row(b)) if a.iter().map(|it| &it.name).eq(b.iter().map(|it| &it.name)) => {
+            let member = |(a, b): (&Column, &Column)| Some(Column { kind: common_type(a.kind, b.kind)?, ..a.clone() });
+            Type::row(a.iter().zip(b).map(member).collect::<Option<_>>()?).ok()?
+        }
         _ => return None,
     })
 }
@@ -123,7 +136,7 @@ pub fn unify(mut trees: Vec<Tree>, mix: Mix, zone: Tz) -> Result<Vec<Tree>, Prob
     let number_in = |tree: &Tree| decimal::literal(tree.as_text()?.trim());
     let has_words = texts.iter().any(|text| text.is_constant() && number_in(text).is_none());
     let is_written = !texts.is_empty() && (mix == Mix::Written || mix == Mix::Converted && has_words);
-    if is_written && !is_time(kind) {
+    if is_written && !is_time(kind) && !kind.is_nested() {
         return cast_all(trees, Type::String, zone);
     }
     for text in &mut texts {

@@ -92,8 +92,9 @@ impl Converter {
         self.value(raw).map(|cell| column.push(cell))
     }
 
+    /// The value, or why it is none.
     #[inline]
-    pub(crate) fn value<'a>(&'a mut self, raw: Raw<'a>) -> Result<Cell<'a>, String> {
+    pub fn value<'a>(&'a mut self, raw: Raw<'a>) -> Result<Cell<'a>, String> {
         let text = match raw {
             Raw::Null => return Ok(Cell::Null),
             Raw::Malformed(text) => return Err(json::complaint(text)),

@@ -3,6 +3,7 @@
 mod assurance;
 mod delivery;
 mod engine;
+mod expressions;
 mod faults;
 mod flink;
 mod lifecycle;

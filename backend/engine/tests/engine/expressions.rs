@@ -42,7 +42,7 @@ pub fn evaluate(sql: &str) -> Result<String, String> {
         projection.apply(&[ROW.as_bytes()]).remove(0).map_err(|cause| format!("failed: {cause}"))?.remove(0);
     Ok(format!(
         "{} {}",
-        projection.types()[0].to_string().split('(').next().unwrap(),
+        projection.types()[0].to_string().split(['(', '<']).next().unwrap(),
         value.text(zone).unwrap_or("null".to_owned())
     ))
 }
@@ -104,6 +104,14 @@ fn expressions_give_what_the_manual_says() {
         ("to_date(ts)", "date 2024-05-02"),
         ("extract(epoch from ts - date_trunc('day', ts))", "float 5400.25"),
         ("null", "string null"),
+        ("cast('[[1], [\"2\"]]' as array<array<int>>)[2][1] + i", "int 9"),
+        ("cast('{\"k\": {\"date\": \"2024/5/2\"}}' as map<string, row<date date>>)['k'].date = date", "bool true"),
+        ("try_cast('[1.5]' as array<int>) is null", "bool true"),
+        ("cast('{\"a\": [7]}' as json).a[1]", "json 7"),
+        ("array[i, 1][none]", "int null"),
+        ("array[i] = array[7.0] and array_contains(array[price], '19.99')", "bool true"),
+        ("array_append(case when not yes then array[1] end, i)", "array null"),
+        ("coalesce(str_to_map('a:1|b:2', '|', ':')['c'], 'none')", "string none"),
         ("price / 2", "decimal 9.995"),
         ("price / 19.99", "decimal 1"),
         ("-price / 3", "decimal -6.663333333333333333"),
@@ -235,6 +243,11 @@ fn what_cannot_work_is_refused_with_a_remedy() {
         ("cast(s as blob)", "there is no type `blob`"),
         ("count(*) over ()", "aggregate"),
         ("upper(distinct s)", "only values"),
+        ("array[1][0]", "count from 1"),
+        ("array[i] < array[1]", "no order"),
+        ("named_struct('name', s).nmae", "did you mean `name`"),
+        ("s[1]", "json_value"),
+        ("cast(s as map<int, int>)", "keys are text"),
         ("i +", "found the end"),
         (&deep, "256 levels"),
         (&long, "256 levels"),

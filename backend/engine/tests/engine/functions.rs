@@ -19,6 +19,7 @@ row aside as `error`.
 | `string` | any value, as its text |
 | `number`, `float` | an int, a decimal or a float |
 | `time`, `date`, `timestamp` | a date, a timestamp, or text that is one. A date is the midnight that begins it |
+| `array`, `map` | one with parts of any type |
 | `word` | constant text |
 ";
 

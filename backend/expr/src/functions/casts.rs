@@ -3,6 +3,7 @@
 use arrow::compute::{CastOptions, cast_with_options};
 use chrono::NaiveDate;
 use weir_columns::{Cell, data_type};
+use weir_formats::{Converter, Raw};
 use weir_model::number::scaled;
 use weir_model::{
     problem::Problem,
@@ -24,14 +25,14 @@ pub fn all() -> Vec<Scalar> {
             "cast(x as type)",
             "cast(x: any) -> any",
             "Also `x::type`. A cast to `int` drops a fraction, and one to a decimal rounds. Blank text is null. \
-             A timestamp as a number is its milliseconds since 1970.",
+             A timestamp as a number is its milliseconds since 1970. JSON is cast to an array, a map or a row as a field's is.",
         )
         .example("cast('12.345' as decimal(5,2))", "12.35")
         .mysql("A cast to an integer rounds, and text that is no number is 0.")
-        .kernel(|operands, to, setup| Ok(converter(operands[0].kind, to, setup.zone, false))),
+        .kernel(|operands, to, setup| converter(operands[0].kind, to, setup.zone, false)),
         operator("try_cast(x as type)", "try_cast(x: any) -> any", "Null where `cast` fails.")
             .example("try_cast('NaN' as double)", "null")
-            .kernel(|operands, to, setup| Ok(converter(operands[0].kind, to, setup.zone, true))),
+            .kernel(|operands, to, setup| converter(operands[0].kind, to, setup.zone, true)),
         function("typeof(x: any) -> string", "The name of its type.")
             .example("typeof(1.5 * 2.0)", "decimal(5,2)")
             .rule(|operands, _| Ok(Tree::text(operands[0].kind.to_string()))),
@@ -41,27 +42,33 @@ pub fn all() -> Vec<Scalar> {
 pub fn check_cast(from: Type, to: Type) -> Result<(), Problem> {
     let is_numeric = |kind: Type| is_number(kind) || kind == Type::Bool;
     let remedy = match (from, to) {
-        _ if to.is_nested() => "give the field that type",
+        (Type::Array(from), Type::Array(to)) | (Type::Map(from), Type::Map(to)) => return check_cast(*from, *to),
+        (Type::Row(from), Type::Row(to)) if to.iter().all(|to| from.iter().any(|from| from.name == to.name)) => {
+            return Ok(());
+        }
+        (Type::Row(_), Type::Row(_)) => "members go by their names; write named_struct('name', r.member, ...)",
         _ if is_text(from) || is_text(to) || is_numeric(from) && is_numeric(to) => return Ok(()),
         (Type::Date, Type::Timestamp) | (Type::Timestamp, Type::Date) => return Ok(()),
         (Type::Timestamp, other) | (other, Type::Timestamp) if is_number(other) => return Ok(()),
         (_, Type::Date) if is_number(from) => "write to_date(n, 'yyyyMMdd'), or date '1970-01-01' + n",
         (Type::Date, _) if is_number(to) => "cast date_format(d, 'yyyyMMdd'), or write d - date '1970-01-01'",
+        _ if from.is_nested() || to.is_nested() => "read its parts, as in a[1], or build it, as in array[x]",
         _ => "write a `case`",
     };
     Err(Problem::new(format!("there is no cast from {from} to {to}"), remedy))
 }
 
-fn converter(from: Type, to: Type, zone: Tz, is_lenient: bool) -> Kernel {
+fn converter(from: Type, to: Type, zone: Tz, is_lenient: bool) -> Result<Kernel, Problem> {
     let is_arrows = matches!((from, to), (Type::Int, Type::Float | Type::Decimal { .. }) | (Type::Json, Type::String))
         || matches!((from, to), (Type::Decimal { .. }, Type::Decimal { .. }));
     let (target, strict) = (data_type(to, zone), CastOptions { safe: false, ..CastOptions::default() });
-    let mut times = TimeReader::of_text(zone);
-    vectorized(
+    let (mut times, mut field) = (TimeReader::of_text(zone), Converter::new(&to.into(), zone)?);
+    Ok(vectorized(
         move |_, operands| is_arrows.then(|| cast_with_options(&operands[0].array, &target, &strict).ok())?,
         move |row, out| {
             let outcome = match (from, to) {
                 (Type::Json, Type::String) => out.put(row.text(0)),
+                _ if to.is_nested() => field.value(Raw::Text(row.text(0).as_bytes())).and_then(|value| out.put(value)),
                 (Type::String, Type::Json) => match row.text(0).trim_ascii() {
                     text if json::is_valid(text) => out.put(text),
                     text => Err(format!("{} is not JSON", quoted(text))),
@@ -74,7 +81,7 @@ fn converter(from: Type, to: Type, zone: Tz, is_lenient: bool) -> Kernel {
             };
             if is_lenient && outcome.is_err() { out.clear() } else { outcome }
         },
-    )
+    ))
 }
 
 /// Puts a value of the type `kind` as text.

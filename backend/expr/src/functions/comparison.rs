@@ -11,7 +11,7 @@ use arrow::{
 };
 use foldhash::HashSet;
 use weir_columns::{Cell, Cells};
-use weir_model::value::Type;
+use weir_model::{problem::Problem, value::Type};
 
 use super::{Scalar, conditions::truth, function, operator};
 use crate::{
@@ -79,7 +79,13 @@ pub fn all() -> Vec<Scalar> {
 
 fn comparing(scalar: Scalar) -> Scalar {
     let name = scalar.name();
-    scalar.rule(move |operands, zone| Ok(Tree::typed_call(name, unify(operands, Mix::Compared, zone)?, Type::Bool)))
+    scalar.rule(move |operands, zone| {
+        let operands = unify(operands, Mix::Compared, zone)?;
+        if matches!(name, "<" | "<=" | ">" | ">=" | "between") {
+            check_order(operands[0].kind)?;
+        }
+        Ok(Tree::typed_call(name, operands, Type::Bool))
+    })
 }
 
 fn extreme(scalar: Scalar, wanted: Ordering) -> Scalar {
@@ -87,7 +93,7 @@ fn extreme(scalar: Scalar, wanted: Ordering) -> Scalar {
     let rule = move |operands, zone| {
         let operands = unify(operands, Mix::Converted, zone)?;
         let kind = operands[0].kind;
-        Ok(Tree::typed_call(name, operands, kind))
+        check_order(kind).map(|()| Tree::typed_call(name, operands, kind))
     };
     scalar.mysql("Null if any is null.").rule(rule).fixed(by_row_with_nulls(move |row, out| {
         let cells = (0..row.count()).map(|at| row.cell(at)).filter(|cell| *cell != Cell::Null);
@@ -95,7 +101,14 @@ fn extreme(scalar: Scalar, wanted: Ordering) -> Scalar {
     }))
 }
 
-fn order(a: Cell<'_>, b: Cell<'_>) -> Ordering {
+pub fn check_order(kind: Type) -> Result<(), Problem> {
+    match kind.is_nested() {
+        true => Err(Problem::new(format!("values of the type {kind} have no order"), "compare their parts")),
+        false => Ok(()),
+    }
+}
+
+pub fn order(a: Cell<'_>, b: Cell<'_>) -> Ordering {
     match (a, b) {
         (Cell::Text(a), Cell::Text(b)) => a.cmp(b),
         (Cell::Float(a), Cell::Float(b)) => a.total_cmp(&b),

@@ -4,6 +4,7 @@
 //! an example that a test runs; and its kernel. One that only stands for other calls has a rule and no kernel.
 
 mod arithmetic;
+mod arrays;
 mod calendar;
 mod casts;
 mod comparison;
@@ -12,6 +13,7 @@ mod encoding;
 mod json;
 mod like;
 mod math;
+mod nested;
 mod printf;
 mod regex;
 mod signature;
@@ -29,7 +31,7 @@ use std::{
 use weir_model::{problem::Problem, time::Tz, value::Type};
 
 use self::signature::Signature;
-pub use self::{calendar::Unit, casts::check_cast, encoding::is_hash};
+pub use self::{calendar::Unit, casts::check_cast, encoding::is_hash, nested::sized};
 use crate::{
     Tree,
     aggregate::is_aggregate,
@@ -55,6 +57,7 @@ pub static FAMILIES: LazyLock<Vec<Family>> = LazyLock::new(|| {
         family("Text", &[text::all, substrings::all, printf::all]),
         family("Patterns", &[like::all, regex::all]),
         family("Times", &[time_text::all, time_parts::all, calendar::all]),
+        family("Arrays, maps and rows", &[nested::all, arrays::all]),
         family("JSON", &[json::all]),
         family("URLs, addresses and user agents", &[web::all]),
         family("Hashes and encodings", &[encoding::all]),

@@ -142,7 +142,7 @@ pub fn searching(
     operands: &[Tree],
     flags_at: usize,
     setup: &mut Setup,
-    compute: impl Fn(&Regex, &Row<'_>, &mut Out) -> Outcome + Clone + Send + Sync + 'static,
+    mut compute: impl FnMut(&Regex, &Row<'_>, &mut Out) -> Outcome + Clone + Send + Sync + 'static,
 ) -> Result<Kernel, Problem> {
     let flags = flags(operands, flags_at)?;
     let mut pattern = Compiled::new(operands, 1, setup, move |text, setup| Pattern::new(text, &flags, setup))?;

@@ -1,7 +1,7 @@
 //! A function's signature, which is both its line in the manual and the declaration of its types.
 //!
 //! A parameter is `name: type`, `name?: type` if it may be left out, or `name...: type` for one or more. Its type
-//! is that of a column, or one of `number`, `time` (a date or a timestamp), `word` (constant text) and `any`.
+//! is that of a column, or one of `array`, `map`, `number`, `time` (a date or a timestamp), `word` (constant text) and `any`.
 
 use weir_model::{problem::Problem, time::Tz, value::Type};
 
@@ -62,6 +62,8 @@ fn target(operand: &Tree, wanted: &str) -> Option<Type> {
     match wanted {
         "any" => Some(kind),
         "word" => operand.as_text().map(|_| Type::String),
+        "array" => matches!(kind, Type::Array(_)).then_some(kind),
+        "map" => matches!(kind, Type::Map(_)).then_some(kind),
         "string" => Some(Type::String),
         "number" => number,
         "float" => number.map(|_| Type::Float),

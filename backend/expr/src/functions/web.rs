@@ -142,11 +142,11 @@ fn networks(list: &str) -> Result<std::sync::Arc<[IpNet]>, Problem> {
 
 fn agent<'a>(row: &Row<'a>) -> WootheeResult<'a> {
     static PARSER: Parser = Parser {};
-    PARSER.parse(prefix(row.text(0), MAX_AGENT_CHARACTERS)).unwrap_or_else(WootheeResult::new)
+    PARSER.parse(prefix(row.text(0), MAX_AGENT_CHARACTERS)).unwrap_or_default()
 }
 
 fn known(name: &str) -> Option<&str> {
-    (name != VALUE_UNKNOWN).then_some(name)
+    (!name.is_empty() && name != VALUE_UNKNOWN).then_some(name)
 }
 
 fn is_robot(row: &Row<'_>) -> bool {

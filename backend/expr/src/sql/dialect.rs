@@ -10,11 +10,16 @@ use sqlparser::{
     dialect::{Dialect, GenericDialect},
     keywords::Keyword,
     parser::{Parser, ParserError},
-    tokenizer::Token,
+    tokenizer::{Token, Word},
 };
+
+use super::types::parse_type;
 
 /// The parser tries some forms in two ways, which would double its work with each level of them.
 const STEPS_PER_TOKEN: usize = 16;
+
+/// Parses what stands between the brackets after a name.
+type Arguments = fn(Ident, &mut Parser) -> Result<Expr, ParserError>;
 
 #[derive(Debug)]
 pub struct Sql {
@@ -83,20 +88,21 @@ impl Dialect for Sql {
         if let Err(cause) = self.spend(1) {
             return Some(Err(cause));
         }
-        let (Token::Word(name), Token::LParen) = (&parser.peek_token_ref().token, &parser.peek_nth_token_ref(1).token)
-        else {
-            return None;
-        };
-        let arguments = match name.value.to_lowercase().as_str() {
-            "json_value" => json_value,
-            "json_object" => json_object,
-            _ => return None,
-        };
+        let Token::Word(name @ Word { quote_style: None, .. }) = &parser.peek_token_ref().token else { return None };
+        let (arguments, end): (Arguments, _) =
+            match (name.value.to_lowercase().as_str(), &parser.peek_nth_token_ref(1).token) {
+                ("cast" | "try_cast", Token::LParen) => (cast, Token::RParen),
+                ("json_value", Token::LParen) => (json_value, Token::RParen),
+                ("json_object", Token::LParen) => (json_object, Token::RParen),
+                ("array", Token::LParen) => (|name, parser| list(name, parser, Token::RParen), Token::RParen),
+                ("map", Token::LBracket) => (|name, parser| list(name, parser, Token::RBracket), Token::RBracket),
+                _ => return None,
+            };
         let name = parser.parse_identifier();
         parser.advance_token();
         Some(name.and_then(|name| {
             let call = arguments(name, parser)?;
-            parser.expect_token(&Token::RParen).map(|_| call)
+            parser.expect_token(&end).map(|_| call)
         }))
     }
 
@@ -124,11 +130,22 @@ fn call(name: Ident, arguments: Vec<Expr>) -> Expr {
     })
 }
 
+fn list(name: Ident, parser: &mut Parser, end: Token) -> Result<Expr, ParserError> {
+    Ok(call(name, parser.parse_comma_separated0(Parser::parse_expr, end)?))
+}
+
+fn cast(name: Ident, parser: &mut Parser) -> Result<Expr, ParserError> {
+    let kind = if name.value.eq_ignore_ascii_case("cast") { CastKind::Cast } else { CastKind::TryCast };
+    let expr = Box::new(parser.parse_expr()?);
+    parser.expect_keyword_is(Keyword::AS)?;
+    Ok(Expr::Cast { kind, expr, data_type: parse_type(parser)?, format: None })
+}
+
 /// `json, path [returning type] [default value on empty] [default value on error]`
 fn json_value(name: Ident, parser: &mut Parser) -> Result<Expr, ParserError> {
     let mut value = call(name, parser.parse_comma_separated(Parser::parse_expr)?);
     if parser.parse_keyword(Keyword::RETURNING) {
-        let data_type = parser.parse_data_type()?;
+        let data_type = parse_type(parser)?;
         value = Expr::Cast { kind: CastKind::TryCast, expr: Box::new(value), data_type, format: None };
     }
     let mut defaults = Vec::new();

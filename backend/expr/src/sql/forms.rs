@@ -1,6 +1,8 @@
 //! The forms that SQL writes with keywords, such as `case` and `trim(leading ... from ...)`. Each is a call.
 
-use sqlparser::ast::{CastKind, CeilFloorKind, DataType, DateTimeField, Expr, JsonPredicateType, TrimWhereField};
+use sqlparser::ast::{
+    AccessExpr, CastKind, CeilFloorKind, DataType, DateTimeField, Expr, JsonPredicateType, Subscript, TrimWhereField,
+};
 use weir_model::{problem::Problem, value::Type};
 
 use super::{
@@ -64,6 +66,8 @@ impl Binder<'_> {
                 let value = self.value(expr)?;
                 self.cast("cast", value, data_type)
             }
+            Expr::Array(array) => self.call("array", &array.elem),
+            Expr::CompoundFieldAccess { root, access_chain } => self.access(root, access_chain),
             Expr::TypedString(typed) => self.cast("cast", literal(&typed.value.value)?, &typed.data_type),
             Expr::AtTimeZone { timestamp, time_zone } => self.call("timezone", [&**time_zone, timestamp]),
             Expr::Extract { field, expr, .. } => self.extract(unit(field), expr),
@@ -94,6 +98,33 @@ impl Binder<'_> {
                 "see the manual's list of functions and operators",
             )),
         }
+    }
+
+    /// `a[1].name` and the like.
+    fn access(&mut self, root: &Expr, chain: &[AccessExpr]) -> Result<Tree, Problem> {
+        let name = |step: &AccessExpr| {
+            if let AccessExpr::Dot(Expr::Identifier(name)) = step { Some(name.clone()) } else { None }
+        };
+        // The names at the start may be a table and its column.
+        let names: Vec<_> = chain.iter().map_while(name).collect();
+        let (mut value, rest) = match root {
+            Expr::Identifier(first) if !names.is_empty() => {
+                let rest = &chain[names.len()..];
+                (self.value(&Expr::CompoundIdentifier([vec![first.clone()], names].concat()))?, rest)
+            }
+            _ => (self.value(root)?, chain),
+        };
+        for step in rest {
+            let key = match (step, name(step)) {
+                (_, Some(name)) => Tree::text(name.value),
+                (AccessExpr::Subscript(Subscript::Index { index }), _) => self.value(index)?,
+                _ => {
+                    return Err(Problem::new("a part is read by one place or one name", "for a range, use array_slice"));
+                }
+            };
+            value = call("element_at", vec![value, key], self.zone)?;
+        }
+        Ok(value)
     }
 
     fn cast(&self, name: &str, value: Tree, to: &DataType) -> Result<Tree, Problem> {

@@ -17,9 +17,9 @@ pub use self::{
     bind::{Resolve, bind, located},
     interval::interval,
     parse::{parse, with_deep_stack},
-    types::type_of,
+    types::{parse_type, type_of},
 };
-use crate::Tree;
+use crate::{Tree, call};
 
 pub(crate) fn parse_expression(text: &str, columns: &[Column]) -> Result<Expr, Problem> {
     let is_column = |name: &str| columns.iter().any(|column| column.name == name);
@@ -46,6 +46,10 @@ pub(crate) fn bind_to_columns(syntax: &Expr, columns: &[Column], zone: Tz) -> Re
             }
             None => Err(unknown(&name.value)),
         },
+        Expr::CompoundIdentifier(parts) if let Some(index) = find(&parts[0].value) => {
+            let member = |row, name: &Ident| call("member", vec![row, Tree::text(&name.value)], zone);
+            parts[1..].iter().try_fold(Tree::column(index, columns[index].kind), member).map(Some)
+        }
         Expr::CompoundIdentifier(parts) => {
             let name = parts.iter().map(|part| part.value.as_str()).collect::<Vec<_>>().join(".");
             let remedy = format!("if a column has this name, write \"{name}\" in double quotes");
@@ -59,9 +63,12 @@ pub(crate) fn bind_to_columns(syntax: &Expr, columns: &[Column], zone: Tz) -> Re
     let tree = bind(syntax, &mut resolve, zone)?;
     let mut reads = Vec::new();
     let _: ControlFlow<()> = visit_expressions(syntax, |syntax| {
-        if let Expr::Identifier(name) = syntax {
-            reads.extend(find(&name.value).filter(|index| !reads.contains(index)));
-        }
+        let name = match syntax {
+            Expr::Identifier(name) => Some(name),
+            Expr::CompoundIdentifier(parts) => parts.first(),
+            _ => None,
+        };
+        reads.extend(name.and_then(|name| find(&name.value)).filter(|index| !reads.contains(index)));
         ControlFlow::Continue(())
     });
     Ok((tree, reads))

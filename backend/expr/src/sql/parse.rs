@@ -103,18 +103,27 @@ fn stands_for_a_value(tokens: &[TokenWithSpan], at: usize) -> bool {
         || matches!(token(at + 1), Some(Token::LParen | Token::SingleQuotedString(_))))
 }
 
+/// Each step of `a.b[1]` is a level of the typed tree.
+fn levels(expr: &Expr) -> usize {
+    match expr {
+        Expr::CompoundFieldAccess { access_chain, .. } => access_chain.len(),
+        Expr::CompoundIdentifier(parts) => parts.len(),
+        _ => 1,
+    }
+}
+
 struct Depth(usize);
 
 impl Visitor for Depth {
     type Break = ();
 
-    fn pre_visit_expr(&mut self, _: &Expr) -> ControlFlow<()> {
-        self.0 += 1;
+    fn pre_visit_expr(&mut self, expr: &Expr) -> ControlFlow<()> {
+        self.0 += levels(expr);
         if self.0 > MAX_DEPTH { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     }
 
-    fn post_visit_expr(&mut self, _: &Expr) -> ControlFlow<()> {
-        self.0 -= 1;
+    fn post_visit_expr(&mut self, expr: &Expr) -> ControlFlow<()> {
+        self.0 -= levels(expr);
         ControlFlow::Continue(())
     }
 }

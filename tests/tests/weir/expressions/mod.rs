@@ -1,0 +1,5 @@
+//! Expressions against real databases, and against their limits.
+
+mod databases;
+mod limits;
+mod rows;
