@@ -23,6 +23,7 @@ use weir_model::{
     engine::{Engine, Remote, Toolkit},
     time::Tz,
 };
+use weir_plan::{Plan, Planner};
 use weir_store::Store;
 pub use weir_store::{
     audit::{AuditEntry, AuditFilter},
@@ -59,6 +60,7 @@ pub struct Control(Arc<Shared>);
 pub struct Shared {
     pub config: Config,
     store: Store,
+    planner: Arc<dyn Planner>,
     engine: Arc<dyn Engine>,
     remote: Arc<dyn Remote>,
     toolkit: Arc<dyn Toolkit>,
@@ -82,10 +84,16 @@ impl Deref for Control {
 }
 
 impl Control {
+    pub(crate) async fn plan_of(&self, topology: &weir_model::topology::Topology) -> Result<Plan> {
+        let (planner, draft) = (self.planner.clone(), topology.clone().into());
+        blocking(move || planner.plan(&draft)).await
+    }
+
     /// Joins the installation and starts the background work.
     pub async fn start(
         config: Config,
         store: Store,
+        planner: Arc<dyn Planner>,
         engine: Arc<dyn Engine>,
         remote: Arc<dyn Remote>,
         toolkit: Arc<dyn Toolkit>,
@@ -94,6 +102,7 @@ impl Control {
             secrets: secrets::Secrets::load(&config)?,
             config,
             store,
+            planner,
             engine,
             remote,
             toolkit,

@@ -7,14 +7,16 @@ use arrow::{
     buffer::ScalarBuffer,
     compute::take,
 };
-use weir_columns::Cells;
+use weir_columns::{Builder, Cells};
 use weir_model::{
     records::{Chunk, Record},
     time::Millis,
     value::Column,
 };
 
-use crate::lateness::WatermarkCause;
+use weir_plan::{Edge, Producer};
+
+use crate::{lateness::WatermarkCause, operators::RESULT_BATCH_ROWS, state::decode};
 
 #[derive(Clone)]
 pub struct Batch {
@@ -32,6 +34,8 @@ pub enum Origin {
     /// Rows that a window made. They are never late, and keep their key whatever becomes of the columns.
     /// Of deletes only the key and the time count.
     Results { layout: Arc<KeyLayout>, key: Vec<ArrayRef>, deletes: bool },
+    /// Rows that another operator made. A weight of -1 takes a row back. Without weights, all are +1.
+    Computed { weights: Option<ScalarBuffer<i8>> },
 }
 
 pub struct ReadChunk {
@@ -56,6 +60,13 @@ pub struct KeyLayout {
     pub bounds: Option<usize>,
 }
 
+impl KeyLayout {
+    pub fn of(producer: &Producer) -> Arc<Self> {
+        let bounds = producer.windows.as_ref().map(|_| producer.bounds);
+        Arc::new(Self { columns: producer.key_columns(), bounds })
+    }
+}
+
 impl Batch {
     pub fn rows(&self) -> usize {
         self.times.len()
@@ -65,11 +76,22 @@ impl Batch {
         columns.iter().map(|&column| Cells::new(&self.columns[column])).collect()
     }
 
+    pub fn all_cells(&self) -> Vec<Cells<'_>> {
+        self.columns.iter().map(|column| Cells::new(column)).collect()
+    }
+
+    /// The key that a window's results carry.
+    pub fn key(&self) -> &[ArrayRef] {
+        if let Origin::Results { key, .. } = &self.origin { key } else { &[] }
+    }
+
     pub fn key_cells(&self) -> Vec<Cells<'_>> {
-        match &self.origin {
-            Origin::Results { key, .. } => key.iter().map(|column| Cells::new(column)).collect(),
-            Origin::Records { .. } => Vec::new(),
-        }
+        self.key().iter().map(|column| Cells::new(column)).collect()
+    }
+
+    #[inline]
+    pub fn weight(&self, row: usize) -> i64 {
+        if let Origin::Computed { weights: Some(weights) } = &self.origin { weights[row].into() } else { 1 }
     }
 
     pub fn layout(&self) -> Option<&Arc<KeyLayout>> {
@@ -133,6 +155,9 @@ impl Batch {
             Origin::Results { layout, key, deletes } => {
                 Origin::Results { layout: layout.clone(), key: key.iter().map(take_one).collect(), deletes: *deletes }
             }
+            Origin::Computed { weights } => {
+                Origin::Computed { weights: weights.as_ref().map(|it| pick(it, rows.values())) }
+            }
         };
         Self { columns: self.columns.iter().map(take_one).collect(), times: pick(&self.times, rows.values()), origin }
     }
@@ -152,4 +177,52 @@ impl Batch {
 
 pub fn unread(rows: usize) -> ArrayRef {
     Arc::new(NullArray::new(rows))
+}
+
+/// Builds a batch of computed rows from their encoded cells.
+#[derive(Default)]
+pub struct RowBuffer {
+    columns: Vec<Builder>,
+    times: Vec<Millis>,
+    weights: Vec<i8>,
+    bytes: usize,
+}
+
+impl RowBuffer {
+    /// Long texts fill a batch before it has all its rows.
+    const MAX_BYTES: usize = 16 << 20;
+
+    pub fn new(edge: &Edge) -> Self {
+        Self {
+            columns: edge.fields.iter().map(|field| Builder::new(field.kind, edge.zone)).collect(),
+            ..Self::default()
+        }
+    }
+
+    /// The `parts` together hold a cell for each column.
+    #[inline]
+    pub fn push_encoded(&mut self, parts: &[&[u8]], time: Millis, weight: i64) {
+        let mut columns = self.columns.iter_mut();
+        for part in parts {
+            decode(part).zip(&mut columns).for_each(|(cell, column)| column.push(cell));
+            self.bytes += part.len();
+        }
+        self.times.push(time);
+        self.weights.push(weight as i8);
+    }
+
+    pub fn rows(&self) -> usize {
+        self.times.len()
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.rows() >= RESULT_BATCH_ROWS || self.bytes > Self::MAX_BYTES
+    }
+
+    pub fn finish(&mut self) -> Batch {
+        let (times, weights) = (std::mem::take(&mut self.times), std::mem::take(&mut self.weights));
+        let origin = Origin::Computed { weights: weights.contains(&-1).then(|| weights.into()) };
+        self.bytes = 0;
+        Batch { columns: self.columns.iter_mut().map(Builder::finish).collect(), times: times.into(), origin }
+    }
 }

@@ -1,7 +1,7 @@
 //! The embedded engine.
 //!
-//! `plan` turns a document into steps, and fuses the steps into stages. Each stage runs as several tasks
-//! (`runtime`), which pass batches through their `operators` and on to bounded queues. A barrier that
+//! It runs a plan. The `stages` fuse the steps of its `operators`, and each stage runs as several tasks
+//! (`runtime`), which pass batches through those steps and on to bounded queues. A barrier that
 //! flows with the batches cuts a checkpoint of every operator's `state`.
 //!
 //! Every task is a synchronous state machine that is handed the time. Threads drive them in production,
@@ -10,26 +10,26 @@
 mod batch;
 mod lateness;
 mod operators;
-mod plan;
+mod route;
 mod runtime;
 mod sender_clock;
+mod stages;
 mod state;
 mod toolkit;
 
 use std::sync::Arc;
 
 use weir_model::{
-    engine::{Checkpoint, Engine, Job, NodeState, Range, ReplayPlan, Run, Validation},
+    engine::{Checkpoint, Engine, Job, NodeState, Run, Scope, Validation},
     fault::Fault,
-    problem::Problem,
     topology::{Draft, Topology},
 };
+use weir_planner::plan;
 
 pub use crate::runtime::Simulation;
 use crate::{
-    plan::{Plan, Purpose},
     runtime::{Dataflow, Threads},
-    state::{Inheritance, Manifest},
+    state::{Compatibility, Manifest},
 };
 
 #[derive(Debug, Default, Clone, Copy)]
@@ -43,16 +43,12 @@ impl Embedded {
 
 impl Engine for Embedded {
     fn validate(&self, draft: &Draft) -> Validation {
-        Plan::new(draft, Purpose::default()).validation()
+        plan(draft, Scope::Live).validation()
     }
 
     fn state_plan(&self, topology: &Topology, checkpoint: &Checkpoint) -> Result<Vec<NodeState>, Fault> {
-        let plan = Plan::valid(topology, Purpose::default())?;
-        Ok(Inheritance::new(&plan, &Manifest::read(&checkpoint.manifest)?).fates)
-    }
-
-    fn replay_plan(&self, topology: &Topology, range: Range) -> Result<ReplayPlan, Vec<Problem>> {
-        Plan::new(&topology.clone().into(), Purpose::default()).replay(range)
+        let plan = plan(&topology.clone().into(), Scope::Live).checked()?;
+        Ok(Compatibility::new(&plan, &Manifest::read(&checkpoint.manifest, topology)?).fates)
     }
 
     fn start(&self, job: Job) -> Result<Arc<dyn Run>, Fault> {

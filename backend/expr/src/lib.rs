@@ -4,13 +4,11 @@
 //! tree over a batch of columns. Each function and operator is one entry in the table of `functions`, which
 //! holds its types, its kernel and its line in the manual.
 
-mod aggregate;
 mod decimal;
 mod eval;
 mod functions;
 mod released;
 pub mod sql;
-mod tree;
 mod typing;
 
 use std::collections::BTreeMap;
@@ -23,12 +21,12 @@ use weir_model::{
     value::{Column, Type},
 };
 
+pub use weir_plan::{Constant, Form, Tree};
+
 use crate::eval::{Batch, Node, Setup};
 pub use crate::{
-    aggregate::{Aggregate, Function},
     functions::{FAMILIES, Family, Scalar, function_names},
     released::exact_value,
-    tree::{Constant, Form, Tree},
     typing::{call, cast, common_type},
 };
 
@@ -61,7 +59,7 @@ impl Expression {
         sql::with_deep_stack(|| Self::of_syntax(&sql::parse_expression(text, columns)?, columns, zone))
     }
 
-    fn of_syntax(syntax: &ast::Expr, columns: &[Column], zone: Tz) -> Result<Self, Problem> {
+    pub fn of_syntax(syntax: &ast::Expr, columns: &[Column], zone: Tz) -> Result<Self, Problem> {
         let (tree, reads) = sql::bind_to_columns(syntax, columns, zone)?;
         Ok(Self { reads, text: syntax.to_string(), ..Self::new(tree, zone)? })
     }

@@ -16,12 +16,6 @@ impl Expression {
         let released = || released_tree(&sql::parse_expression(&self.text, columns)?, columns, self.zone);
         is_exact(self.kind()) && sql::with_deep_stack(released).is_ok_and(|tree| tree.kind == Type::Float)
     }
-
-    /// The same expression, with its value as a float.
-    pub fn to_float(&self) -> Result<Self, Problem> {
-        let converted = Self::new(cast(self.tree.clone(), Type::Float, self.zone)?, self.zone)?;
-        Ok(Self { reads: self.reads.clone(), ..converted.named(&self.text) })
-    }
 }
 
 fn is_exact(kind: Type) -> bool {

@@ -86,11 +86,6 @@ pub fn is_time(kind: Type) -> bool {
     matches!(kind, Type::Date | Type::Timestamp)
 }
 
-/// SQL's bare `null`, which takes any type.
-pub fn is_untyped(tree: &Tree) -> bool {
-    tree.is_null() && tree.kind == Type::String
-}
-
 /// The type that holds the values of both.
 pub fn common_type(a: Type, b: Type) -> Option<Type> {
     Some(match (a, b) {
@@ -129,10 +124,11 @@ pub fn unify(mut trees: Vec<Tree>, mix: Mix, zone: Tz) -> Result<Vec<Tree>, Prob
     let first = others.next();
     let Some(mut kind) = others.try_fold(first, |a, b| a.map(|a| both(a, b)).transpose())? else {
         let is_json = trees.iter().any(|tree| tree.kind == Type::Json)
-            && trees.iter().all(|tree| tree.kind == Type::Json || is_untyped(tree));
+            && trees.iter().all(|tree| tree.kind == Type::Json || tree.is_bare_null());
         return cast_all(trees, if is_json { Type::Json } else { Type::String }, zone);
     };
-    let mut texts: Vec<&mut Tree> = trees.iter_mut().filter(|tree| is_text(tree.kind) && !is_untyped(tree)).collect();
+    let mut texts: Vec<&mut Tree> =
+        trees.iter_mut().filter(|tree| is_text(tree.kind) && !tree.is_bare_null()).collect();
     let number_in = |tree: &Tree| decimal::literal(tree.as_text()?.trim());
     let has_words = texts.iter().any(|text| text.is_constant() && number_in(text).is_none());
     let is_written = !texts.is_empty() && (mix == Mix::Written || mix == Mix::Converted && has_words);

@@ -1,6 +1,6 @@
 //! Topologies on an existing Flink cluster.
 //!
-//! `sql` translates a topology, taking its columns from the embedded engine, and `rest` speaks to the SQL
+//! `sql` translates a topology, taking its meaning from the plan, and `rest` speaks to the SQL
 //! Gateway and the job manager. A job outlives Weir, so the host's checkpoint is a `record` of it: `job`
 //! submits, finds and stops the one job that the record names, and the `watcher` reads its `metrics` for a `run`.
 
@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use weir_model::{
     connection::Connection,
-    engine::{Checkpoint, Engine, Fate, Job, NodeState, Range, Remote, ReplayPlan, Run, Site, Start, Stop, Validation},
+    engine::{Checkpoint, Engine, Fate, Job, NodeState, Remote, Run, Scope, Site, Start, Stop, Validation},
     fault::Fault,
     problem::Problem,
     time::Millis,
@@ -31,25 +31,15 @@ use crate::{
     watcher::Watcher,
 };
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Flink {
-    /// Says what a topology means.
-    embedded: Arc<dyn Engine>,
     site: Site,
 }
 
 impl Flink {
-    pub fn new(embedded: Arc<dyn Engine>) -> Self {
-        Self { embedded, site: Site::default() }
-    }
-
     fn compile(&self, topology: &Topology, whole_from: Option<Millis>) -> Result<Script, Vec<Problem>> {
-        let validation = self.embedded.validate(&topology.clone().into());
-        if validation.problems.is_empty() {
-            sql::compile(topology, &validation, whole_from)
-        } else {
-            Err(validation.problems)
-        }
+        let plan = weir_planner::plan(&topology.clone().into(), Scope::Live);
+        if plan.problems.is_empty() { sql::compile(topology, &plan, whole_from) } else { Err(plan.problems) }
     }
 
     /// Equal for topologies that can share state: those that this release translates alike. It is compared only
@@ -77,7 +67,7 @@ impl Flink {
 
 impl Remote for Flink {
     fn at(&self, site: Site) -> Arc<dyn Engine> {
-        Arc::new(Self { site, ..self.clone() })
+        Arc::new(Self { site })
     }
 
     fn script(
@@ -111,8 +101,9 @@ impl Remote for Flink {
 
 impl Engine for Flink {
     fn validate(&self, draft: &Draft) -> Validation {
-        let mut validation = self.embedded.validate(draft);
-        let refusals = sql::compile(&draft.topology, &validation, None).err();
+        let plan = weir_planner::plan(draft, Scope::Live);
+        let mut validation = plan.validation();
+        let refusals = sql::compile(&draft.topology, &plan, None).err();
         validation.problems.extend(refusals.into_iter().flatten());
         validation
     }
@@ -134,11 +125,6 @@ impl Engine for Flink {
             |operator: &Operator| matches!(operator, Operator::Filter(_) | Operator::Map(_) | Operator::Split(_));
         let stateful = topology.nodes.iter().filter(|node| !stateless(&node.operator));
         Ok(stateful.map(|node| NodeState { node: node.id().to_owned(), fate }).collect())
-    }
-
-    /// A replay runs on the embedded engine, wherever the live run is.
-    fn replay_plan(&self, topology: &Topology, range: Range) -> Result<ReplayPlan, Vec<Problem>> {
-        self.embedded.replay_plan(topology, range)
     }
 
     fn start(&self, job: Job) -> Result<Arc<dyn Run>, Fault> {

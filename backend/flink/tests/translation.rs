@@ -1,7 +1,5 @@
 //! What needs no cluster. Most of it: whatever Flink would answer differently is refused, at its node and option.
 
-use std::sync::Arc;
-
 use weir_engine::Embedded;
 use weir_flink::Flink;
 use weir_model::{
@@ -15,7 +13,7 @@ const OUTPUT: &str = "{id: out, type: output, input: it, stream: r, connection: 
 const MINUTES: &str = "type: window, input: in, key: [k], length: 1m, aggregates: {n: count(*)}";
 
 fn flink() -> Flink {
-    Flink::new(Arc::new(Embedded::new()))
+    Flink::default()
 }
 
 /// One that the embedded engine takes.

@@ -55,6 +55,26 @@ pub struct NodeMetrics {
     pub full_sweeps: Sweeps,
     /// What a user should know now, such as a field that no record has had or a store that is down.
     pub warnings: Vec<String>,
+    /// Its parts, if it plans to several operators, as a `sql` node does. Each comes after those that it reads.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub operators: Vec<OperatorMetrics>,
+}
+
+/// One of the operators that a node plans to.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct OperatorMetrics {
+    /// Such as `gmv/join-1`.
+    pub id: String,
+    /// Such as `join`.
+    pub kind: String,
+    /// The ids of the operators or nodes that it reads.
+    pub inputs: Vec<String>,
+    pub rows_in: u64,
+    pub rows_out: u64,
+    pub state_entries: u64,
+    pub state_bytes: u64,
+    /// The time that its tasks have worked in it, together.
+    pub busy_nanos: u64,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -84,6 +84,12 @@ impl fmt::Display for Problem {
             (None, Some(option)) => write!(f, "option `{option}`: ")?,
             (None, None) => {}
         }
+        // An expression is short enough to be seen whole.
+        if let Some(Position { line, column }) =
+            self.at.filter(|at| at.line > 1 || self.option.as_deref() == Some("query"))
+        {
+            write!(f, "line {line}, column {column}: ")?;
+        }
         write!(f, "{}; {}", self.message, self.remedy)
     }
 }

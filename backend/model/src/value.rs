@@ -35,6 +35,11 @@ impl Type {
     pub const MAX_PRECISION: u8 = 38;
     pub const MIN_QUOTIENT_SCALE: u8 = 12;
 
+    /// How many places it has after the point.
+    pub fn scale(self) -> u8 {
+        if let Self::Decimal { scale, .. } = self { scale } else { 0 }
+    }
+
     /// Whether it is a decimal such as a division gives, whose trailing zeros are not written.
     pub fn is_quotient(self) -> bool {
         matches!(self, Self::Decimal { precision: Self::MAX_PRECISION, scale: Self::MIN_QUOTIENT_SCALE.. })

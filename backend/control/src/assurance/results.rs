@@ -1,6 +1,6 @@
 //! A topology's results: which nodes make those of one output, and reading them back from its stream.
 
-use std::{collections::HashSet, time::Duration};
+use std::time::Duration;
 
 use tokio::task::block_in_place;
 
@@ -11,12 +11,11 @@ use weir_model::{
     problem::Problem,
     records::Message,
     time::Millis,
-    topology::{Operator, Output, Topology},
-    units::Size,
+    topology::{Output, Topology},
 };
 
 use crate::{
-    Caller, Control, Result, blocking,
+    Caller, Control, Result,
     delivery::{Cursor, Feed},
 };
 
@@ -40,35 +39,6 @@ pub(super) fn output_of<'a>(topology: &'a Topology, id: Option<&str>) -> Result<
     .map_err(|problem| problem.option("output"))
 }
 
-/// The topology with only one output and the nodes that feed it.
-pub(super) fn narrowed(topology: &Topology, output: Option<&str>) -> Result<Topology, Problem> {
-    let (mut needed, mut waiting) = (HashSet::new(), vec![output_of(topology, output)?.0]);
-    while let Some(id) = waiting.pop() {
-        if let Some(node) = topology.nodes.iter().find(|node| node.id() == id).filter(|_| needed.insert(id)) {
-            waiting.extend(node.wiring.input.iter().filter_map(|input| input.split('.').next()));
-        }
-    }
-    let nodes = topology.nodes.iter().filter(|node| needed.contains(node.id())).cloned().collect();
-    Ok(Topology { settings: topology.settings.clone(), nodes })
-}
-
-/// The longest window in time, or 0.
-pub(super) fn longest_window(topology: &Topology) -> Period {
-    let length = |operator: &Operator| match operator {
-        Operator::Window(window) => match window.length {
-            Size::Time(length) => Some(length),
-            Size::Rows(_) => None,
-        },
-        _ => None,
-    };
-    topology
-        .nodes
-        .iter()
-        .filter_map(|node| length(&node.operator))
-        .max_by_key(|length| length.longest())
-        .unwrap_or_default()
-}
-
 /// Reads an output's stream with its keys and deletes.
 pub(super) struct Results {
     feed: Feed,
@@ -79,8 +49,27 @@ pub(super) struct Results {
 impl Control {
     /// The columns and the key of the output of that id, or else of the only one.
     pub(super) async fn output_shape(&self, topology: &Topology, id: Option<&str>) -> Result<NodeShape> {
-        let (engine, draft, id) = (self.engine.clone(), topology.clone().into(), output_of(topology, id)?.0);
-        Ok(blocking(move || engine.validate(&draft)).await?.nodes.shift_remove(id).unwrap_or_default())
+        let id = output_of(topology, id)?.0;
+        Ok(self.plan_of(topology).await?.validation().nodes.shift_remove(id).unwrap_or_default())
+    }
+
+    /// The topology with only one output and the nodes that feed it.
+    pub(super) async fn narrowed(&self, topology: &Topology, output: Option<&str>) -> Result<Topology> {
+        let plan = self.plan_of(topology).await?;
+        let needed = plan.upstream(output_of(topology, output)?.0);
+        let nodes = topology.nodes.iter().filter(|node| needed.contains(&node.id())).cloned().collect();
+        Ok(Topology { settings: topology.settings.clone(), nodes })
+    }
+
+    /// The length of the longest time window before that output, or before any. Without one it is 0.
+    pub(super) async fn longest_window(&self, topology: &Topology, output: Option<&str>) -> Result<Period> {
+        let plan = self.plan_of(topology).await?;
+        let ids = topology.outputs().map(|(id, _)| id).filter(|id| output.is_none_or(|wanted| wanted == *id));
+        Ok(ids
+            .flat_map(|id| plan.windows_before(id))
+            .map(|windows| windows.length)
+            .max_by_key(|length| length.longest())
+            .unwrap_or_default())
     }
 
     pub(super) async fn results(&self, project: &str, output: &Output, start: Start) -> Result<Results> {

@@ -112,9 +112,9 @@ impl Control {
 
     /// Opens the outputs as the guarantee asks.
     async fn outputs(&self, fence: &Fence, uid: &str, plan: &Plan) -> Result<Outputs> {
-        let (engine, topology, connections, uid) =
-            (self.engine.clone(), plan.topology.clone(), plan.connections.clone(), uid.to_owned());
-        let publishing = match topology.settings.guarantee {
+        let (topology, connections, uid) = (plan.topology.clone(), plan.connections.clone(), uid.to_owned());
+        let planned = self.plan_of(&topology).await?;
+        let publishing = match planned.guarantee() {
             Guarantee::AtLeastOnce => Publishing::AtOnce(Arc::new(self.direct_publisher(&topology, fence).await?)),
             Guarantee::ExactlyOnce => Publishing::OnCommit(self.destinations(&topology).await?),
         };
@@ -130,9 +130,7 @@ impl Control {
                     (Some(name), Publishing::AtOnce(direct)) => direct.kafka[name].publisher().rules(&output.stream)?,
                     (Some(name), Publishing::OnCommit(_)) => transactions[name].rules(&output.stream)?,
                 };
-                let keyless = || {
-                    engine.validate(&(*topology).clone().into()).nodes.get(id).is_some_and(|shape| shape.key.is_empty())
-                };
+                let keyless = || planned.validation().nodes.get(id).is_some_and(|shape| shape.key.is_empty());
                 if rules.needs_keys && keyless() {
                     let message =
                         format!("the topic `{}` is compacted, and takes no message without a key", output.stream);

@@ -14,92 +14,60 @@ use weir_formats::{Converter, Raw, value_of};
 use weir_model::{
     engine::{Found, LookupStore},
     fault::Fault,
+    problem::Problem,
     time::Millis,
-    topology::Lookup,
+    topology::{Field, Lookup},
     value::{Column, Type},
 };
+use weir_plan::{Changes, Edge, Vertex};
 
-use super::{Operator, Planned, Planning, Setup, pace::Pace};
+use super::{Operator, Step, make, pace::Pace};
 use crate::{
     batch::Batch,
-    plan::{Route, Shape, meaning_of},
+    route::Route,
     runtime::{Context, Count, Side, backoff},
     state::{Keys, Size, decode, encode, has_null},
 };
 
-const MAX_CACHE_SIZE: u32 = 100_000_000;
 const MAX_BACKOFF: Millis = 5000;
 
 /// What the cache's own bookkeeping takes for a key.
 const ENTRY_OVERHEAD: usize = 112;
 
-pub fn plan(options: &Lookup, input: &Shape, planning: &mut Planning<'_>) -> Option<Planned> {
-    let key = planning.key(input, options.key.values());
-    planning.refuse_if(
-        options.table.is_none() && options.pattern.is_none(),
-        "table",
-        "it says neither which table nor which key to read",
-        "set `table`, or a `pattern` such as \"customer:{user_id}\"",
-    );
-    planning.refuse_if(
-        options.fields.is_empty(),
-        "fields",
-        "it adds no field",
-        "list them with their types, as in {city: string}",
-    );
-    planning.refuse_if(options.rate == Some(0), "rate", "no key would ever be asked for", "leave it out for no limit");
-    planning.refuse_if(
-        options.cache.size > MAX_CACHE_SIZE,
-        "cache.size",
-        "it is above the limit of 100 million",
-        "use a smaller cache",
-    );
-    for name in options
-        .pattern
-        .iter()
-        .flat_map(|pattern| pattern.split('{').skip(1))
-        .filter_map(|rest| Some(rest.split_once('}')?.0))
-    {
-        let known = options.key.iter().any(|(there, here)| there == name || here == name);
-        planning.refuse_if(!known, "pattern", &format!("`{name}` is not in the `key`"), "add it there");
-    }
-    let (mut shape, mut fields) = (input.clone(), Vec::new());
-    for (name, field) in &options.fields {
-        let meaning =
-            meaning_of((&options.connection, &options.table, &options.pattern, input.meanings_of(&key), name, field));
-        let added = shape.add(name, field.kind, meaning).and_then(|()| Converter::new(field, input.zone));
-        let converter = planning.check(added.map_err(|problem| problem.option(format!("fields.{name}"))));
-        fields.extend(converter.map(|converter| (Column { name: name.clone(), kind: field.kind }, converter)));
-    }
-    let (reads, options, input) = (key.clone(), options.clone(), input.clone());
+pub fn step(lookup: &weir_plan::Lookup, vertex: &Vertex, input: &Edge) -> Step {
+    let (weir_plan::Lookup { options, key }, edge) = (lookup.clone(), input.clone());
     let pace = options.rate.map(|rate| Pace::new(rate.into()));
-    let make = move |setup: Setup<'_>| -> Result<Box<dyn Operator>, Fault> {
-        Ok(Box::new(Enricher {
+    let make = make(move |setup| {
+        let field = |(name, field): (&String, &Field)| {
+            Ok((Column { name: name.clone(), kind: field.kind }, Converter::new(field, edge.zone)?))
+        };
+        let fields: Vec<_> =
+            options.fields.iter().map(field).collect::<Result<_, Problem>>().map_err(Fault::permanent)?;
+        Ok(Enricher {
             store: setup
                 .store
                 .ok_or_else(|| Fault::Permanent(format!("the connection `{}` is not given", options.connection)))?,
-            key_types: input.select(&key).iter().map(|column| column.kind).collect(),
+            key_types: edge.select(&key).iter().map(|column| column.kind).collect(),
             key: key.clone(),
-            builders: fields.iter().map(|(column, _)| Builder::new(column.kind, input.zone)).collect(),
-            fields: fields.clone(),
+            builders: fields.iter().map(|(column, _)| Builder::new(column.kind, edge.zone)).collect(),
+            fields,
             cache: LruCache::unbounded(),
             capacity: NonZeroUsize::new(options.cache.size as usize),
             cached_bytes: 0,
             promotions: 0,
             options: options.clone(),
             pace: pace.clone(),
-            changing: input.is_changing(),
+            upserts: edge.changes == Changes::Upserts,
             held: VecDeque::new(),
             failures: 0,
             retry_at: Millis::MIN,
             watermark: Millis::MIN,
-        }))
-    };
+        })
+    });
     // In a stage of its own, its waits for the store leave the source reading.
-    let wiring = &planning.topology.nodes.iter().find(|node| node.id() == planning.id)?.wiring;
-    let is_left_to_planner = wiring.parallelism.is_none() && wiring.grouping.is_none();
-    let route = (is_left_to_planner && shape.producers.is_empty()).then_some(Route::Partition);
-    Some(Planned { reads, ..Planned::simple(shape, route, Arc::new(make)) })
+    let is_left_to_planner = vertex.parallelism.is_none() && vertex.grouping.is_none();
+    let are_read = input.has_read_rows() && input.producers.is_empty() && !input.is_changing();
+    Step { routes: Vec::from_iter((is_left_to_planner && are_read).then_some(Route::Partition)), make }
 }
 
 /// The fields, encoded, or why one of them does not fit its type. Empty where nothing was found.
@@ -133,7 +101,7 @@ struct Enricher {
     capacity: Option<NonZeroUsize>,
     cached_bytes: usize,
     pace: Option<Pace>,
-    changing: bool,
+    upserts: bool,
     held: VecDeque<Waiting>,
     failures: u32,
     retry_at: Millis,
@@ -146,6 +114,11 @@ impl Operator for Enricher {
         if !batch.is_deletes() {
             let (keys, mut hits) = (Keys::of(&batch.cells(&self.key), batch.rows()), 0);
             for (row, key) in keys.iter().enumerate() {
+                // The operator after this one knows what a row that is taken back was given.
+                if batch.weight(row) < 0 {
+                    answers.push(None);
+                    continue;
+                }
                 let cached = self.recall(key, context.now);
                 match cached {
                     Some(_) => hits += 1,
@@ -277,6 +250,6 @@ impl Enricher {
         }
         let sound = context.set_errors_aside(&batch, Side::Input, failures);
         batch.columns.extend(self.builders.iter_mut().map(Builder::finish));
-        context.emit_sound(batch, sound, self.changing);
+        context.emit_sound(batch, sound, self.upserts);
     }
 }

@@ -1,45 +1,46 @@
-//! One file or folder for each type of node. Each has a `plan`, which checks the options against the
-//! input's shape, and an [`Operator`], which does the work.
+//! One file or folder for each operator of a plan. Each gives its [`Step`]s, whose [`Operator`]s do the work.
 
 mod dedup;
+mod expand;
 mod filter;
 mod first_seen;
+mod keyed;
 mod lookup;
 pub mod map;
 mod output;
 mod pace;
 mod reorder;
 pub mod source;
+mod timing;
 mod top_n;
 pub mod union;
 mod window;
 
 use std::sync::Arc;
 
+use weir_expr::Expression;
 use weir_model::{
     dead_letter::DeadLetter,
     engine::LookupStore,
     fault::Fault,
-    problem::{Problem, Refusals},
     records::Messages,
-    time::Millis,
-    topology::{Operator as Options, Topology},
+    time::{Millis, Tz},
 };
+use weir_plan::{Operator as Planned, Plan, Scalar, Vertex};
 
-pub use self::{
-    first_seen::block_group,
-    top_n::window_group,
-    window::{Partial, TimeWindows},
-};
+pub use self::{first_seen::block_group, keyed::table::is_change, top_n::window_group, window::Partial};
 use crate::{
     batch::Batch,
-    plan::{PlanNode, Purpose, Route, Shape},
+    route::Route,
     runtime::Context,
     state::{Progress, State},
 };
 
 /// How many rows an operator that makes rows puts in one batch.
-const RESULT_BATCH_ROWS: usize = 4096;
+pub const RESULT_BATCH_ROWS: usize = 4096;
+
+/// The port of late rows.
+const LATE: usize = 1;
 
 /// What travels between operators, and from them to the sink.
 #[derive(Clone)]
@@ -51,9 +52,10 @@ pub enum Item {
 }
 
 pub trait Operator: Send {
+    /// For a join, `context.side` says which input the rows came by.
     fn process(&mut self, batch: Batch, context: &mut Context) -> Result<(), Fault>;
 
-    /// Takes what the step before it, in the same window node, has aggregated.
+    /// Takes what the step before it, in the same window, has aggregated.
     fn merge(&mut self, _partial: Partial, _context: &mut Context) {}
 
     /// Does what the watermark and the clock have made due, and gives the watermark of its own output.
@@ -77,124 +79,75 @@ pub trait Operator: Send {
     }
 }
 
-pub struct Planning<'a> {
-    pub topology: &'a Topology,
-    pub id: &'a str,
-    pub purpose: Purpose,
-    pub problems: Vec<Problem>,
-}
-
-impl Planning<'_> {
-    fn check<T>(&mut self, result: Result<T, Problem>) -> Option<T> {
-        result.map_err(|problem| self.problems.push(problem)).ok()
-    }
-
-    fn refuse_if(&mut self, wrong: bool, option: &str, message: &str, remedy: &str) {
-        self.problems.refuse_if(wrong, option, message, remedy);
-    }
-
-    /// The columns of a `key` that may not be empty.
-    fn key<'a>(&mut self, input: &Shape, names: impl ExactSizeIterator<Item = &'a String>) -> Vec<usize> {
-        self.refuse_if(names.len() == 0, "key", "the key has no column", "name at least one");
-        input.find_all("key", names, &mut self.problems)
-    }
-}
-
-#[derive(Default)]
-pub struct Planned {
-    pub ports: Vec<Port>,
-    /// Each step after the first takes port 0 of the one before.
-    pub steps: Vec<PlannedStep>,
-    /// The input columns that it reads itself.
-    pub reads: Vec<usize>,
-    /// The meaning of its state, which its last step holds.
-    pub state: Option<u64>,
-    /// Whether its state is only passing through, so that an edit which finds it empty costs nothing.
-    pub state_is_transient: bool,
-    /// Rows that agree in these input columns must meet.
-    pub keyed_by: Option<Vec<usize>>,
-    /// Whether its result depends on which of those rows comes first.
-    pub takes_first: bool,
-    pub acceptance: Option<Acceptance>,
-}
-
-impl Planned {
-    /// A node of one step and one port.
-    fn simple(shape: Shape, route: Option<Route>, make: Make) -> Self {
-        Self { ports: vec![Port::new("", shape, 0)], steps: vec![PlannedStep { route, make }], ..Self::default() }
-    }
-}
-
-pub struct Port {
-    /// Empty for the main one.
-    pub name: String,
-    pub shape: Shape,
-    pub step: usize,
-}
-
-impl Port {
-    fn new(name: &str, shape: Shape, step: usize) -> Self {
-        Self { name: name.to_owned(), shape, step }
-    }
-
-    /// How an `input` names it.
-    pub fn address(&self, node: &str) -> String {
-        if self.name.is_empty() { node.to_owned() } else { format!("{node}.{}", self.name) }
-    }
-}
-
-pub struct PlannedStep {
-    /// Without one, any task will do.
-    pub route: Option<Route>,
+/// A part of a vertex's work. Each step after the first takes port 0 of the one before, and the last holds the state.
+pub struct Step {
+    /// Which task must get each input's rows. Without any, any task will do.
+    pub routes: Vec<Route>,
     pub make: Make,
+}
+
+impl Step {
+    fn anywhere(make: Make) -> Self {
+        Self { routes: Vec::new(), make }
+    }
+
+    fn routed(route: Route, make: Make) -> Self {
+        Self { routes: vec![route], make }
+    }
 }
 
 /// Makes one task's operator.
 pub type Make = Arc<dyn Fn(Setup<'_>) -> Result<Box<dyn Operator>, Fault> + Send + Sync>;
 
-fn make<O: Operator + 'static>(build: impl Fn(Setup<'_>) -> O + Send + Sync + 'static) -> Make {
-    Arc::new(move |setup| Ok(Box::new(build(setup))))
+fn make<O: Operator + 'static>(build: impl Fn(Setup<'_>) -> Result<O, Fault> + Send + Sync + 'static) -> Make {
+    Arc::new(move |setup| Ok(Box::new(build(setup)?)))
 }
 
+/// What an operator is made with.
 pub struct Setup<'a> {
-    pub node: &'a PlanNode,
+    pub plan: &'a Plan,
+    pub vertex: &'a Vertex,
     pub feed: Option<source::Feed>,
     pub store: Option<Arc<dyn LookupStore>>,
     /// That of the sources upstream.
     pub alignment: &'a Arc<source::Alignment>,
 }
 
-/// For a row's time, the watermark from which a window no longer takes it. It never falls as the time rises.
-#[derive(Clone)]
-pub struct Acceptance(Arc<dyn Fn(Millis) -> Millis + Send + Sync>);
-
-impl Acceptance {
-    pub fn is(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
-    }
-
-    /// The watermark from which none of the windows takes a row of this time.
-    fn deadline(windows: &[Self], time: Millis) -> Millis {
-        windows.iter().map(|window| window.0(time)).max().unwrap_or(Millis::MIN)
-    }
+pub fn steps(vertex: &Vertex) -> Vec<Step> {
+    let input = || vertex.input.as_ref().expect("only a source has no input");
+    vec![match &vertex.operator {
+        Planned::Source(source) => source::step(source),
+        Planned::Filter(conditions) => filter::step(conditions, input()),
+        Planned::Project(project) => map::step(project, input()),
+        Planned::Throttle(rate) => pace::throttle(*rate),
+        Planned::Window(window) => return window::steps(window, &vertex.ports[0].edge),
+        Planned::TopN(top) => top_n::step(top, input(), &vertex.ports[0].edge),
+        Planned::Dedup(dedup) => dedup::step(dedup),
+        Planned::FirstSeen(first) => first_seen::step(first, input()),
+        Planned::Lookup(lookup) => lookup::step(lookup, vertex, input()),
+        Planned::Output(output) => output::step(output, vertex, input()),
+        Planned::ExposeKey(places) => timing::expose_key(places),
+        Planned::DropLate => timing::drop_late(),
+        Planned::Retime { time, delay } => timing::retime(*time, *delay),
+        Planned::AssignWindows(windows) => expand::assign_windows(windows),
+        Planned::Unnest(unnest) => expand::unnest(unnest, input()),
+        Planned::Table(table) => keyed::table::step(table),
+        Planned::Recall(width) => keyed::recall::step(*width),
+        Planned::Values(rows) => keyed::values::step(rows, input().zone),
+        Planned::Aggregate(aggregate) => keyed::aggregate::step(aggregate),
+        Planned::Join(join) => keyed::join::step(join, input()),
+        Planned::AsOfJoin(join) => keyed::as_of::step(join, input()),
+        Planned::Rank(rank) => keyed::rank::step(rank),
+        Planned::Over(over) => keyed::over::step(over),
+        Planned::Sessions(sessions) => keyed::sessions::step(sessions),
+        Planned::Pattern(pattern) => keyed::pattern::step(pattern, input()),
+    }]
 }
 
-/// Gives nothing, or something to be thrown away, if it adds to the problems.
-pub fn plan(options: &Options, input: Option<&Shape>, planning: &mut Planning<'_>) -> Option<Planned> {
-    if matches!(options, Options::Window(_) | Options::Dedup(_) | Options::FirstSeen(_)) {
-        planning.problems.extend(input?.refuse_changing());
-    }
-    match options {
-        Options::Source(options) => source::plan(options, planning),
-        Options::Filter(options) => filter::plan_filter(options, input?, planning),
-        Options::Split(options) => filter::plan_split(options, input?, planning),
-        Options::Map(options) => map::plan(options, input?, planning),
-        Options::Throttle(options) => pace::plan_throttle(options, input?, planning),
-        Options::Window(options) => window::plan(options, input?, planning),
-        Options::TopN(options) => top_n::plan(options, input?, planning),
-        Options::Dedup(options) => dedup::plan(options, input?, planning),
-        Options::FirstSeen(options) => first_seen::plan(options, input?, planning),
-        Options::Lookup(options) => lookup::plan(options, input?, planning),
-        Options::Output(options) => output::plan(options, input?, planning),
-    }
+fn compile(scalar: &Scalar, zone: Tz) -> Result<Expression, Fault> {
+    Ok(Expression::new(scalar.tree.clone(), zone).map_err(Fault::permanent)?.named(&scalar.text))
+}
+
+fn compile_all(scalars: &[Scalar], zone: Tz) -> Result<Vec<Expression>, Fault> {
+    scalars.iter().map(|scalar| compile(scalar, zone)).collect()
 }

@@ -3,10 +3,10 @@
 use std::{collections::VecDeque, sync::Arc};
 
 use parking_lot::Mutex;
-use weir_model::{fault::Fault, time::Millis, topology::Throttle};
+use weir_model::{fault::Fault, time::Millis};
 
-use super::{Operator, Planned, Planning, make};
-use crate::{batch::Batch, plan::Shape, runtime::Context};
+use super::{Operator, Step, make};
+use crate::{batch::Batch, runtime::Context};
 
 /// Work is let through in portions worth this long, and no more is saved up during a pause.
 const PORTION_MILLIS: f64 = 20.0;
@@ -39,19 +39,11 @@ impl Pace {
     }
 }
 
-pub fn plan_throttle(options: &Throttle, input: &Shape, planning: &mut Planning<'_>) -> Option<Planned> {
-    planning.refuse_if(
-        !(0.001..=1e12).contains(&options.rate),
-        "rate",
-        "it must be a number of rows a second, from 0.001",
-        "write a number such as 1000",
-    );
-    let pace = Pace::new(options.rate);
-    Some(Planned::simple(
-        input.clone(),
-        None,
-        make(move |_| Throttler { pace: pace.clone(), held: VecDeque::new(), sent: 0, watermark: Millis::MIN }),
-    ))
+pub fn throttle(rate: f64) -> Step {
+    let pace = Pace::new(rate);
+    Step::anywhere(make(move |_| {
+        Ok(Throttler { pace: pace.clone(), held: VecDeque::new(), sent: 0, watermark: Millis::MIN })
+    }))
 }
 
 struct Throttler {

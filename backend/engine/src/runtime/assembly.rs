@@ -8,10 +8,12 @@ use weir_model::{
     time::Millis,
 };
 
+use weir_plan::Plan;
+
 use super::{
     Context, Tap,
-    meter::{Meter, NodeMeters},
-    outlet::Outlet,
+    exchange::Exchange,
+    meter::{Meter, VertexMeters},
     queue::{Inbound, Queue},
     shared::Shared,
     task::{Step, Task, TaskState},
@@ -21,7 +23,7 @@ use crate::{
         Setup,
         source::{Alignment, Feed},
     },
-    plan::{Plan, PlanNode, Stages},
+    stages::Stages,
     state::{Journal, StoredNode},
 };
 
@@ -35,20 +37,21 @@ pub struct Assembly<'a> {
     /// By source id, with the number of partitions.
     pub inputs: HashMap<String, (u32, Arc<Input>)>,
     pub lookups: Lookups,
-    /// For each node, that of the sources it is connected with.
+    /// For each vertex, that of the sources it is connected with.
     pub clocks: Vec<Arc<Alignment>>,
     pub batch_size: usize,
+    /// For a preview, which decodes every column to show it.
     pub tap: Option<Tap>,
 }
 
 impl Assembly<'_> {
-    pub fn tasks(&self, to_coordinator: &mut Inbound, passed: u64) -> Result<(Vec<Task>, Vec<NodeMeters>), Fault> {
+    pub fn tasks(&self, to_coordinator: &mut Inbound, passed: u64) -> Result<(Vec<Task>, Vec<VertexMeters>), Fault> {
         let (shared, steps) = (&self.shared, &self.stages.steps);
         let mut tasks: Vec<Task> = Vec::new();
         for index in self.stages.widths.iter().flat_map(|width| 0..*width) {
             let (id, mut state) = (tasks.len(), TaskState::default());
             let queue = Queue::new(&shared.signals[id], shared.coordinator());
-            to_coordinator.add(queue.clone());
+            to_coordinator.add(queue.clone(), 0);
             state.passed = passed;
             tasks.push(Task {
                 id,
@@ -60,14 +63,7 @@ impl Assembly<'_> {
                 state,
             });
         }
-        let meters = |node: &PlanNode| NodeMeters {
-            id: node.id.clone(),
-            ports: node.planned.ports.iter().map(|port| port.name.clone()).collect(),
-            is_source: node.inputs.is_empty(),
-            steps: Vec::new(),
-            queues: Vec::new(),
-        };
-        let mut nodes: Vec<NodeMeters> = self.plan.nodes.iter().map(meters).collect();
+        let mut vertices: Vec<VertexMeters> = self.plan.vertices.iter().map(|_| VertexMeters::default()).collect();
         let tasks_of = |stage: usize| self.first_task[stage]..self.first_task[stage + 1];
         // Each step's place in its tasks.
         let mut places = Vec::new();
@@ -76,70 +72,77 @@ impl Assembly<'_> {
             for id in tasks_of(step.stage) {
                 let made = self
                     .step(at, id)
-                    .map_err(|fault| fault.context(format!("node `{}`", self.plan.nodes[step.node].id)))?;
+                    .map_err(|fault| fault.context(format!("node `{}`", self.plan.vertices[step.vertex].node)))?;
                 tasks[id].steps.push(made);
             }
             if step.own.is_some() {
-                nodes[step.node]
+                vertices[step.vertex]
                     .steps
                     .push(tasks_of(step.stage).map(|id| tasks[id].steps[places[at]].context.meter.clone()).collect());
             }
-            for (input, id) in
-                step.inputs.iter().flat_map(|input| tasks_of(steps[input.step].stage).map(move |id| (input, id)))
+            let has_sides = self.plan.vertices[step.vertex].operator.has_sides();
+            let inputs = step.inputs.iter().enumerate();
+            for (number, input, id) in
+                inputs.flat_map(|(number, input)| tasks_of(steps[input.step].stage).map(move |id| (number, input, id)))
             {
                 tasks[id].steps[places[input.step]].context.readers[input.port] += 1;
-                let Some(route) = &step.route else {
+                let Some(route) = step.routes.get(number) else {
                     tasks[id].steps[places[input.step]].readers.push((input.port, places[at]));
                     tasks[id].steps[places[at]].inputs.push(places[input.step]);
                     continue;
                 };
                 let queues: Vec<Arc<Queue>> =
                     tasks_of(step.stage).map(|to| Queue::new(&shared.signals[id], &shared.signals[to])).collect();
-                tasks_of(step.stage).zip(&queues).for_each(|(to, queue)| tasks[to].inbound.add(queue.clone()));
-                nodes[step.node].queues.extend(queues.iter().cloned());
-                tasks[id].steps[places[input.step]].outlets.push((input.port, Outlet::new(route.clone(), queues)));
+                tasks_of(step.stage)
+                    .zip(&queues)
+                    .for_each(|(to, queue)| tasks[to].inbound.add(queue.clone(), if has_sides { number } else { 0 }));
+                vertices[step.vertex].queues.extend(queues.iter().cloned());
+                tasks[id].steps[places[input.step]].exchanges.push((input.port, Exchange::new(route.clone(), queues)));
             }
         }
-        for (node, meters) in self.plan.nodes.iter().zip(&mut nodes).filter(|(node, _)| node.planned.ports.is_empty()) {
+        for (vertex, meters) in
+            self.plan.vertices.iter().zip(&mut vertices).filter(|(vertex, _)| vertex.ports.is_empty())
+        {
             let writers =
-                tasks.iter().filter(|task| task.steps.iter().any(|step| step.context.planned().id == node.id));
+                tasks.iter().filter(|task| task.steps.iter().any(|step| step.context.vertex().id == vertex.id));
             meters.queues.extend(writers.map(|task| task.to_coordinator.clone()));
         }
-        Ok((tasks, nodes))
+        Ok((tasks, vertices))
     }
 
     fn step(&self, at: usize, id: usize) -> Result<Step, Fault> {
         let step = &self.stages.steps[at];
-        let node = &self.plan.nodes[step.node];
-        let feed = self.inputs.get(&node.id).map(|(partitions, input)| Feed {
-            node: node.id.clone(),
+        let vertex = &self.plan.vertices[step.vertex];
+        let feed = self.inputs.get(&vertex.id).map(|(partitions, input)| Feed {
+            node: vertex.id.clone(),
             input: input.clone(),
             task: (id - self.first_task[step.stage]) as u32,
             tasks: self.stages.widths[step.stage] as u32,
             partitions: *partitions,
-            restored: self.stored[step.node].and_then(|stored| stored.progress.clone()),
-            alignment: self.clocks[step.node].clone(),
+            restored: self.stored[step.vertex].and_then(|stored| stored.progress.clone()),
+            alignment: self.clocks[step.vertex].clone(),
             waker: self.shared.signals[id].clone().into(),
             batch_size: self.batch_size,
-            replayed: if let Scope::Replay(range) = self.plan.purpose.scope {
+            replayed: if let Scope::Replay(range) = self.plan.scope {
                 Some(self.plan.rows_needed(range))
             } else {
                 None
             },
-            preview: self.plan.purpose.preview,
+            preview: self.tap.is_some(),
         });
-        let (store, alignment) = (self.lookups.get(&node.id).cloned(), &self.clocks[step.node]);
-        let operator = (step.make)(Setup { node, feed, store, alignment })?;
-        let ports = node.planned.ports.len().max(1);
+        let (store, alignment) = (self.lookups.get(&vertex.id).cloned(), &self.clocks[step.vertex]);
+        let operator = (step.make)(Setup { plan: &self.plan, vertex, feed, store, alignment })?;
+        let ports = vertex.ports.len().max(1);
         let context = Context {
             now: 0,
             arrival: 0,
+            side: 0,
             flushing: false,
             may_read: false,
             draining: false,
             journal: Journal::disabled(),
             plan: self.plan.clone(),
-            node: step.node,
+            vertex: step.vertex,
             own: step.own,
             shared: self.shared.clone(),
             meter: Arc::new(Meter::new(ports)),
@@ -148,14 +151,14 @@ impl Assembly<'_> {
             pass: Default::default(),
             has_finished: false,
         };
-        let (inputs, inbox, readers, outlets) = Default::default();
+        let (inputs, inbox, readers, exchanges) = Default::default();
         Ok(Step {
             operator,
             context,
             inputs,
             inbox,
             readers,
-            outlets,
+            exchanges,
             watermark_in: Millis::MIN,
             watermark_out: Millis::MIN,
             next_measure: Instant::now(),

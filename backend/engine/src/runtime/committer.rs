@@ -12,20 +12,19 @@ use weir_model::{
     time::Millis,
 };
 
+use weir_plan::{EmptyStart, Plan};
+
 use super::{
     Actor, Next, backoff,
     shared::{Barrier, Shared},
 };
-use crate::{
-    plan::Plan,
-    state::{Manifest, Progress, Segment, StoredFile, StoredNode},
-};
+use crate::state::{Manifest, Progress, Segment, StoredFile, StoredNode};
 
 const MAX_BACKOFF: Millis = 2000;
 
-/// One task's share of one node's state.
+/// One task's share of one vertex's state.
 pub struct Part {
-    pub node: usize,
+    pub vertex: usize,
     pub task: usize,
     pub watermark: Millis,
     pub is_empty: bool,
@@ -48,7 +47,7 @@ pub struct Committer {
     pub plan: Arc<Plan>,
     pub blobs: Option<Arc<dyn Blobs>>,
     pub whole_from: Option<Millis>,
-    /// By node: each task's segments so far.
+    /// By vertex: each task's segments so far.
     pub chains: BTreeMap<usize, Vec<Vec<StoredFile>>>,
     /// Keeps its files apart from those of a run that has lost the topology and does not know yet.
     pub token: u64,
@@ -96,11 +95,11 @@ impl Committer {
         };
         let mut nodes: BTreeMap<usize, StoredNode> = BTreeMap::new();
         for part in sealed.parts.drain(..) {
-            let node = &self.plan.nodes[part.node];
-            let chains = self.chains.entry(part.node).or_default();
+            let vertex = &self.plan.vertices[part.vertex];
+            let chains = self.chains.entry(part.vertex).or_default();
             chains.resize_with(chains.len().max(part.task + 1), Vec::new);
             if let Some((segment, blobs)) = part.segment.zip(self.blobs.as_ref()) {
-                let name = format!("state-{:010}-{:016x}-{}-{}", checkpoint.id, self.token, part.node, part.task);
+                let name = format!("state-{:010}-{:016x}-{}-{}", checkpoint.id, self.token, part.vertex, part.task);
                 if segment.is_snapshot {
                     chains[part.task].clear();
                 }
@@ -109,12 +108,12 @@ impl Committer {
                 chains[part.task].push(StoredFile(name.clone(), bytes.len() as u64));
                 blobs.put(&name, bytes).map_err(|fault| fault.context("the checkpoint cannot be stored"))?;
             }
-            let (meaning, disposable) = (node.planned.state.unwrap_or_default(), node.planned.state_is_transient);
-            let stored = nodes.entry(part.node).or_insert(StoredNode {
-                id: node.id.clone(),
-                meaning,
-                disposable,
-                has_exact_quotients: true,
+            let state = vertex.facts.state.expect("it has handed some in");
+            let stored = nodes.entry(part.vertex).or_insert(StoredNode {
+                id: vertex.id.clone(),
+                fingerprint: state.fingerprint,
+                disposable: state.start == EmptyStart::IfNothingIsLost,
+                is_released: false,
                 watermark: part.watermark,
                 chains: Vec::new(),
                 progress: None,

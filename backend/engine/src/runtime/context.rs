@@ -5,6 +5,8 @@ use std::{
     time::Instant,
 };
 
+use arrow::array::ArrayRef;
+use weir_columns::{Builder, Cell};
 use weir_expr::Failures;
 use weir_formats::JsonWriter;
 use weir_model::{
@@ -16,15 +18,16 @@ use weir_model::{
     units::Bytes,
 };
 
+use weir_plan::{Edge, Plan, PortId, Vertex};
+
 use super::{Count, meter::Meter, shared::Shared};
 use crate::{
     batch::{Batch, ReadChunk},
     operators::{Item, Partial},
-    plan::{Plan, PlanNode, PortId},
-    state::{Journal, Size},
+    state::{Journal, Size, decode},
 };
 
-/// Sees every batch that leaves a node.
+/// Sees every batch that leaves a vertex.
 pub type Tap = Arc<dyn Fn(PortId, &Batch) + Send + Sync>;
 
 /// Whose columns a batch has: those that the node takes, or those of the rows that it makes.
@@ -38,6 +41,8 @@ pub struct Context {
     pub now: Millis,
     /// When the record arrived that the present work is for.
     pub arrival: Millis,
+    /// For a join: whether the present rows came by its left input, 0, or its right, 1.
+    pub side: usize,
     /// A checkpoint follows, so nothing may stay held outside the operator's state.
     pub flushing: bool,
     /// For a source: whether to read now, and whether to close all windows instead.
@@ -46,7 +51,7 @@ pub struct Context {
     pub journal: Journal,
 
     pub(super) plan: Arc<Plan>,
-    pub(super) node: usize,
+    pub(super) vertex: usize,
     /// Its step's place among the node's own, if it is one of them.
     pub(super) own: Option<usize>,
     pub(super) shared: Arc<Shared>,
@@ -74,8 +79,8 @@ impl Default for Pass {
 }
 
 impl Context {
-    pub(super) fn planned(&self) -> &PlanNode {
-        &self.plan.nodes[self.node]
+    pub(super) fn vertex(&self) -> &Vertex {
+        &self.plan.vertices[self.vertex]
     }
 
     pub fn emit(&mut self, port: usize, mut batch: Batch) {
@@ -84,21 +89,21 @@ impl Context {
         }
         if self.own.is_some() {
             self.count_out(port, &batch, batch.rows());
-            self.tap.iter().for_each(|tap| tap(PortId { node: self.node, port }, &batch));
+            self.tap.iter().for_each(|tap| tap(PortId { vertex: self.vertex, port }, &batch));
             self.prune(port, &mut batch);
         }
         self.pass.emitted.push((port, Item::Rows(batch)));
     }
 
-    /// Emits these rows of the batch. If results are `changing`, the others may have passed before, and are deleted.
-    pub fn emit_some(&mut self, port: usize, batch: &Batch, rows: Vec<u32>, changing: bool) {
+    /// Emits these rows of the batch. If they are `upserts`, the others may have passed before, and are deleted.
+    pub fn emit_some(&mut self, port: usize, batch: &Batch, rows: Vec<u32>, upserts: bool) {
         if rows.len() == batch.rows() {
             return self.emit(port, batch.clone());
         }
         if self.readers[port] == 0 && self.tap.is_none() {
             return self.count_out(port, batch, rows.len());
         }
-        if changing && let Some(deletes) = batch.clone().into_deletes() {
+        if upserts && let Some(deletes) = batch.clone().into_deletes() {
             self.emit(
                 port,
                 deletes.take((0..batch.rows() as u32).filter(|row| rows.binary_search(row).is_err()).collect()),
@@ -112,16 +117,16 @@ impl Context {
     }
 
     /// Emits the rows that `set_errors_aside` has left.
-    pub fn emit_sound(&mut self, batch: Batch, sound: Option<Vec<u32>>, changing: bool) {
+    pub fn emit_sound(&mut self, batch: Batch, sound: Option<Vec<u32>>, upserts: bool) {
         match sound {
-            Some(rows) => self.emit_some(0, &batch, rows, changing),
+            Some(rows) => self.emit_some(0, &batch, rows, upserts),
             None => self.emit(0, batch),
         }
     }
 
     fn prune(&self, port: usize, batch: &mut Batch) {
         if self.tap.is_none() {
-            batch.prune(&self.planned().live[port]);
+            batch.prune(&self.vertex().downstream.live[port]);
         }
     }
 
@@ -149,7 +154,7 @@ impl Context {
         let (partition, offset) = place.unzip();
         self.pass.letters.push(DeadLetter {
             reason,
-            node: self.planned().id.clone(),
+            node: self.vertex().node.clone(),
             message,
             partition,
             offset,
@@ -157,17 +162,32 @@ impl Context {
         });
     }
 
+    /// A row that is being taken back was set aside when it came.
     fn set_row_aside(&mut self, reason: Reason, message: String, batch: &Batch, row: usize, side: Side) {
-        if let Some((read, record)) = batch.record(row) {
-            return self.set_record_aside(reason, message, read, record);
+        match batch.record(row) {
+            Some((read, record)) => self.set_record_aside(reason, message, read, record),
+            None if batch.weight(row) < 0 => {}
+            None => self.set_aside(reason, message, None, json_of(self.edge(side), &batch.columns, row)),
         }
-        let shape = match side {
-            Side::Input => self.planned().input.as_ref().expect("a source's rows have records"),
-            Side::Output => &self.planned().planned.ports[0].shape,
+    }
+
+    /// Sets a row aside that is given as encoded parts. Columns after those are null.
+    pub fn set_encoded_aside(&mut self, reason: Reason, message: String, parts: &[&[u8]], side: Side) {
+        let (edge, mut cells) = (self.edge(side), parts.iter().flat_map(|part| decode(part)));
+        let column = |field: &weir_plan::Field| {
+            let mut builder = Builder::new(field.kind, edge.zone);
+            builder.push(cells.next().unwrap_or(Cell::Null));
+            builder.finish()
         };
-        let columns: Vec<_> = shape.visible().into_iter().map(|column| batch.columns[column].clone()).collect();
-        let record = JsonWriter::new(&shape.select(&shape.visible()), shape.zone).text(&columns, row);
+        let record = json_of(edge, &Vec::from_iter(edge.fields.iter().map(column)), 0);
         self.set_aside(reason, message, None, record);
+    }
+
+    fn edge(&self, side: Side) -> &Edge {
+        match side {
+            Side::Input => self.vertex().input.as_ref().expect("a source's rows have records"),
+            Side::Output => &self.vertex().ports[0].edge,
+        }
     }
 
     /// Gives the other rows, if any failed.
@@ -217,19 +237,22 @@ impl Context {
     pub fn report_size(&mut self, size: Size) {
         self.meter.state_entries.store(size.entries, Ordering::Relaxed);
         let growth = size.bytes.wrapping_sub(self.meter.state_bytes.swap(size.bytes, Ordering::Relaxed));
-        self.shared.state_bytes[self.node].fetch_add(growth, Ordering::Relaxed);
+        self.shared.state_bytes[self.vertex].fetch_add(growth, Ordering::Relaxed);
         self.journal.trim(size.bytes);
         let (held, limit) = (
             self.shared.state_bytes.iter().map(|bytes| bytes.load(Ordering::Relaxed)),
             self.plan.settings.memory_limit,
         );
-        if let Some((bytes, node)) =
-            held.clone().zip(&self.plan.nodes).max_by_key(|(bytes, _)| *bytes).filter(|_| held.sum::<u64>() > limit.0)
+        if let Some((bytes, vertex)) = held
+            .clone()
+            .zip(&self.plan.vertices)
+            .max_by_key(|(bytes, _)| *bytes)
+            .filter(|_| held.sum::<u64>() > limit.0)
         {
             self.shared.end(Err(Fault::Permanent(format!(
                 "node `{}` holds {}, and the topology's state has passed its `memory_limit` of {limit}; raise it, or hold less: \
-                 a shorter window or `within`, `approx_count_distinct`, or `method: bloom`",
-                node.id,
+                 a shorter window, `within` or `keep_for`, `approx_count_distinct`, or `method: bloom`",
+                vertex.node,
                 Bytes(bytes >> 10 << 10)
             ))));
         }
@@ -257,6 +280,12 @@ impl Context {
         }
     }
 
+    /// For an output that holds changes. While it is full, reading pauses and a checkpoint is due.
+    pub fn set_output_full(&self, is_full: bool) {
+        self.shared.full_outputs.fetch_add(if is_full { 1 } else { usize::MAX }, Ordering::SeqCst);
+        self.shared.coordinator().raise();
+    }
+
     pub fn note_progress(&self) {
         self.shared.note_progress();
     }
@@ -268,4 +297,10 @@ impl Context {
             self.shared.coordinator().raise();
         }
     }
+}
+
+/// A row's visible columns.
+fn json_of(edge: &Edge, columns: &[ArrayRef], row: usize) -> String {
+    let visible: Vec<ArrayRef> = edge.visible().into_iter().map(|column| columns[column].clone()).collect();
+    JsonWriter::new(&edge.select(&edge.visible()), edge.zone).text(&visible, row)
 }

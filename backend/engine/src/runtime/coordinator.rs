@@ -12,8 +12,9 @@ use weir_model::{
     engine::{Ending, Sink, Stop},
     fault::Fault,
     time::Millis,
-    topology::{Guarantee, Settings},
+    topology::Guarantee,
 };
+use weir_plan::Plan;
 
 use super::{
     Actor, Next,
@@ -43,8 +44,8 @@ pub struct Coordinator {
 }
 
 impl Coordinator {
-    pub fn new(shared: Arc<Shared>, inbound: Inbound, sink: Box<dyn Sink>, settings: &Settings) -> Self {
-        let (every, publishes_at_once) = (settings.checkpoint_every.0, settings.guarantee == Guarantee::AtLeastOnce);
+    pub fn new(shared: Arc<Shared>, inbound: Inbound, sink: Box<dyn Sink>, plan: &Plan) -> Self {
+        let (every, publishes_at_once) = (plan.settings.checkpoint_every.0, plan.guarantee() == Guarantee::AtLeastOnce);
         shared.note_progress();
         Self { shared, inbound, sink, every, publishes_at_once, due: None, began: 0, uncommitted: Vec::new() }
     }
@@ -102,7 +103,7 @@ impl Actor for Coordinator {
             return Ok(Next::Never);
         }
         let delivered = self.inbound.next().map(|envelope| self.deliver(envelope, now)).transpose()?.is_some();
-        let sink_is_full = self.sink.is_full();
+        let sink_is_full = self.sink.is_full() || self.shared.full_outputs.load(SeqCst) > 0;
         if self.shared.sink_is_full.swap(sink_is_full, SeqCst) && !sink_is_full {
             self.shared.signal_sources();
         }

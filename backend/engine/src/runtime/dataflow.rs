@@ -8,8 +8,9 @@ use std::{
 use weir_model::{
     engine::{Fate, Job, Scope},
     fault::Fault,
-    topology::{MAX_PARALLELISM, Operator as Options},
+    topology::MAX_PARALLELISM,
 };
+use weir_plan::{Operator, Plan};
 
 use super::{
     Actor, Tap, assembly::Assembly, committer::Committer, coordinator::Coordinator, meter::Meters, queue::Inbound,
@@ -17,8 +18,8 @@ use super::{
 };
 use crate::{
     operators::source::Alignment,
-    plan::{Plan, Purpose},
-    state::{Inheritance, Manifest},
+    stages::Stages,
+    state::{Compatibility, Manifest},
 };
 
 /// Each task is a thread.
@@ -36,17 +37,17 @@ impl Dataflow {
         let manifest = job
             .restore
             .as_ref()
-            .map(|checkpoint| Manifest::read(&checkpoint.manifest))
+            .map(|checkpoint| Manifest::read(&checkpoint.manifest, &job.topology))
             .transpose()?
             .unwrap_or_default();
         let scope = manifest.whole_from.filter(|_| job.scope == Scope::Live).map_or(job.scope, Scope::From);
-        let plan = Plan::valid(&job.topology, Purpose { scope, preview: false })?;
+        let plan = weir_planner::plan(&job.topology.clone().into(), scope).checked()?;
         Self::assemble(Arc::new(plan), job, &manifest, None)
     }
 
     pub(crate) fn assemble(plan: Arc<Plan>, job: Job, manifest: &Manifest, tap: Option<Tap>) -> Result<Self, Fault> {
-        let inheritance = Inheritance::new(&plan, manifest);
-        let changed: Vec<String> = inheritance
+        let compatibility = Compatibility::new(&plan, manifest);
+        let changed: Vec<String> = compatibility
             .fates
             .iter()
             .filter(|state| state.fate == Fate::Changed)
@@ -54,7 +55,7 @@ impl Dataflow {
             .collect();
         if !changed.is_empty() {
             return Err(Fault::Permanent(format!(
-                "the stored state of {} would mean something else now; reset the state, or undo the edit",
+                "the state of {} would mean something else now, or lack earlier rows; reset the state, or undo the edit",
                 changed.join(", ")
             )));
         }
@@ -62,8 +63,9 @@ impl Dataflow {
             job.inputs.into_iter().map(|(id, input)| (id, (input.stream.partitions(), Arc::new(input)))).collect();
         let cores = || std::thread::available_parallelism().map_or(1, usize::from).min(MAX_PARALLELISM as usize);
         let parallelism = plan.settings.parallelism.map_or_else(cores, |tasks| tasks as usize);
-        let stages =
-            plan.stages(parallelism, |source| inputs.get(source).map_or(0, |(partitions, _)| *partitions as usize));
+        let stages = Stages::new(&plan, parallelism, |source| {
+            inputs.get(source).map_or(0, |(partitions, _)| *partitions as usize)
+        });
         let first_task: Vec<usize> =
             (0..=stages.widths.len()).map(|stage| stages.widths[..stage].iter().sum()).collect();
         let task_count = first_task[stages.widths.len()];
@@ -78,7 +80,7 @@ impl Dataflow {
         let shared = Arc::new(Shared {
             signals: (0..task_count + 2).map(|_| Arc::default()).collect(),
             queries: (0..task_count).map(|_| Default::default()).collect(),
-            state_bytes: plan.nodes.iter().map(|_| Default::default()).collect(),
+            state_bytes: plan.vertices.iter().map(|_| Default::default()).collect(),
             sources_reading: source_tasks.len().into(),
             source_tasks,
             paused: job.paused.into(),
@@ -93,7 +95,7 @@ impl Dataflow {
             plan,
             stages,
             first_task,
-            stored: inheritance.stored,
+            stored: compatibility.stored,
             shared,
             inputs,
             lookups: job.lookups,
@@ -102,7 +104,7 @@ impl Dataflow {
             tap,
         };
         let mut to_coordinator = Inbound::default();
-        let (mut tasks, nodes) = assembly.tasks(&mut to_coordinator, restored_id)?;
+        let (mut tasks, vertices) = assembly.tasks(&mut to_coordinator, restored_id)?;
         if let Some(blobs) = &job.blobs {
             assembly.restore(&mut tasks, blobs.as_ref())?;
         }
@@ -110,37 +112,36 @@ impl Dataflow {
         let Assembly { plan, shared, mut clocks, .. } = assembly;
         clocks.sort_by_key(Arc::as_ptr);
         clocks.dedup_by_key(|clock| Arc::as_ptr(clock));
-        let whole_from = if let Scope::From(time) = plan.purpose.scope { Some(time) } else { None };
+        let whole_from = if let Scope::From(time) = plan.scope { Some(time) } else { None };
         let mut actors: Vec<Box<dyn Actor>> = tasks.into_iter().map(|task| Box::new(task) as _).collect();
-        actors.push(Box::new(Coordinator::new(shared.clone(), to_coordinator, job.sink, &plan.settings)));
+        actors.push(Box::new(Coordinator::new(shared.clone(), to_coordinator, job.sink, &plan)));
         actors.push(Box::new(Committer {
             shared: shared.clone(),
-            plan,
+            plan: plan.clone(),
             blobs: job.blobs,
             whole_from,
             chains,
             token: rand::random(),
             attempt: None,
         }));
-        Ok(Self { actors, meters: Meters { nodes, clocks, shared } })
+        Ok(Self { actors, meters: Meters { plan, vertices, clocks, shared } })
     }
 }
 
-/// For each node, the clock that it shares with all the nodes that it is linked to.
+/// For each vertex, the alignment that it shares with all that it is linked to.
 fn clocks_of(plan: &Plan) -> Vec<Arc<Alignment>> {
-    let mut component: Vec<usize> = (0..plan.nodes.len()).collect();
-    for (at, input) in
-        plan.nodes.iter().enumerate().flat_map(|(at, node)| node.inputs.iter().map(move |input| (at, input.node)))
+    let mut component: Vec<usize> = (0..plan.vertices.len()).collect();
+    for (at, input) in plan
+        .vertices
+        .iter()
+        .enumerate()
+        .flat_map(|(at, vertex)| vertex.inputs.iter().map(move |input| (at, input.port.vertex)))
     {
         let (from, to) = (component[at], component[input]);
         component.iter_mut().filter(|label| **label == from).for_each(|label| *label = to);
     }
-    let waits = |label: usize| {
-        plan.nodes.iter().zip(&component).any(|(node, own)| {
-            *own == label
-                && matches!(node.document.operator, Options::Window(_) | Options::Dedup(_) | Options::FirstSeen(_))
-        })
-    };
+    let waits =
+        |label: usize| plan.vertices.iter().zip(&component).any(|(vertex, own)| *own == label && vertex.facts.waits);
     let mut clocks = HashMap::new();
     component
         .iter()
@@ -150,13 +151,12 @@ fn clocks_of(plan: &Plan) -> Vec<Arc<Alignment>> {
 
 /// A barrier waits behind the batches before it, so a slow throttle gets small ones.
 fn batch_size(plan: &Plan, asked: usize) -> usize {
-    let rates = plan.nodes.iter().filter(|node| node.input.as_ref().is_some_and(|input| input.has_read_rows));
-    let portions = rates.filter_map(|node| {
-        if let Options::Throttle(throttle) = &node.document.operator {
-            Some((throttle.rate / 20.0) as usize)
-        } else {
-            None
-        }
+    let rates = plan
+        .vertices
+        .iter()
+        .filter(|vertex| vertex.input.as_ref().is_some_and(|input| input.has_read_rows() || input.is_weighted()));
+    let portions = rates.filter_map(|vertex| {
+        if let Operator::Throttle(rate) = vertex.operator { Some((rate / 20.0) as usize) } else { None }
     });
     portions.fold(asked, usize::min).clamp(1, MAX_BATCH_SIZE)
 }

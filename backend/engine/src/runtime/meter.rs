@@ -1,5 +1,6 @@
 //! Counters that tasks write and anyone may read, without waiting for each other.
 
+use std::collections::HashSet;
 use std::sync::{
     Arc,
     atomic::{AtomicI64, AtomicU64, Ordering::Relaxed},
@@ -8,10 +9,12 @@ use std::sync::{
 use parking_lot::Mutex;
 use weir_model::{
     dead_letter::Reason,
-    metrics::{NodeMetrics, RunMetrics, Sweeps},
+    metrics::{NodeMetrics, OperatorMetrics, RunMetrics, Sweeps},
     time::Millis,
     units::Interval,
 };
+
+use weir_plan::{Input, Node, Plan, PortId, Vertex};
 
 use super::{queue::Queue, shared::Shared};
 use crate::operators::source::Alignment;
@@ -66,21 +69,78 @@ impl Meter {
     }
 }
 
-pub struct NodeMeters {
-    pub id: String,
-    pub ports: Vec<String>,
-    pub is_source: bool,
+/// What measures one vertex.
+#[derive(Default)]
+pub struct VertexMeters {
     /// For each of its steps, one for each task.
     pub steps: Vec<Vec<Arc<Meter>>>,
     pub queues: Vec<Arc<Queue>>,
 }
 
-impl NodeMeters {
-    fn read(&self) -> NodeMetrics {
-        let (all, last) = (|| self.steps.iter().flatten(), self.steps.last().map_or(&[][..], Vec::as_slice));
+impl VertexMeters {
+    fn sum(&self, read: impl Fn(&Meter) -> u64) -> u64 {
+        self.steps.iter().flatten().map(|meter| read(meter)).sum()
+    }
+
+    fn total(&self, count: Count) -> u64 {
+        self.sum(|meter| meter.get(count))
+    }
+
+    fn port(&self, port: usize) -> u64 {
+        self.sum(|meter| meter.ports[port].load(Relaxed))
+    }
+
+    /// Late rows are set aside, and do not count.
+    fn rows_out(&self, vertex: &Vertex) -> u64 {
+        let ports = vertex.ports.iter().enumerate().filter(|(at, _)| *at == 0 || !vertex.ports[0].name.is_empty());
+        self.total(Count::Written) + ports.map(|(at, _)| self.port(at)).sum::<u64>()
+    }
+}
+
+/// Everything that measures one run.
+pub struct Meters {
+    pub plan: Arc<Plan>,
+    /// One for each of the plan's.
+    pub vertices: Vec<VertexMeters>,
+    pub clocks: Vec<Arc<Alignment>>,
+    pub shared: Arc<Shared>,
+}
+
+impl Meters {
+    fn operator(&self, (vertex, meters): (&Vertex, &VertexMeters)) -> OperatorMetrics {
+        let input = |input: &Input| match &self.plan.vertices[input.port.vertex] {
+            own if own.node == vertex.node => own.id.clone(),
+            other => other.node.clone(),
+        };
+        OperatorMetrics {
+            id: vertex.id.clone(),
+            kind: vertex.operator.name().to_owned(),
+            inputs: vertex.inputs.iter().map(input).collect(),
+            rows_in: meters.total(Count::In),
+            rows_out: meters.rows_out(vertex),
+            state_entries: meters.sum(|meter| meter.state_entries.load(Relaxed)),
+            state_bytes: meters.sum(|meter| meter.state_bytes.load(Relaxed)),
+            busy_nanos: meters.total(Count::BusyNanos),
+        }
+    }
+
+    /// Adds up a node's vertices. What comes in is what the ports that it reads have sent.
+    fn node(&self, node: &Node) -> Option<NodeMetrics> {
+        let own: Vec<_> =
+            self.plan.vertices.iter().zip(&self.vertices).filter(|(vertex, _)| vertex.node == node.id).collect();
+        let (first, end) = (
+            *own.first()?,
+            node.ports
+                .first()
+                .map_or(*own.last()?, |(_, port)| (&self.plan.vertices[port.vertex], &self.vertices[port.vertex])),
+        );
+        let (all, last) = (|| own.iter().flat_map(|(_, meters)| &meters.steps).flatten(), end.1.steps.last()?);
         let sum = |read: &dyn Fn(&Meter) -> u64| all().map(|meter| read(meter)).sum::<u64>();
         let total = |count: Count| sum(&|meter| meter.get(count));
-        let port = |at: usize| sum(&|meter| meter.ports[at].load(Relaxed));
+        let sent = |port: &PortId| self.vertices[port.vertex].port(port.port);
+        let inputs = own.iter().flat_map(|(vertex, _)| &vertex.inputs).map(|input| input.port);
+        let inputs: HashSet<PortId> = inputs.filter(|port| self.plan.vertices[port.vertex].node != node.id).collect();
+        let is_source = inputs.is_empty();
         let swept = |kind: usize| {
             let sweeps = all().map(|meter| meter.sweeps.lock()[kind]);
             sweeps.fold(Sweeps::default(), |a, b| Sweeps {
@@ -94,7 +154,7 @@ impl NodeMeters {
         let opinions: Vec<Vec<String>> = all().filter_map(|meter| meter.warnings.lock().clone()).collect();
         let mut warnings = opinions.concat();
         // A source lacks a field only if all its tasks do.
-        warnings.retain(|warning| !self.is_source || opinions.iter().all(|opinion| opinion.contains(warning)));
+        warnings.retain(|warning| !is_source || opinions.iter().all(|opinion| opinion.contains(warning)));
         warnings.sort();
         warnings.dedup();
         if let Some((lag, row)) = all().filter_map(|meter| meter.latest_row.lock().clone()).max() {
@@ -102,19 +162,12 @@ impl NodeMeters {
                 "rows were late, and `lag: {lag}` on the source would have taken them all; the furthest behind was {row}"
             ));
         }
-        NodeMetrics {
-            id: self.id.clone(),
+        Some(NodeMetrics {
+            id: node.id.clone(),
             tasks: last.len() as u32,
-            rows_in: total(Count::In),
-            rows_out: total(Count::Written)
-                + self
-                    .ports
-                    .iter()
-                    .enumerate()
-                    .filter(|(_, name)| *name != "late" || !self.ports[0].is_empty())
-                    .map(|(at, _)| port(at))
-                    .sum::<u64>(),
-            ports: self.ports.iter().enumerate().map(|(at, name)| (name.clone(), port(at))).collect(),
+            rows_in: if own.len() == 1 || is_source { first.1.total(Count::In) } else { inputs.iter().map(sent).sum() },
+            rows_out: end.1.rows_out(end.0),
+            ports: node.ports.iter().map(|(name, port)| (name.clone(), sent(port))).collect(),
             counted: total(Count::Counted),
             filtered: total(Count::Filtered),
             duplicates: total(Count::Duplicates),
@@ -122,7 +175,7 @@ impl NodeMeters {
             errors: total(Count::Errors),
             busy_nanos: all().map(|meter| meter.get(Count::BusyNanos)).collect(),
             blocked_nanos: all().map(|meter| meter.get(Count::BlockedNanos)).max().unwrap_or(0),
-            queue_depth: self.queues.iter().map(|queue| queue.depth() as u64).sum(),
+            queue_depth: own.iter().flat_map(|(_, meters)| &meters.queues).map(|queue| queue.depth() as u64).sum(),
             watermark: last
                 .iter()
                 .map(|meter| meter.watermark.load(Relaxed))
@@ -135,24 +188,16 @@ impl NodeMeters {
             sweeps: swept(0),
             full_sweeps: swept(1),
             warnings,
-        }
+            operators: own.iter().filter(|_| own.len() > 1).map(|vertex| self.operator(*vertex)).collect(),
+        })
     }
-}
 
-/// Everything that measures one run.
-pub struct Meters {
-    pub nodes: Vec<NodeMeters>,
-    pub clocks: Vec<Arc<Alignment>>,
-    pub shared: Arc<Shared>,
-}
-
-impl Meters {
     pub fn read(&self) -> RunMetrics {
         let mut partitions: Vec<_> = self.clocks.iter().flat_map(|clock| clock.metrics()).collect();
         partitions.sort_by(|a, b| (&a.node, a.partition).cmp(&(&b.node, b.partition)));
         let (checkpoints, last_checkpoint) = *self.shared.checkpoints.lock();
         let checkpoint_pending = self.shared.barrier.lock().id > self.shared.committed.load(Relaxed);
-        let nodes = self.nodes.iter().map(NodeMeters::read).collect();
+        let nodes = self.plan.nodes.iter().filter_map(|node| self.node(node)).collect();
         RunMetrics {
             nodes,
             partitions,

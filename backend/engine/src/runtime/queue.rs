@@ -69,45 +69,52 @@ impl Queue {
 /// The queues into one task.
 #[derive(Default)]
 pub struct Inbound {
-    lanes: Vec<Lane>,
+    channels: Vec<InputChannel>,
     turn: usize,
 }
 
-struct Lane {
+struct InputChannel {
     queue: Arc<Queue>,
+    /// Which input of a join it belongs to.
+    side: usize,
     watermark: Millis,
     /// It has brought the barrier, and waits until all have.
     at_barrier: bool,
 }
 
 impl Inbound {
-    pub fn add(&mut self, queue: Arc<Queue>) {
-        self.lanes.push(Lane { queue, watermark: Millis::MIN, at_barrier: false });
+    pub fn add(&mut self, queue: Arc<Queue>, side: usize) {
+        self.channels.push(InputChannel { queue, side, watermark: Millis::MIN, at_barrier: false });
     }
 
     pub fn is_empty(&self) -> bool {
-        self.lanes.is_empty()
+        self.channels.is_empty()
+    }
+
+    /// The side by which the last data came.
+    pub fn side(&self) -> usize {
+        self.channels.get(self.turn).map_or(0, |channel| channel.side)
     }
 
     /// The next data from any queue, with the lowest watermark of all; or the barrier, once all have brought it.
     pub fn next(&mut self) -> Option<Envelope> {
-        for _ in 0..self.lanes.len() {
-            self.turn = (self.turn + 1) % self.lanes.len();
-            let lane = &mut self.lanes[self.turn];
-            match if lane.at_barrier { None } else { lane.queue.pop() } {
+        for _ in 0..self.channels.len() {
+            self.turn = (self.turn + 1) % self.channels.len();
+            let channel = &mut self.channels[self.turn];
+            match if channel.at_barrier { None } else { channel.queue.pop() } {
                 None => {}
                 Some(Envelope::Data { item, watermark, arrival }) => {
-                    lane.watermark = watermark;
+                    channel.watermark = watermark;
                     return Some(Envelope::Data {
                         item,
-                        watermark: self.lanes.iter().map(|lane| lane.watermark).min()?,
+                        watermark: self.channels.iter().map(|channel| channel.watermark).min()?,
                         arrival,
                     });
                 }
                 barrier => {
-                    lane.at_barrier = true;
-                    if self.lanes.iter().all(|lane| lane.at_barrier) {
-                        self.lanes.iter_mut().for_each(|lane| lane.at_barrier = false);
+                    channel.at_barrier = true;
+                    if self.channels.iter().all(|channel| channel.at_barrier) {
+                        self.channels.iter_mut().for_each(|channel| channel.at_barrier = false);
                         return barrier;
                     }
                 }

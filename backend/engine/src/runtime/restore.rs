@@ -14,22 +14,22 @@ use crate::state::{Entries, Journal, Restore, StoredFile, StoredNode};
 const PARALLEL_BYTES: u64 = 1 << 20;
 
 impl Assembly<'_> {
-    /// The number of tasks that hold a node's state.
-    fn width_of(&self, node: usize) -> usize {
-        self.stages.steps.iter().rfind(|step| step.node == node).map_or(1, |step| self.stages.widths[step.stage])
+    /// The number of tasks that hold a vertex's state.
+    fn width_of(&self, vertex: usize) -> usize {
+        self.stages.steps.iter().rfind(|step| step.vertex == vertex).map_or(1, |step| self.stages.widths[step.stage])
     }
 
     /// Whether each task's chain is still its own. A converted key may belong to another task.
-    fn is_continued(&self, node: usize, stored: &StoredNode) -> bool {
-        stored.has_exact_quotients && stored.chains.len() == self.width_of(node)
+    fn is_continued(&self, vertex: usize, stored: &StoredNode) -> bool {
+        !stored.is_released && stored.chains.len() == self.width_of(vertex)
     }
 
     /// The stored chains that this run can add to.
     pub fn continued_chains(&self) -> BTreeMap<usize, Vec<Vec<StoredFile>>> {
-        let stored = self.stored.iter().enumerate().filter_map(|(node, stored)| Some((node, (*stored)?)));
+        let stored = self.stored.iter().enumerate().filter_map(|(vertex, stored)| Some((vertex, (*stored)?)));
         stored
-            .filter(|(node, stored)| self.is_continued(*node, stored))
-            .map(|(node, stored)| (node, stored.chains.clone()))
+            .filter(|(vertex, stored)| self.is_continued(*vertex, stored))
+            .map(|(vertex, stored)| (vertex, stored.chains.clone()))
             .collect()
     }
 
@@ -64,18 +64,18 @@ impl Assembly<'_> {
 
     fn restore_step(&self, step: &mut Step, task: usize, blobs: &dyn Blobs) -> Result<(), Fault> {
         let Some(state) = step.operator.state() else { return Ok(()) };
-        let Some(stored) = self.stored[step.context.node] else {
+        let Some(stored) = self.stored[step.context.vertex] else {
             step.context.journal = Journal::continuing(0, 0);
             return Ok(());
         };
-        let tasks = self.width_of(step.context.node);
-        let node = &self.plan.nodes[step.context.node];
-        let key = node.input.iter().zip(&node.planned.keyed_by).flat_map(|(input, key)| input.select(key));
+        let tasks = self.width_of(step.context.vertex);
+        let vertex = &self.plan.vertices[step.context.vertex];
+        let key = vertex.input.iter().zip(&vertex.facts.keyed_by).flat_map(|(input, key)| input.select(key));
         let key: Vec<_> = key.map(|column| column.kind).collect();
         let restore = Restore {
             watermark: stored.watermark,
-            share: (!self.is_continued(step.context.node, stored)).then_some((task, tasks)),
-            released_key: (!stored.has_exact_quotients).then_some(&key),
+            share: (!self.is_continued(step.context.vertex, stored)).then_some((task, tasks)),
+            released_key: stored.is_released.then_some(&key),
         };
         let chains = if restore.share.is_some() { &stored.chains[..] } else { &stored.chains[task..=task] };
         for file in chains.iter().flatten() {

@@ -69,6 +69,8 @@ pub struct Shared {
     pub sources_reading: AtomicUsize,
     pub paused: AtomicBool,
     pub sink_is_full: AtomicBool,
+    /// How many outputs hold as many changes as they may, until the next checkpoint.
+    pub full_outputs: AtomicUsize,
     /// Whether a checkpoint would differ from the last.
     pub has_progress: AtomicBool,
     /// The last barrier that the sources were asked to send.
@@ -83,7 +85,7 @@ pub struct Shared {
     pub outcome: Mutex<Option<Result<Ending, Fault>>>,
     /// For each task.
     pub queries: Vec<Mutex<Vec<WindowQuery>>>,
-    /// For each node.
+    /// For each vertex.
     pub state_bytes: Vec<AtomicU64>,
     pub checkpoints: Mutex<(u64, Option<CheckpointMetrics>)>,
     pub latency: Mutex<Option<Histogram<u64>>>,

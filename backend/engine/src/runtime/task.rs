@@ -11,7 +11,7 @@ use weir_model::{engine::Stop, fault::Fault, time::Millis};
 use super::{
     Actor, Context, Count, Next,
     committer::Part,
-    outlet::Outlet,
+    exchange::Exchange,
     queue::{Envelope, Inbound, Queue},
     shared::{Barrier, Shared},
 };
@@ -53,7 +53,7 @@ pub struct Step {
     pub inbox: Vec<Item>,
     /// The steps of this task, and the other stages, that read each port.
     pub readers: Vec<(usize, usize)>,
-    pub outlets: Vec<(usize, Outlet)>,
+    pub exchanges: Vec<(usize, Exchange)>,
     pub watermark_in: Millis,
     pub watermark_out: Millis,
     pub next_measure: Instant,
@@ -77,6 +77,7 @@ impl Actor for Task {
             match envelope {
                 Some(Envelope::Data { item, watermark, arrival: caused }) => {
                     self.steps[0].inbox.extend(item);
+                    self.steps[0].context.side = self.inbound.side();
                     self.steps[0].watermark_in = self.steps[0].watermark_in.max(watermark);
                     arrival = caused;
                 }
@@ -98,8 +99,8 @@ impl Task {
     fn queues(&self) -> impl Iterator<Item = &Arc<Queue>> {
         self.steps
             .iter()
-            .flat_map(|step| &step.outlets)
-            .flat_map(|(_, outlet)| &outlet.queues)
+            .flat_map(|step| &step.exchanges)
+            .flat_map(|(_, exchange)| &exchange.queues)
             .chain([&self.to_coordinator])
     }
 
@@ -128,7 +129,7 @@ impl Task {
             (context.now, context.arrival, context.may_read, context.flushing) =
                 (now, arrival, may_read, barrier.is_some());
             context.draining = barrier.is_some_and(|barrier| barrier.last == Some(Stop::Drain));
-            step.run().map_err(|fault| fault.context(format!("node `{}`", step.context.planned().id)))?;
+            step.run().map_err(|fault| fault.context(format!("node `{}`", step.context.vertex().node)))?;
 
             let pass = mem::take(&mut step.context.pass);
             (arrival, wake_at) = (step.context.arrival, wake_at.min(pass.wake_at));
@@ -136,11 +137,11 @@ impl Task {
             for (port, item) in pass.emitted {
                 let readers = step.readers.iter().filter(|(from, _)| *from == port);
                 let mut copies = std::iter::repeat_n(item, step.context.readers[port]);
-                let outlets = step.outlets.iter_mut().filter(|(from, _)| *from == port);
-                outlets.zip(&mut copies).for_each(|((_, outlet), item)| outlet.send(item, arrival));
+                let exchanges = step.exchanges.iter_mut().filter(|(from, _)| *from == port);
+                exchanges.zip(&mut copies).for_each(|((_, exchange), item)| exchange.send(item, arrival));
                 readers.zip(copies).for_each(|((_, reader), item)| later[reader - at - 1].inbox.push(item));
             }
-            step.outlets.iter_mut().for_each(|(_, outlet)| outlet.advance(step.watermark_out, arrival));
+            step.exchanges.iter_mut().for_each(|(_, exchange)| exchange.advance(step.watermark_out, arrival));
             for item in
                 pass.for_sink.into_iter().chain((!pass.letters.is_empty()).then_some(Item::Letters(pass.letters)))
             {
@@ -154,8 +155,8 @@ impl Task {
         // The stages after this one need not wait for its state to be copied. The coordinator does.
         self.steps
             .iter()
-            .flat_map(|step| &step.outlets)
-            .flat_map(|(_, outlet)| &outlet.queues)
+            .flat_map(|step| &step.exchanges)
+            .flat_map(|(_, exchange)| &exchange.queues)
             .for_each(|queue| queue.push(Envelope::Barrier(barrier)));
         for step in &mut self.steps {
             let progress = step.operator.progress();
@@ -165,7 +166,7 @@ impl Task {
                 None => continue,
             };
             self.shared.parts.lock().push(Part {
-                node: step.context.node,
+                vertex: step.context.vertex,
                 task: self.index,
                 watermark: step.watermark_in,
                 is_empty,
@@ -181,7 +182,7 @@ impl Task {
         for (limit, answers) in mem::take(&mut *self.shared.queries[self.id].lock()) {
             for step in &self.steps {
                 // The asker may have given up.
-                step.operator.open_windows(limit).map(|rows| answers.send((step.context.node, rows)));
+                step.operator.open_windows(limit).map(|rows| answers.send((step.context.vertex, rows)));
             }
         }
     }

@@ -110,6 +110,6 @@ impl Run for Threads {
         let json = |rows: Vec<String>| {
             rows.into_iter().take(limit).filter_map(|row| RawValue::from_string(row).ok()).collect()
         };
-        nodes.into_iter().map(|(node, rows)| (self.meters.nodes[node].id.clone(), json(rows))).collect()
+        nodes.into_iter().map(|(node, rows)| (self.meters.plan.vertices[node].node.clone(), json(rows))).collect()
     }
 }

@@ -4,6 +4,7 @@
 //! wide one, 10 for a float, 16 plus the length for a short text, and 255 for one with its length next.
 
 use weir_columns::{Cell, Cells, append};
+use weir_plan::SortKey;
 
 const WIDE: u8 = 9;
 const FLOAT: u8 = 10;
@@ -58,6 +59,13 @@ pub fn encode_row(columns: &[Cells<'_>], row: usize, out: &mut Vec<u8>) -> bool 
     complete
 }
 
+pub fn encoded<'a>(cells: impl IntoIterator<Item = Cell<'a>>) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    cells.into_iter().for_each(|cell| encode(cell, &mut bytes));
+    bytes
+}
+
+#[inline]
 pub fn decode(mut bytes: &[u8]) -> impl Iterator<Item = Cell<'_>> {
     std::iter::from_fn(move || {
         Some(match *bytes.split_off_first()? {
@@ -103,6 +111,25 @@ pub fn encode_sortable(cell: Cell<'_>, descending: bool, out: &mut Vec<u8>) {
     }
 }
 
+/// The same for a sort key, which says where nulls go. A number takes only the bytes that it needs.
+#[inline]
+pub fn encode_in_order(cell: Cell<'_>, key: &SortKey, out: &mut Vec<u8>) {
+    let Some(number) = cell.as_number() else {
+        return match cell {
+            Cell::Null => out.push(if key.nulls_first { 0 } else { u8::MAX - 1 }),
+            _ => {
+                out.push(1);
+                encode_sortable(cell, key.descending, out)
+            }
+        };
+    };
+    // Its length comes first, counted down from the middle for a negative number and up for any other.
+    let number = if key.descending { !number } else { number };
+    let length = 16 - (number ^ (number >> 127)).leading_zeros() as usize / 8;
+    out.push(if number < 0 { 127 - length as u8 } else { 128 + length as u8 });
+    out.extend_from_slice(&number.to_be_bytes()[16 - length..]);
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -116,6 +143,21 @@ mod tests {
         let mut bytes = Vec::new();
         cells.iter().for_each(|cell| encode(*cell, &mut bytes));
         assert_eq!(decode(&bytes).collect::<Vec<_>>(), cells);
+    }
+
+    #[test]
+    fn numbers_sort_by_their_bytes() {
+        let numbers = [i128::MIN, -70_000, -257, -256, -255, -2, -1, 0, 1, 255, 256, 1 << 64, i128::MAX];
+        for (descending, nulls_first) in [(false, false), (true, true)] {
+            let key = SortKey { value: 0, descending, nulls_first };
+            let bytes = |cell| {
+                let mut bytes = Vec::new();
+                encode_in_order(cell, &key, &mut bytes);
+                bytes
+            };
+            let rising: Vec<Vec<u8>> = numbers.map(Cell::number).into_iter().chain([Cell::Null]).map(bytes).collect();
+            assert!(rising.is_sorted_by(|a, b| if descending { a > b } else { a < b }));
+        }
     }
 
     #[test]

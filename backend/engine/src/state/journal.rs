@@ -1,13 +1,13 @@
 //! One task's changes to one operator's state, and the segments that they are stored in.
 //!
-//! A segment is `WEIR`, the format version, entries in postcard's encoding, and a CRC-32 of all before it.
+//! A segment is `WEIR`, the version of its own layout, entries in postcard's encoding, and a CRC-32 of all before it.
 
 use serde::{Deserialize, Serialize};
 use weir_model::fault::Fault;
 
-use super::{FORMAT_VERSION, State};
+use super::State;
 
-const HEADER: [u8; 5] = [b'W', b'E', b'I', b'R', FORMAT_VERSION];
+const HEADER: [u8; 5] = [b'W', b'E', b'I', b'R', 1];
 
 /// A restore reads at most this many segments for a task.
 const MAX_CHAIN: usize = 120;

@@ -1,11 +1,15 @@
 //! A checkpoint's table of contents: `weir-checkpoint`, the format version and a CRC-32, then JSON.
 
 use serde::{Deserialize, Serialize};
-use weir_model::{fault::Fault, time::Millis};
+use weir_model::{fault::Fault, time::Millis, topology::Topology};
+use weir_plan::Fingerprint;
 
 use crate::sender_clock::SenderClock;
 
-pub const FORMAT_VERSION: u8 = 1;
+pub const FORMAT_VERSION: u8 = 2;
+
+/// The format of release 0.1.0, which [`Manifest::read`] migrates.
+const RELEASED_VERSION: u8 = 1;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Manifest {
@@ -18,12 +22,13 @@ pub struct Manifest {
 pub struct StoredNode {
     pub id: String,
     /// A hash of everything that decides what its state means.
-    pub meaning: u64,
-    /// Whether a node of another meaning may take its place and start empty.
+    #[serde(rename = "meaning")]
+    pub fingerprint: Fingerprint,
+    /// Whether a vertex of another fingerprint may take its place and start empty.
     pub disposable: bool,
-    /// False for the state of release 0.1.0, which is converted as it is loaded.
-    #[serde(default)]
-    pub has_exact_quotients: bool,
+    /// Whether its segments are of format 1. They are converted as they are read, and not added to.
+    #[serde(skip)]
+    pub is_released: bool,
     pub watermark: Millis,
     /// Each task's segments, oldest first.
     pub chains: Vec<Vec<StoredFile>>,
@@ -37,8 +42,9 @@ pub struct StoredFile(pub String, pub u64);
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Progress {
     pub identity: String,
-    /// The meaning of its rows' times, without which the watermarks are void.
-    pub time_meaning: u64,
+    /// The fingerprint of its rows' times, without which the watermarks are void.
+    #[serde(rename = "time_meaning")]
+    pub time_fingerprint: Fingerprint,
     pub partitions: Vec<Position>,
 }
 
@@ -72,7 +78,8 @@ impl Manifest {
         format!("weir-checkpoint {FORMAT_VERSION} {:08x} {json}", crc32fast::hash(json.as_bytes()))
     }
 
-    pub fn read(text: &str) -> Result<Self, Fault> {
+    /// `topology` is the one that is to go on from it.
+    pub fn read(text: &str, topology: &Topology) -> Result<Self, Fault> {
         let damaged = || {
             Fault::permanent(
                 "the checkpoint is damaged: its checksum does not match; restore a backup, or reset the state",
@@ -81,7 +88,8 @@ impl Manifest {
         let ["weir-checkpoint", version, checksum, json] = text.splitn(4, ' ').collect::<Vec<_>>()[..] else {
             return Err(damaged());
         };
-        if version != FORMAT_VERSION.to_string() {
+        let is_released = version == RELEASED_VERSION.to_string();
+        if version != FORMAT_VERSION.to_string() && !is_released {
             return Err(Fault::Permanent(format!(
                 "the checkpoint has format {version}, and this release reads format {FORMAT_VERSION}; upgrade Weir"
             )));
@@ -89,7 +97,19 @@ impl Manifest {
         if u32::from_str_radix(checksum, 16) != Ok(crc32fast::hash(json.as_bytes())) {
             return Err(damaged());
         }
-        serde_json::from_str(json).map_err(|_| damaged())
+        let manifest: Self = serde_json::from_str(json).map_err(|_| damaged())?;
+        Ok(if is_released { manifest.migrated(topology) } else { manifest })
+    }
+
+    /// Format 1 knew an expression by its spelling. This gives its state the fingerprints that it has now.
+    fn migrated(mut self, topology: &Topology) -> Self {
+        let renamed = weir_planner::released_fingerprints(topology);
+        for node in &mut self.nodes {
+            let times = node.progress.iter_mut().map(|progress| &mut progress.time_fingerprint);
+            times.chain([&mut node.fingerprint]).for_each(|old| *old = renamed.get(old).copied().unwrap_or(*old));
+            node.is_released = true;
+        }
+        self
     }
 
     pub fn files(&self) -> impl Iterator<Item = &StoredFile> {

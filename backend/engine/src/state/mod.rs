@@ -6,13 +6,15 @@
 //! so a restore at another parallelism replays all segments and keeps its share.
 
 mod blocks;
+mod compatibility;
 mod encoding;
 mod index;
-mod inheritance;
 mod journal;
+mod keyed;
 mod keys;
 mod manifest;
 mod released;
+mod sorted;
 mod table;
 
 use std::borrow::Cow;
@@ -20,7 +22,8 @@ use std::borrow::Cow;
 use weir_model::{fault::Fault, time::Millis, topology::MAX_PARALLELISM, value::Type};
 
 pub use self::{
-    blocks::*, encoding::*, index::*, inheritance::*, journal::*, keys::*, manifest::*, released::*, table::*,
+    blocks::*, compatibility::*, encoding::*, index::*, journal::*, keyed::*, keys::*, manifest::*, released::*,
+    table::*,
 };
 
 pub const GROUPS: usize = MAX_PARALLELISM as usize;

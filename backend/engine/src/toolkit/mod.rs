@@ -1,5 +1,6 @@
 //! What the editor and sink mappings borrow from the engine.
 
+mod materializer;
 mod preview;
 mod projection;
 

@@ -7,8 +7,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use serde_json::value::RawValue;
-use weir_formats::{Files, JsonWriter, Layout};
+use weir_formats::{Files, Layout};
 use weir_model::{
     dead_letter::DeadLetter,
     engine::{
@@ -24,14 +23,15 @@ use weir_model::{
     value::Value,
 };
 
+use weir_plan::{Edge, PortId, address};
+
+use super::materializer::{MAX_ROWS_SHOWN, Materializer};
 use crate::{
     batch::Batch,
-    plan::{Plan, PortId, Purpose, Shape},
     runtime::{Dataflow, Simulation},
     state::Manifest,
 };
 
-const MAX_ROWS_SHOWN: usize = 200;
 /// Of all nodes together.
 const MAX_BYTES_SHOWN: usize = 32 << 20;
 const MAX_TIME: Duration = Duration::from_secs(5);
@@ -39,13 +39,17 @@ const MAX_MEMORY: Bytes = Bytes(256 << 20);
 
 pub fn preview(draft: &Draft, samples: &HashMap<String, String>, mut lookups: Lookups) -> Preview {
     let draft = tamed(draft);
-    let plan = Arc::new(Plan::new(&draft, Purpose { scope: Scope::Live, preview: true }));
-    let shown = |shape: &Shape| PreviewRows { columns: shape.select(&shape.visible()), ..PreviewRows::default() };
+    let plan = Arc::new(weir_planner::plan(&draft, Scope::Live));
     let mut preview = Preview { problems: plan.problems.clone(), ..Preview::default() };
+    let mut addresses = HashMap::new();
     for node in &plan.nodes {
-        preview.nodes.extend(node.planned.ports.iter().map(|port| (port.address(&node.id), shown(&port.shape))));
+        let shown = |edge: &Edge| PreviewRows { columns: edge.select(&edge.visible()), ..PreviewRows::default() };
+        for (name, port) in &node.ports {
+            preview.nodes.insert(address(&node.id, name), shown(plan.edge(*port)));
+            addresses.insert(*port, address(&node.id, name));
+        }
         preview.nodes.extend(
-            node.input.iter().filter(|_| node.planned.ports.is_empty()).map(|input| (node.id.clone(), shown(input))),
+            plan.output(&node.id).and_then(|(output, _)| Some((node.id.clone(), shown(output.input.as_ref()?)))),
         );
     }
     let input = |(id, source): (&str, _)| {
@@ -61,10 +65,12 @@ pub fn preview(draft: &Draft, samples: &HashMap<String, String>, mut lookups: Lo
     let collector = Collector {
         outputs: draft.topology.outputs().map(|(id, _)| id.to_owned()).collect(),
         preview: Arc::new(Mutex::new(preview)),
-        bytes_shown: Arc::default(),
+        standing: Arc::default(),
     };
     let (tapped, tapped_plan) = (collector.clone(), plan.clone());
-    let tap = Arc::new(move |port: PortId, batch: &Batch| tapped.tap(&tapped_plan, port, batch));
+    let tap = Arc::new(move |port: PortId, batch: &Batch| {
+        addresses.get(&port).into_iter().for_each(|address| tapped.tap(address, tapped_plan.edge(port), batch))
+    });
     let sink = Box::new(collector.clone());
     let job = Job {
         topology: draft.topology,
@@ -79,6 +85,10 @@ pub fn preview(draft: &Draft, samples: &HashMap<String, String>, mut lookups: Lo
     };
     let ran = Dataflow::assemble(plan, job, &Manifest::default(), Some(tap)).and_then(run);
     let mut preview = std::mem::take(&mut *collector.preview.lock());
+    let (mut standing, mut room) = (collector.standing.lock(), MAX_BYTES_SHOWN);
+    for (address, shown) in &mut preview.nodes {
+        standing.remove(address).unwrap_or_default().show(shown, &mut room);
+    }
     match ran {
         Ok(warnings) => preview.warnings = warnings,
         Err(fault) => preview.problems.push(Problem::new(fault.to_string(), "the preview shows what came before")),
@@ -129,46 +139,21 @@ fn run(dataflow: Dataflow) -> Result<Vec<String>, Fault> {
 struct Collector {
     outputs: Vec<String>,
     preview: Arc<Mutex<Preview>>,
-    bytes_shown: Arc<Mutex<usize>>,
+    /// By the address of a port, or the id of an output.
+    standing: Arc<Mutex<HashMap<String, Materializer>>>,
 }
 
 impl Collector {
-    fn show(&self, address: &str, count: usize, rows: impl Iterator<Item = String>) {
-        if let Some(shown) = self.preview.lock().nodes.get_mut(address) {
-            shown.total += count as u64;
-            let mut bytes = self.bytes_shown.lock();
-            let room = if *bytes > MAX_BYTES_SHOWN { 0 } else { MAX_ROWS_SHOWN - shown.rows.len() };
-            let fitting = rows.take(room).take_while(|row| {
-                *bytes += row.len();
-                *bytes <= MAX_BYTES_SHOWN
-            });
-            shown.rows.extend(fitting.filter_map(|row| RawValue::from_string(row).ok()));
-        }
-    }
-
-    fn tap(&self, plan: &Plan, port: PortId, batch: &Batch) {
-        if batch.is_deletes() {
-            return;
-        }
-        let (node, shape) = (&plan.nodes[port.node], plan.shape(port));
-        let columns: Vec<_> = shape.visible().into_iter().map(|column| batch.columns[column].clone()).collect();
-        let mut writer = JsonWriter::new(&shape.select(&shape.visible()), shape.zone);
-        self.show(
-            &node.planned.ports[port.port].address(&node.id),
-            batch.rows(),
-            (0..batch.rows()).map(|row| writer.text(&columns, row)),
-        );
+    fn tap(&self, address: &str, edge: &Edge, batch: &Batch) {
+        self.standing.lock().entry(address.to_owned()).or_default().apply(edge, batch);
     }
 }
 
 impl Sink for Collector {
     fn write(&mut self, output: usize, messages: Messages) -> Result<(), Fault> {
-        let values = || messages.iter().filter_map(|message| message.value);
-        self.show(
-            &self.outputs[output],
-            values().count(),
-            values().map(|value| String::from_utf8_lossy(value).into_owned()),
-        );
+        let mut standing = self.standing.lock();
+        let rows = standing.entry(self.outputs[output].clone()).or_default();
+        messages.iter().for_each(|message| rows.publish(message));
         Ok(())
     }
 

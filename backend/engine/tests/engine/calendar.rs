@@ -73,7 +73,10 @@ fn a_replay_gives_the_whole_weeks_and_months_of_its_range() {
     let [from, to] = ["2024-01-01", "2024-04-01"].map(|day| parse_moment(zone, day).unwrap());
     for (window, start_of) in WINDOWS {
         let (mut host, range) = (host(zone, window), Range { from, to });
-        assert_eq!(Embedded.replay_plan(&host.topology, range).unwrap().settled_at, to);
+        assert_eq!(
+            weir_planner::plan(&host.topology.clone().into(), Scope::Live).replay(range).unwrap().settled_at,
+            to
+        );
         host.scope = Scope::Replay(range);
         host.finish();
         assert_eq!(

@@ -19,16 +19,66 @@ use weir_model::{
     topology::{Draft, parse_document},
 };
 
-use crate::host::{Host, seeds};
+use crate::host::{Host, Log, files, seeds};
 
 fn cases() -> Vec<(Value, Draft)> {
-    let files = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/cases")).unwrap();
-    let lists = files.map(|file| parse_document(&std::fs::read_to_string(file.unwrap().path()).unwrap()).unwrap());
+    let paths = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/cases")).unwrap();
+    let lists = paths.map(|file| parse_document(&std::fs::read_to_string(file.unwrap().path()).unwrap()).unwrap());
     let with_draft = |case: Value| {
-        let draft = Draft::read(&json!({"name": case["name"], "timezone": case["timezone"], "nodes": case["nodes"]}));
+        let case = if case["query"].is_string() { of_query(case) } else { case };
+        let part = |name: &str| Some((name.to_owned(), case.get(name)?.clone()));
+        let draft = Draft::read(&["name", "timezone", "functions", "nodes"].into_iter().filter_map(part).collect());
         (case, draft)
     };
     lists.flat_map(|list| list.as_array().unwrap().clone()).map(with_draft).collect()
+}
+
+/// A case of `tables` and a `query`, as one of nodes and inputs. A table with a key is a feed of upserts.
+fn of_query(mut case: Value) -> Value {
+    let (query, mut nodes) = (case["query"].as_str().unwrap().to_owned(), Vec::new());
+    let is_read = |name: &String| query.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == name);
+    for (name, table) in case["tables"].as_object().unwrap().clone().iter().filter(|(name, _)| is_read(name)) {
+        let (header, rows) = table.as_array().unwrap().split_first().unwrap();
+        let columns: Vec<Vec<&str>> =
+            header.as_array().unwrap().iter().map(|it| it.as_str().unwrap().split(' ').collect()).collect();
+        let mut source = json!({"id": name, "type": "source", "stream": name});
+        columns.iter().for_each(|words| source["fields"][words[0]] = words[1].into());
+        if source["fields"].get("ts").is_some() {
+            (source["fields"]["ts"], source["event_time"]) =
+                (json!({"type": "timestamp", "format": "epoch_s"}), json!("ts"));
+        }
+        let key: Vec<&str> = columns.iter().filter(|words| words.len() == 3).map(|words| words[0]).collect();
+        let mut partitions = vec![String::new(); if key.is_empty() { 2 } else { 1 }];
+        if !key.is_empty() {
+            (source["changes"], source["key"]) = (json!("upsert"), json!(key));
+        }
+        for (row, partition) in rows.iter().zip((0..partitions.len()).cycle()) {
+            let row: Value = columns.iter().map(|words| words[0]).zip(row.as_array().unwrap().clone()).collect();
+            partitions[partition] += &format!("{row}\n");
+        }
+        case["inputs"][name] = json!(partitions);
+        nodes.push(source);
+    }
+    nodes.push(json!({"id": "q", "type": "sql", "query": query}));
+    nodes.push(json!({"id": "out", "type": "output", "input": "q", "stream": "results"}));
+    case["nodes"] = nodes.into();
+    case
+}
+
+/// A host whose sources read the case's files, which last as long as the folders.
+fn host_of(case: &Value, draft: &Draft) -> (Host, Vec<tempfile::TempDir>) {
+    let Some(inputs) = case["inputs"].as_object() else {
+        let (host, folder) = Host::with_files(draft.topology.clone(), &partitions(case));
+        return (host, vec![folder]);
+    };
+    let mut host = Host { now: weir_model::time::now(), ..Host::new(draft.topology.clone(), Arc::new(Log::open(0))) };
+    let read = |(id, source): (&str, _)| {
+        let (stream, folder) = files(source, &serde_json::from_value::<Vec<String>>(inputs[id].clone()).unwrap());
+        host.streams.insert(id.to_owned(), stream);
+        folder
+    };
+    let folders = draft.topology.sources().map(read).collect();
+    (host, folders)
 }
 
 fn partitions(case: &Value) -> Vec<String> {
@@ -95,7 +145,7 @@ fn data_cases() -> Vec<(Value, Draft)> {
 fn each_case_gives_its_rows_at_any_parallelism_and_batch_size() {
     for (case, draft) in data_cases() {
         for (parallelism, batch_size) in [(1, 1), (2, 3), (3, 4096)] {
-            let (mut host, _files) = Host::with_files(draft.topology.clone(), &partitions(&case));
+            let (mut host, _files) = host_of(&case, &draft);
             (host.topology.settings.parallelism, host.batch_size) = (Some(parallelism), batch_size);
             host.finish();
             check(&case, &host, &format!("at parallelism {parallelism}"));
@@ -161,7 +211,7 @@ impl Reader for Rationed<Box<dyn Reader>> {
 fn each_case_survives_checkpoints_restores_and_new_parallelism() {
     for (case, draft) in data_cases() {
         for seed in seeds(3) {
-            let (mut host, _files) = Host::with_files(draft.topology.clone(), &partitions(&case));
+            let (mut host, _files) = host_of(&case, &draft);
             let ration = Arc::new(AtomicUsize::new(0));
             host.streams.values_mut().for_each(|stream| *stream = Arc::new(Rationed(stream.clone(), ration.clone())));
             host.random = StdRng::seed_from_u64(seed);

@@ -82,7 +82,7 @@ fn any_damage_is_reported_and_nothing_starts() {
         host.disk.0.lock().files.insert(name.clone(), bytes.clone());
     }
     for (from, to, named) in
-        [("\"offset\":100", "\"offset\":101", "damaged"), ("checkpoint 1 ", "checkpoint 2 ", "format 2")]
+        [("\"offset\":100", "\"offset\":101", "damaged"), ("checkpoint 2 ", "checkpoint 3 ", "format 3")]
     {
         host.disk.0.lock().checkpoint.as_mut().unwrap().manifest = checkpoint.manifest.replace(from, to);
         assert!(refusal().contains(named), "{}", refusal());
@@ -228,11 +228,13 @@ fn a_replay_reports_the_whole_windows_of_its_range_with_their_late_rows() {
     host.scope = Scope::Replay(range);
     host.finish();
     assert_eq!(host.table("out", &["window_start", "n"]), ["1970-01-01T00:00:20Z 21", "1970-01-01T00:00:30Z 20"]);
-    let plan = Embedded.replay_plan(&host.topology, range).unwrap();
+    let plan = weir_planner::plan(&host.topology.clone().into(), Scope::Live).replay(range).unwrap();
     assert_eq!((plan.read_from, plan.settled_at), (-45_000, 50_000));
     for (window, why) in [("length: 5 rows", "whole history"), ("length: 1h", "no whole window")] {
         assert!(
-            Embedded.replay_plan(&topology(&counting("event_time: ts", window)), range).unwrap_err()[0]
+            weir_planner::plan(&topology(&counting("event_time: ts", window)).into(), Scope::Live)
+                .replay(range)
+                .unwrap_err()[0]
                 .message
                 .contains(why)
         );

@@ -214,7 +214,7 @@ fn what_cannot_work_is_refused_with_a_remedy() {
         ("now()", "event_time"),
         ("sum(i)", "aggregates"),
         ("(select 1 from t)", "lookup"),
-        ("1; drop table t", "not a SQL expression"),
+        ("1; drop table t", "not valid SQL"),
         ("s + 1", "cast"),
         ("ts > 'yesterday'", "yesterday"),
         ("ts - ts", "extract"),

@@ -15,6 +15,7 @@ mod input;
 mod messages;
 mod nested;
 mod nodes;
+mod queries;
 mod random;
 mod reference;
 mod time;

@@ -14,7 +14,7 @@ use crate::{
     Tree, call, cast,
     decimal::{self, scale_of, whole_digits},
     eval::{Out, Outcome, Row, vectorized},
-    typing::{cast_all, is_number, is_time, is_untyped},
+    typing::{cast_all, is_number, is_time},
 };
 
 type Whole = fn(&dyn Datum, &dyn Datum) -> Result<ArrayRef, ArrowError>;
@@ -134,7 +134,7 @@ fn is_sound(result: &ArrayRef, expected: &DataType) -> bool {
 }
 
 fn typed(name: &str, [a, b]: [Tree; 2], zone: Tz) -> Result<Tree, Problem> {
-    let kind_of = |tree: &Tree| if is_untyped(tree) { Type::Int } else { tree.kind };
+    let kind_of = |tree: &Tree| if tree.is_bare_null() { Type::Int } else { tree.kind };
     let (left, right) = (kind_of(&a), kind_of(&b));
     let kind = match (left, name, right) {
         (Type::Date, "-", Type::Date) => return call("datediff", vec![a, b], zone),

@@ -9,7 +9,7 @@ use super::{Scalar, comparison::equal, exactly, function, operator};
 use crate::{
     Form, Tree, call, cast,
     eval::{Batch, Call, Kernel, Node, Selection, Values},
-    typing::{Mix, is_untyped, unify},
+    typing::{Mix, unify},
 };
 
 pub fn all() -> Vec<Scalar> {
@@ -61,6 +61,9 @@ pub fn all() -> Vec<Scalar> {
         )
         .example("if(7 > 1, 'many', 'one')", "many")
         .rule(|operands, zone| call("case", operands, zone)),
+        function("error(message: string) -> bool", "Fails the row with this message.")
+            .example("if(1 > 2, error('too small'), true)", "true")
+            .rows(|row, _| Err(row.text(0).to_owned())),
         function("coalesce(x...: any) -> any", "The first that is not null.")
             .example("coalesce(null, 2, 1 / 0)", "2")
             .rule(|operands, zone| Ok(alike("coalesce", unify(operands, Mix::Converted, zone)?)))
@@ -134,7 +137,7 @@ fn branches(name: &str, operands: Vec<Tree>, zone: Tz) -> Result<Tree, Problem> 
     let is_result = |at: usize| at == last || at > subjects && (at - subjects) % 2 == 1;
     let (results, tests): (Vec<_>, Vec<_>) = operands.into_iter().enumerate().partition(|(at, _)| is_result(*at));
     let trees = |part: Vec<(usize, Tree)>| part.into_iter().map(|(_, tree)| tree).collect::<Vec<_>>();
-    let condition = |test: Tree| match test.kind == Type::Bool || is_untyped(&test) {
+    let condition = |test: Tree| match test.kind == Type::Bool || test.is_bare_null() {
         true => cast(test, Type::Bool, zone),
         false => Err(Problem::new(format!("`when` needs bool, and is given {}", test.kind), "write a comparison")),
     };

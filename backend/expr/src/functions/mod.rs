@@ -34,7 +34,6 @@ use self::signature::Signature;
 pub use self::{calendar::Unit, casts::check_cast, encoding::is_hash, nested::sized};
 use crate::{
     Tree,
-    aggregate::is_aggregate,
     eval::{Kernel, Out, Outcome, Row, Setup, by_row},
     shortened,
 };
@@ -201,10 +200,10 @@ pub fn find_named(name: &str) -> Result<&'static Scalar, Problem> {
 fn unknown(name: &str) -> Problem {
     let name = &shortened(name, 80);
     let is_among = |names: &str| names.split(' ').any(|known| known == name);
-    if is_aggregate(name) {
+    if weir_plan::AGGREGATES.contains(&name.as_str()) {
         return Problem::new(
             format!("`{name}` is an aggregate"),
-            "give it a line of its own in a window's `aggregates`, and compute with it in a `map` after the window",
+            "give it a line of its own in the `aggregates` of a `window` or an `aggregate`, and compute with it in a `map` after that",
         );
     }
     if is_among(UNREPEATABLE) || name.starts_with("current_") {

@@ -7,7 +7,7 @@ use weir_model::{problem::Problem, time::Tz, value::Type};
 
 use crate::{
     Tree, cast, decimal,
-    typing::{is_number, is_text, is_time, is_untyped},
+    typing::{is_number, is_text, is_time},
 };
 
 pub struct Signature {
@@ -58,7 +58,7 @@ impl Signature {
 fn target(operand: &Tree, wanted: &str) -> Option<Type> {
     let kind = operand.kind;
     let written = || Some(decimal::literal(operand.as_text()?.trim())?.kind);
-    let number = if is_untyped(operand) { Some(Type::Int) } else { written().or(is_number(kind).then_some(kind)) };
+    let number = if operand.is_bare_null() { Some(Type::Int) } else { written().or(is_number(kind).then_some(kind)) };
     match wanted {
         "any" => Some(kind),
         "word" => operand.as_text().map(|_| Type::String),
@@ -68,7 +68,7 @@ fn target(operand: &Tree, wanted: &str) -> Option<Type> {
         "number" => number,
         "float" => number.map(|_| Type::Float),
         "int" => number.filter(|kind| *kind != Type::Float && decimal::scale_of(*kind) == 0).map(|_| Type::Int),
-        "bool" => (kind == Type::Bool || is_untyped(operand)).then_some(Type::Bool),
+        "bool" => (kind == Type::Bool || operand.is_bare_null()).then_some(Type::Bool),
         "time" if is_time(kind) => Some(kind),
         "time" => is_text(kind).then_some(Type::Timestamp),
         "date" | "timestamp" => wanted.parse().ok().filter(|_| is_time(kind) || is_text(kind)),

@@ -119,7 +119,10 @@ impl Binder<'_> {
                 (_, Some(name)) => Tree::text(name.value),
                 (AccessExpr::Subscript(Subscript::Index { index }), _) => self.value(index)?,
                 _ => {
-                    return Err(Problem::new("a part is read by one place or one name", "for a range, use array_slice"));
+                    return Err(Problem::new(
+                        "a part is read by one place or one name",
+                        "for a range, use array_slice",
+                    ));
                 }
             };
             value = call("element_at", vec![value, key], self.zone)?;

@@ -16,18 +16,18 @@ pub(crate) use self::interval::Length;
 pub use self::{
     bind::{Resolve, bind, located},
     interval::interval,
-    parse::{parse, with_deep_stack},
+    parse::{parse, tokenize, with_deep_stack},
     types::{parse_type, type_of},
 };
 use crate::{Tree, call};
 
-pub(crate) fn parse_expression(text: &str, columns: &[Column]) -> Result<Expr, Problem> {
+pub fn parse_expression(text: &str, columns: &[Column]) -> Result<Expr, Problem> {
     let is_column = |name: &str| columns.iter().any(|column| column.name == name);
     // YAML has already taken the quotes off `event_time: "@timestamp"`.
     if is_column(text) {
         return Ok(Expr::Identifier(Ident::with_quote('"', text)));
     }
-    parse(text, &is_column, |parser| parser.parse_expr())
+    parse(tokenize(text)?, &is_column, |parser| parser.parse_expr())
 }
 
 /// The tree of an expression over one row, and the columns that its text names.

@@ -25,12 +25,8 @@ pub fn with_deep_stack<T: Send>(work: impl FnOnce() -> Result<T, Problem> + Send
     })
 }
 
-/// Parses all of `text` by `rule`. A word that `is_column` is read as a name, even if it is a keyword.
-pub fn parse<T: Visit>(
-    text: &str,
-    is_column: &dyn Fn(&str) -> bool,
-    rule: impl FnOnce(&mut Parser<'_>) -> Result<T, ParserError>,
-) -> Result<T, Problem> {
+/// The words and signs of a text, each with its place.
+pub fn tokenize(text: &str) -> Result<Vec<TokenWithSpan>, Problem> {
     let mut tokens = Tokenizer::new(&Sql::for_tokens(0), text)
         .tokenize_with_location()
         .map_err(|cause| not_sql(&cause.to_string()))?;
@@ -41,6 +37,15 @@ pub fn parse<T: Visit>(
             "use a lookup for a long list",
         ));
     }
+    Ok(tokens)
+}
+
+/// Parses all tokens by `rule`. A word that `is_column` is read as a name, even if it is a keyword.
+pub fn parse<T: Visit>(
+    mut tokens: Vec<TokenWithSpan>,
+    is_column: &dyn Fn(&str) -> bool,
+    rule: impl FnOnce(&mut Parser<'_>) -> Result<T, ParserError>,
+) -> Result<T, Problem> {
     for at in 0..tokens.len() {
         if let Token::Word(word) = &tokens[at].token
             && is_column(&word.value)
@@ -71,7 +76,7 @@ fn not_sql(cause: &str) -> Problem {
         None => cause.replace("Expected:", "expected").replace("found:", "found").replace("EOF", "the end"),
     };
     let remedy = "put text in 'single quotes' and odd column names in \"double quotes\"";
-    Problem::new(format!("this is not a SQL expression: {}", shortened(&cause, 200)), remedy)
+    Problem::new(format!("this is not valid SQL: {}", shortened(&cause, 200)), remedy)
         .at(line.parse().unwrap_or(0), column.parse().unwrap_or(0))
 }
 

@@ -4,7 +4,7 @@
 //! would fail the job, and again after every restart. An `int` is a `BIGINT` or a `DECIMAL` without
 //! a fraction, since Flink's arithmetic on `BIGINT` wraps.
 
-use weir_expr::{Constant, Expression, Form, Tree};
+use weir_expr::{Constant, Form, Tree};
 use weir_model::{
     problem::Problem,
     time::{DAY, Tz, rfc3339},
@@ -34,8 +34,8 @@ pub fn unchecked(what: impl std::fmt::Display) -> Problem {
 }
 
 impl Translator<'_> {
-    pub fn translate(&self, expression: &Expression, columns: &[Column]) -> Translated {
-        Writer { column: &|index| (self.column)(&columns[index].name) }.sql(expression.tree())
+    pub fn translate(&self, tree: &Tree, columns: &[Column]) -> Translated {
+        Writer { column: &|index| (self.column)(&columns[index].name) }.sql(tree)
     }
 }
 

@@ -25,14 +25,15 @@ mod window;
 
 use std::collections::HashMap;
 
-use weir_expr::Expression;
+use weir_expr::{Expression, Tree};
 use weir_model::{
-    engine::{NodeShape, Validation},
+    engine::NodeShape,
     problem::Problem,
     time::Millis,
     topology::{Guarantee, Node, Operator, Sql, Topology},
     value::Column,
 };
+use weir_plan::{Plan, Vertex};
 
 use self::{clock::Clock, expression::Translator, rows::Rows};
 pub use self::{
@@ -44,12 +45,8 @@ pub use self::{
 const USE_EMBEDDED: &str = "run it on the embedded engine";
 
 /// `whole_from` holds back the windows that begin before it.
-pub fn compile(
-    topology: &Topology,
-    validation: &Validation,
-    whole_from: Option<Millis>,
-) -> Result<Script, Vec<Problem>> {
-    let clock = Clock::new(topology.zone());
+pub fn compile(topology: &Topology, plan: &Plan, whole_from: Option<Millis>) -> Result<Script, Vec<Problem>> {
+    let (clock, validation) = (Clock::new(topology.zone()), plan.validation());
     let early = window::early_results(topology);
     let mut script = Script::default();
     let (mut ports, mut problems) = (HashMap::<String, Rows>::new(), Vec::new());
@@ -64,11 +61,21 @@ pub fn compile(
     let is_sound = |id: &str| validation.problems.iter().all(|problem| problem.node.as_deref() != Some(id));
     for (number, (id, shape)) in validation.nodes.iter().enumerate().filter(|(_, (id, _))| is_sound(id)) {
         let node = topology.nodes.iter().find(|node| node.id() == id);
-        let inputs = node.and_then(|node| node.wiring.input.iter().map(|port| ports.get(port).cloned()).collect());
+        let inputs = shape.inputs.iter().map(|port| ports.get(port).cloned()).collect();
         let (Some(node), Some::<Vec<Rows>>(inputs)) = (node, inputs) else { continue };
         let input = shape.input.iter().filter(|column| !unnamed.contains(&column.name.as_str())).cloned().collect();
         let (shape, script, problems) = (&NodeShape { input, ..shape.clone() }, &mut script, &mut problems);
-        let mut step = Step { topology, node, number, shape, clock: &clock, early: early.is_some(), script, problems };
+        let mut step = Step {
+            topology,
+            vertices: plan.vertices_of(id).collect(),
+            node,
+            number,
+            shape,
+            clock: &clock,
+            early: early.is_some(),
+            script,
+            problems,
+        };
         for (port, rows) in step.translate(&inputs, whole_from) {
             ports.insert(if port.is_empty() { id.clone() } else { format!("{id}.{port}") }, rows);
         }
@@ -84,6 +91,7 @@ pub fn waits_for_watermark(node: &Node) -> bool {
 struct Step<'a> {
     topology: &'a Topology,
     node: &'a Node,
+    vertices: Vec<&'a Vertex>,
     number: usize,
     shape: &'a NodeShape,
     clock: &'a Clock,
@@ -112,6 +120,17 @@ impl Step<'_> {
             Operator::Throttle(_) => without("it cannot limit a rate"),
             Operator::FirstSeen(_) => without("it cannot tell which row was read first without its own code"),
             Operator::Lookup(_) => without("its lookup joins need a connector for each store, and fail in an outage"),
+            Operator::Join(_)
+            | Operator::Aggregate(_)
+            | Operator::Rank(_)
+            | Operator::Unnest(_)
+            | Operator::Pattern(_)
+            | Operator::Query(_) => without("Weir does not translate it"),
+            _ if self.is_relational() => {
+                let message = "Weir does not translate sessions, change feeds, or an output's own `key`";
+                self.refuse("type", message, USE_EMBEDDED);
+                input.clone()
+            }
             Operator::Source(options) => self.source(options, whole_from),
             Operator::Filter(options) => self.filter(options, &input),
             Operator::Map(options) => self.map(options, &input),
@@ -130,6 +149,16 @@ impl Step<'_> {
         vec![(String::new(), if waits { Rows { released: true, united: false, ..rows } } else { rows })]
     }
 
+    /// Whether the node needs more than its one operator of that name.
+    fn is_relational(&self) -> bool {
+        use weir_plan::{MessageKey, Operator::*};
+        self.vertices.iter().any(|vertex| match &vertex.operator {
+            Output(output) => matches!(output.key, MessageKey::Columns { .. }),
+            Table(_) | Aggregate(_) | Rank(_) | Over(_) | Sessions(_) | AssignWindows(_) | Retime { .. } => true,
+            _ => false,
+        })
+    }
+
     fn refuse(&mut self, option: &str, message: &str, remedy: &str) {
         self.problems.push(Problem::new(message, remedy).node(self.node.id()).option(option));
     }
@@ -145,12 +174,12 @@ impl Step<'_> {
     /// An expression over the node's input.
     fn expression(&mut self, option: &str, sql: &Sql) -> String {
         let compiled = Expression::compile(&sql.0, &self.shape.input, self.clock.zone);
-        let sql = compiled.and_then(|compiled| self.over_input(&compiled));
+        let sql = compiled.and_then(|compiled| self.over(compiled.tree(), &self.shape.input));
         self.check(option, sql)
     }
 
-    fn over_input(&self, expression: &Expression) -> Result<String, Problem> {
-        Translator { column: &text::column }.translate(expression, &self.shape.input)
+    fn over(&self, tree: &Tree, columns: &[Column]) -> Result<String, Problem> {
+        Translator { column: &text::column }.translate(tree, columns)
     }
 
     fn input_columns<'a>(&self, names: impl IntoIterator<Item = &'a String>) -> Vec<Column> {

@@ -1,15 +1,15 @@
 //! Tumbling, sliding and stepped time windows.
 
 use indexmap::IndexMap;
-use weir_expr::{Aggregate, Function};
 use weir_model::{
     period::Period,
     problem::Problem,
     time::{DAY, Millis},
     topology::{Closed, Lateness, Operator, Topology, Window},
     units::{Interval, Size},
-    value::Type,
+    value::{Column, Type},
 };
+use weir_plan::{Extent, Function, WindowCall};
 
 use super::{Step, USE_EMBEDDED, clock, order::Order, rows::Rows, text};
 
@@ -61,13 +61,18 @@ impl Geometry {
 impl Step<'_> {
     pub(super) fn window(&mut self, options: &Window, input: &Rows) -> Rows {
         self.require_event_time(input);
-        let geometry = self.geometry(options);
+        let planned = self.vertices.iter().find_map(|vertex| match &vertex.operator {
+            weir_plan::Operator::Window(window) => Some((window, vertex.input.as_ref()?)),
+            _ => None,
+        });
+        let Some((window, edge)) = planned else { return input.clone() };
+        let geometry = self.geometry(options, &window.extent);
         if options.emit_every.is_some() && !self.early {
             let warning = "on Flink this window reports only when it closes, in spite of `emit_every`";
             self.script.warnings.push((self.node.id().to_owned(), warning.to_owned()));
         }
         let key = self.input_columns(&options.key);
-        let totals = self.totals(options, geometry, input);
+        let totals = self.totals(options, &window.calls, &edge.select(&edge.all()), geometry, input);
 
         let mut columns = IndexMap::new();
         let mut add = |name: &str, value: String| _ = columns.entry(text::column(name)).or_insert(value);
@@ -95,16 +100,18 @@ impl Step<'_> {
         self.results(&view, &self.shape.key, key, rows)
     }
 
-    fn geometry(&mut self, options: &Window) -> Geometry {
+    fn geometry(&mut self, options: &Window, extent: &Extent) -> Geometry {
         if options.allowed_lateness.is_some_and(|lateness| lateness != Lateness::For(Interval(0))) {
             let message = "Flink SQL drops the rows that would correct a closed window";
             self.refuse("allowed_lateness", message, "raise the source's `lag` instead, or mend the windows by replay");
         }
-        let every = options.slide.or(options.step.map(Size::Time)).unwrap_or(options.length);
-        let (Size::Time(Period::Fixed(Interval(length))), Size::Time(Period::Fixed(Interval(every)))) =
-            (options.length, every)
+        let (length, every) = match extent {
+            Extent::Time(windows) => (Size::Time(windows.length), Size::Time(windows.ends.every)),
+            Extent::Count { length, slide, .. } => (*length, *slide),
+        };
+        let (Size::Time(Period::Fixed(Interval(length))), Size::Time(Period::Fixed(Interval(every)))) = (length, every)
         else {
-            let (option, size) = match options.length {
+            let (option, size) = match length {
                 Size::Time(Period::Fixed(_)) => ("slide", every),
                 length => ("length", length),
             };
@@ -128,7 +135,14 @@ impl Step<'_> {
     }
 
     /// A view with the key, the aggregates and the bounds.
-    fn totals(&mut self, options: &Window, geometry: Geometry, input: &Rows) -> String {
+    fn totals(
+        &mut self,
+        options: &Window,
+        calls: &[WindowCall],
+        columns: &[Column],
+        geometry: Geometry,
+        input: &Rows,
+    ) -> String {
         let ((function, lengths), view) = (geometry.function(), &input.view);
         let (from, window, [start, end, time]) = if self.early {
             let part = |part: &str| format!("{function}_{part}(row_time, {lengths})");
@@ -141,9 +155,8 @@ impl Step<'_> {
         };
         let key: Vec<String> = options.key.iter().map(|name| text::column(name)).collect();
         let (mut inner, mut outer) = (key.clone(), key.clone());
-        for (name, sql) in &options.aggregates {
-            let compiled = Aggregate::compile(&sql.0, &self.shape.input, self.clock.zone);
-            let value = compiled.and_then(|aggregate| self.aggregate(&aggregate, &mut inner));
+        for (name, call) in options.aggregates.keys().zip(calls) {
+            let value = self.aggregate(call, columns, &mut inner);
             outer.push(format!("{} AS {}", self.check(&format!("aggregates.{name}"), value), text::column(name)));
         }
         self.probe("WindowAggregate", format!("AS {}", self.name("total")));
@@ -158,8 +171,13 @@ impl Step<'_> {
     }
 
     /// Adds what Flink must aggregate to `totals`, and gives the result in terms of that.
-    fn aggregate(&self, aggregate: &Aggregate, totals: &mut Vec<String>) -> Result<String, Problem> {
-        let argument = aggregate.argument.as_ref().map(|argument| self.over_input(argument)).transpose()?;
+    fn aggregate(
+        &self,
+        aggregate: &WindowCall,
+        columns: &[Column],
+        totals: &mut Vec<String>,
+    ) -> Result<String, Problem> {
+        let argument = aggregate.argument.as_ref().map(|argument| self.over(&argument.tree, columns)).transpose()?;
         let (argument, kind) = (argument.unwrap_or_else(|| "*".to_owned()), aggregate.argument_type());
         let mut total = |call: String| {
             let name = self.name(&format!("total{}", totals.len()));
@@ -186,6 +204,13 @@ impl Step<'_> {
                 let function = if aggregate.function == Function::Min { "MIN" } else { "MAX" };
                 let extreme = total(format!("{function}({})", text::sortable(&argument, kind)));
                 if kind == Type::String { format!("DECODE(UNHEX({extreme}), 'UTF-8')") } else { extreme }
+            }
+            Function::Variance { .. }
+            | Function::First
+            | Function::Last
+            | Function::ArrayAgg(_)
+            | Function::StringAgg(_) => {
+                return Err(super::expression::unchecked("this aggregate"));
             }
             Function::ApproxCountDistinct => {
                 return Err(Problem::new("Flink has no sketch with the same estimates", "use count(distinct x)"));

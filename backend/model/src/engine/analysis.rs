@@ -10,12 +10,16 @@ use crate::{dead_letter::DeadLetter, problem::Problem, time::Millis, value::Colu
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Validation {
     pub problems: Vec<Problem>,
+    /// What will work, at a cost that the user should know of, such as state that grows without end.
+    pub warnings: Vec<Problem>,
     /// By node id.
     pub nodes: IndexMap<String, NodeShape>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct NodeShape {
+    /// The ports that it reads. For a `sql` node they are the tables of its query.
+    pub inputs: Vec<String>,
     /// What its expressions may name, `event_time` and the like included.
     pub input: Vec<Column>,
     /// What it passes on; for an output, the members of a message's value.

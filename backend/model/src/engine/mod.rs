@@ -30,9 +30,6 @@ pub trait Engine: Send + Sync {
     /// What would become of each node's stored state if `topology` started from `checkpoint`.
     fn state_plan(&self, topology: &Topology, checkpoint: &Checkpoint) -> Result<Vec<NodeState>, Fault>;
 
-    /// What a replay of the whole windows in `range` must read, or why it cannot be right.
-    fn replay_plan(&self, topology: &Topology, range: Range) -> Result<ReplayPlan, Vec<Problem>>;
-
     /// Restores the job's checkpoint, if it has one, and starts it.
     fn start(&self, job: Job) -> Result<Arc<dyn Run>, Fault>;
 }

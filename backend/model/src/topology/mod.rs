@@ -3,6 +3,7 @@
 
 mod nodes;
 mod read;
+mod relational;
 mod source;
 mod text;
 mod window;
@@ -10,7 +11,7 @@ mod window;
 use schemars::{JsonSchema, Schema, generate::SchemaSettings};
 use serde::{Deserialize, Serialize};
 
-pub use self::{nodes::*, read::*, source::*, text::*, window::*};
+pub use self::{nodes::*, read::*, relational::*, source::*, text::*, window::*};
 use crate::{
     time::Tz,
     units::{Bytes, Interval},

@@ -5,7 +5,10 @@ use schemars::{JsonSchema, Schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map as Object, Value};
 
-use super::{Field, Source, Window, one_or_many, read::read_options, schema_of, seconds, source::fields};
+use super::{
+    Aggregate, Field, Join, Pattern, Query, Rank, Source, Unnest, Window, one_or_many, read::read_options, schema_of,
+    seconds, source::fields,
+};
 use crate::{problem::Problem, units::Interval};
 
 macro_rules! operators {
@@ -48,9 +51,15 @@ operators! {
     "filter" => Filter,
     "map" => Map,
     "split" => Split,
+    "unnest" => Unnest,
     "throttle" => Throttle,
     "window" => Window,
     "top_n" => TopN,
+    "aggregate" => Aggregate,
+    "rank" => Rank,
+    "join" => Join,
+    "pattern" => Pattern,
+    "sql" => Query,
     "dedup" => Dedup,
     "first_seen" => FirstSeen,
     "lookup" => Lookup,
@@ -249,7 +258,7 @@ pub struct Output {
     /// The Kafka connection. Leave it out for a built-in stream.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub connection: Option<String>,
-    /// The columns of the message's key. Results of windows bring their own; other rows have none.
+    /// The columns of the message's key. Results of windows and changing rows bring their own; other rows have none.
     #[serde(default, skip_serializing_if = "Vec::is_empty", deserialize_with = "one_or_many")]
     pub key: Vec<String>,
 }

@@ -11,20 +11,24 @@ use crate::{
     units::{Interval, Size},
 };
 
-/// Aggregates rows by key over a length of time or a number of rows. Late rows also leave by the port `late`.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+/// Aggregates rows by key over a length of time, a session or a number of rows. Late rows also leave by the port `late`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Window {
     /// The columns to group by.
     #[serde(default, skip_serializing_if = "Vec::is_empty", deserialize_with = "one_or_many")]
     pub key: Vec<String>,
     /// What a window holds: a duration such as `5m`, weeks or months such as `1w` or `1mo`, or a count such as `100 rows`.
-    pub length: Size,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub length: Option<Size>,
     /// How far apart windows end. Without it the window tumbles.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub slide: Option<Size>,
     /// In place of `slide`: running totals from the window's start, this often. It must divide `length`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub step: Option<Period>,
+    /// In place of `length`: sessions, each of which ends this long after its last row.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gap: Option<Interval>,
     /// Each result column with its aggregate, such as `sum(amount) filter (where paid)`.
     pub aggregates: IndexMap<String, Sql>,
     /// Which bound belongs to a time window. Default: `left`.

@@ -108,6 +108,7 @@ pub fn validate(args: ValidateArgs) -> ExitCode {
             crate::client::say(serde_json::to_string_pretty(&validation)?)?;
         } else if validation.problems.is_empty() {
             crate::client::say(format!("{} is valid", args.topology.display()))?;
+            validation.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
         }
         refuse_if_any(&args.topology, &validation.problems)
     }))

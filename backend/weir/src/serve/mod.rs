@@ -106,8 +106,11 @@ async fn join(config: Config, database_url: &str) -> Result<(Store, Control)> {
     let store = Store::open(database_url.parse().map_err(malformed)?, &config.node_id).await;
     let store = store.map_err(|error| anyhow!("cannot use the Postgres at {}: {error}", redact_url(database_url)))?;
     let engine = Arc::new(weir_engine::Embedded::new());
-    let flink = Arc::new(weir_flink::Flink::new(engine.clone()));
-    Ok((store.clone(), Control::start(config, store, engine.clone(), flink, engine).await?))
+    let flink = Arc::new(weir_flink::Flink::default());
+    Ok((
+        store.clone(),
+        Control::start(config, store, Arc::new(weir_planner::Planner), engine.clone(), flink, engine).await?,
+    ))
 }
 
 /// Makes the first user, and says how to log in.

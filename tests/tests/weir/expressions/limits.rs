@@ -49,7 +49,7 @@ async fn validation_takes_time_in_proportion_to_an_expression() {
     assert_eq!(problems(&many("repeat('a', 16000000)", 5000)).await, "[]");
     assert!(problems(&many(r"s ~ '\w{250}'", 5000)).await.contains("too large"));
     assert!(problems(&nested("position(_, s)", 60, "s")).await.contains("too deeply"));
-    assert!(problems(&nested("cast(_ as", 60, "s")).await.contains("not a SQL expression"));
+    assert!(problems(&nested("cast(_ as", 60, "s")).await.contains("not valid SQL"));
 }
 
 #[tokio::test]

@@ -7,11 +7,7 @@ use weir_model::{
     mapping::MappingView, period::Period, reconciliation::Reconciliation, time::Millis, topology::Topology,
 };
 
-use crate::{
-    Caller, Control, Result, Role,
-    assurance::results::{longest_window, narrowed},
-    delivery::Feed,
-};
+use crate::{Caller, Control, Result, Role, delivery::Feed};
 
 #[derive(Default)]
 pub(super) struct Provenance {
@@ -71,8 +67,7 @@ impl Control {
             let name = &topology.settings.name;
             provenance.output = mapped_output(&topology)
                 .or(recompute.filter(|it| it.topology == *name).and_then(|it| it.output.clone()));
-            provenance.window =
-                longest_window(narrowed(&topology, provenance.output.as_deref()).as_ref().unwrap_or(&topology));
+            provenance.window = self.longest_window(&topology, provenance.output.as_deref()).await?;
             provenance.settled_until = self.settled_until(name).await?;
             provenance.topology = Some(name.clone());
         }

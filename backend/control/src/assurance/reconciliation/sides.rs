@@ -16,7 +16,6 @@ use crate::{
     assurance::{
         ranges::{day_of, later},
         replay::DESTINATION_BYTES,
-        results::{longest_window, narrowed},
         sorter::Sorter,
     },
     blocking,
@@ -140,7 +139,7 @@ impl Control {
         range: Range,
     ) -> Result<Box<dyn Figures>> {
         let whole = self.topology_of(document, &recompute.topology).await?;
-        let topology = narrowed(&whole, recompute.output.as_deref())?;
+        let topology = self.narrowed(&whole, recompute.output.as_deref()).await?;
         let shape = self.output_shape(&topology, None).await?;
         let present: Vec<_> = shape.columns.iter().chain(&shape.key).collect();
         let names: Vec<&str> = present.iter().map(|column| column.name.as_str()).collect();
@@ -149,7 +148,7 @@ impl Control {
             .map(|at| (present[at].name.clone(), kind_of(present[at].kind)))
             .collect();
         // Like `window_start < :to` in a query, this takes every window that begins in the range.
-        let to = (later(topology.zone(), range.to, longest_window(&topology)) - 1).max(range.to);
+        let to = (later(topology.zone(), range.to, self.longest_window(&topology, None).await?) - 1).max(range.to);
         let mut recomputation = self.recompute(&topology, Range { to, ..range }, None).await?;
         let late = |_| Error::Conflict(format!("recomputing took longer than the time limit of {}", document.timeout));
         let results =

@@ -17,10 +17,7 @@ use weir_model::{
 use weir_store::assurance::replays;
 
 pub(super) use self::recompute::DESTINATION_BYTES;
-use super::{
-    ranges::{self, utc},
-    results::{longest_window, narrowed},
-};
+use super::ranges::{self, utc};
 use crate::{Caller, Control, Error, Result, Role};
 
 /// How many of a topology's replays may be unfinished.
@@ -95,10 +92,13 @@ impl Control {
         if self.store.unfinished_replays(name).await?.len() >= MAX_QUEUED {
             return Err(Error::TooMany(format!("`{name}` has its limit of {MAX_QUEUED} unfinished replays")));
         }
-        let topology =
-            if request.output.is_some() { narrowed(&whole, request.output.as_deref())? } else { whole.clone() };
-        let range =
-            ranges::requested(request.from.as_ref(), request.to.as_ref(), whole.zone(), longest_window(&topology))?;
+        let topology = if request.output.is_some() {
+            self.narrowed(&whole, request.output.as_deref()).await?
+        } else {
+            whole.clone()
+        };
+        let window = self.longest_window(&topology, None).await?;
+        let range = ranges::requested(request.from.as_ref(), request.to.as_ref(), whole.zone(), window)?;
         self.require_settled(&topology, self.replay_plan(&topology, range).await?).await?;
         if request.delete_missing {
             self.require_sole_writer(&topology, whole).await?;

@@ -108,8 +108,7 @@ impl Drop for Recomputation {
 impl Control {
     /// Refuses a range whose windows cannot be computed from what the streams still hold.
     pub(super) async fn replay_plan(&self, topology: &Topology, range: Range) -> Result<ReplayPlan> {
-        let (engine, planned) = (self.engine.clone(), topology.clone());
-        let plan = blocking(move || engine.replay_plan(&planned, range)).await??;
+        let plan = self.plan_of(topology).await?.replay(range)?;
         let project = &topology.settings.project;
         for node in &topology.nodes {
             let Operator::Source(source) = &node.operator else { continue };

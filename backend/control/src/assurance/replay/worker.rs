@@ -22,10 +22,7 @@ use super::{
 };
 use crate::{
     Control, DirectPublisher, Error, Lease, Result,
-    assurance::{
-        results::narrowed,
-        sorter::{Entry, Sorter},
-    },
+    assurance::sorter::{Entry, Sorter},
     blocking,
 };
 
@@ -85,7 +82,7 @@ impl Worker<'_> {
         let deployment = Deployment { version: replay.version, ..Deployment::default() };
         let mut topology = control.topology_as_deployed(&replay.topology, &replay.project, &deployment).await?;
         if replay.output.is_some() {
-            topology = narrowed(&topology, replay.output.as_deref())?;
+            topology = control.narrowed(&topology, replay.output.as_deref()).await?;
         }
         let mut recomputation = control.recompute(&topology, range_of(replay), replay.rate).await?;
         let mut sorter = loop {

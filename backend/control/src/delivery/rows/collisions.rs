@@ -19,7 +19,9 @@ use weir_model::{
     value::{Column, Type},
 };
 
-use super::{Converter, Schema, schema::Spacing};
+use weir_plan::TimeWindows;
+
+use super::{Converter, Schema};
 use crate::delivery::feed::Records;
 
 type Key = Map<String, Value>;
@@ -42,8 +44,7 @@ pub fn collision(converter: &mut Converter, mapping: &Mapping, schema: &Schema) 
     let with = |changes: Key| base.clone().into_iter().chain(changes).collect::<Key>();
     let mut variations = Vec::new();
     if !writer.windows.is_empty() && BOUNDS.iter().all(|bound| base.contains_key(*bound)) {
-        let windows: BTreeSet<_> =
-            writer.windows.iter().flat_map(|spacing| windows(*spacing, mapping.zone())).collect();
+        let windows: BTreeSet<_> = writer.windows.iter().flat_map(|spacing| windows(spacing, mapping.zone())).collect();
         let key = |bounds: [Millis; 2]| with(BOUNDS.map(String::from).into_iter().zip(bounds.map(instant)).collect());
         variations.push(("window", windows.into_iter().map(key).collect::<Vec<_>>()));
     }
@@ -90,7 +91,9 @@ fn multiples(unit: Millis) -> BTreeSet<Millis> {
 }
 
 /// The bounds of some windows. Weeks and months follow the zone's clock, and durations keep one offset.
-fn windows(Spacing { length, slide, step }: Spacing, zone: Tz) -> Vec<[Millis; 2]> {
+fn windows(windows: &TimeWindows, zone: Tz) -> Vec<[Millis; 2]> {
+    let (length, every) = (windows.length, windows.ends.every);
+    let (slide, step) = if windows.is_running_total() { (length, every) } else { (every, length) };
     let following = |period: Period, first| successors(Some(first), move |reading| Some(period.after(*reading)));
     let starts: Vec<Millis> = match slide {
         Period::Fixed(slide) => multiples(slide.0)
@@ -103,7 +106,7 @@ fn windows(Spacing { length, slide, step }: Spacing, zone: Tz) -> Vec<[Millis; 2
     let offset = SOME_DAY - from_local(zone, SOME_DAY);
     let instant = |reading| if slide.is_calendar() { from_local(zone, reading) } else { reading - offset };
     let bounds = |start: Millis| {
-        let ends = following(step.unwrap_or(length), start).skip(1).take(3);
+        let ends = following(step, start).skip(1).take(3);
         ends.filter(move |end| *end <= length.after(start)).map(move |end| [start, end].map(instant))
     };
     starts.into_iter().flat_map(bounds).collect()

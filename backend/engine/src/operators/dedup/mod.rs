@@ -13,51 +13,27 @@ use serde_bytes::Bytes;
 use weir_model::{
     fault::Fault,
     time::{DAY, Millis},
-    topology::{Dedup, DedupMethod},
 };
+use weir_plan::{Deadline, Dedup};
 
 use self::{bloom::Bloom, exact::Exact};
-use super::{Acceptance, Operator, Planned, Planning, Setup, make};
+use super::{Operator, Setup, Step, make};
 use crate::{
     batch::Batch,
-    plan::{Route, Shape},
+    route::Route,
     runtime::{Context, Count},
     state::{Entries, Journal, Keys, Restore, Size, State, WARM_KEYS, group_of, has_null},
 };
 
-const DEFAULT_FALSE_POSITIVE_RATE: f64 = 0.001;
-
-pub fn plan(options: &Dedup, input: &Shape, planning: &mut Planning<'_>) -> Option<Planned> {
-    let key = planning.key(input, options.key.iter());
-    let (within, rate) = (options.within.0, options.false_positive_rate.unwrap_or(DEFAULT_FALSE_POSITIVE_RATE));
-    planning.refuse_if(
-        !(1e-9..=0.1).contains(&rate),
-        "false_positive_rate",
-        "it must be from 0.000000001 to 0.1",
-        "write a share such as 0.001",
-    );
-    let exact = options.method == DedupMethod::Exact;
-    planning.refuse_if(
-        exact && options.false_positive_rate.is_some(),
-        "false_positive_rate",
-        "it is an option of the method `bloom`",
-        "remove it, or set `method: bloom`",
-    );
-    let shape = input.narrowed(("dedup", input.meanings_of(&key), within, (!exact).then_some(rate)));
-    let columns = key.clone();
-    let make = match exact {
-        true => make(move |setup| Deduplicator::<Exact>::new(&columns, within, within + 1, (), &setup)),
-        false => make(move |setup| {
-            Deduplicator::<Bloom>::new(&columns, within, within / bloom::BUCKETS_PER_WITHIN + 1, rate, &setup)
+pub fn step(dedup: &Dedup) -> Step {
+    let Dedup { key, within, bloom } = dedup.clone();
+    let make = match bloom {
+        None => make(move |setup| Ok(Deduplicator::<Exact>::new(&key, within, within + 1, (), &setup))),
+        Some(rate) => make(move |setup| {
+            Ok(Deduplicator::<Bloom>::new(&key, within, within / bloom::BUCKETS_PER_WITHIN + 1, rate, &setup))
         }),
     };
-    Some(Planned {
-        reads: key.clone(),
-        state: Some(shape.rows),
-        keyed_by: Some(key.clone()),
-        takes_first: true,
-        ..Planned::simple(shape, Some(Route::Key(key)), make)
-    })
+    Step::routed(Route::Key(dedup.key.clone()), make)
 }
 
 /// The keys that were kept in one span of event time.
@@ -113,7 +89,7 @@ struct Deduplicator<B: Bucket> {
     within: Millis,
     width: Millis,
     settings: B::Settings,
-    accepted: Vec<Acceptance>,
+    deadlines: Vec<Deadline>,
     buckets: BTreeMap<i64, B>,
     /// Matters only after an edit has added a window that takes older rows than any did before.
     forgotten_before: Millis,
@@ -126,7 +102,7 @@ impl<B: Bucket> Deduplicator<B> {
             within,
             width,
             settings,
-            accepted: setup.node.accepted.clone(),
+            deadlines: setup.vertex.downstream.deadlines.clone(),
             buckets: BTreeMap::new(),
             forgotten_before: Millis::MIN,
         }
@@ -134,7 +110,7 @@ impl<B: Bucket> Deduplicator<B> {
 
     #[inline]
     fn is_too_old(&self, time: Millis, watermark: Millis) -> bool {
-        time + self.within < watermark && Acceptance::deadline(&self.accepted, time) <= watermark
+        time + self.within < watermark && Deadline::last(&self.deadlines, time) <= watermark
     }
 
     fn has_expired(&self, bucket: i64, watermark: Millis) -> bool {

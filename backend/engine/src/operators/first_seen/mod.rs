@@ -14,19 +14,19 @@ use weir_columns::{Builder, Cell};
 use weir_model::{
     fault::Fault,
     time::{DAY, Millis, Tz, ZoneCache, from_local},
-    topology::{FirstSeen, Reset},
     value::Type,
 };
+use weir_plan::{Deadline, Edge, FirstSeen};
 
 use self::seen::Seen;
 use super::{
-    Acceptance, Operator, Planned, Planning, make,
+    Operator, Step, make,
     reorder::{Portion, Reorder, StoredRun},
     source::Alignment,
 };
 use crate::{
     batch::Batch,
-    plan::{Route, Shape, meaning_of},
+    route::Route,
     runtime::Context,
     state::{Entries, Journal, Keys, Restore, Size, State, decode, encode_row, group_of, has_null},
 };
@@ -40,46 +40,31 @@ pub fn block_group(id: Cell<'_>) -> usize {
     group_of(&(id.as_number().unwrap_or_default() as i64 >> 16).to_le_bytes())
 }
 
-pub fn plan(options: &FirstSeen, input: &Shape, planning: &mut Planning<'_>) -> Option<Planned> {
-    let key = planning.key(input, options.key.iter());
-    let state =
-        meaning_of(("first_seen", input.rows, input.meanings_of(&key), options.reset, options.date_as.is_some()));
-    let mut shape = input.clone();
-    planning.check(shape.add(&options.column, Type::Bool, state).map_err(|problem| problem.option("as")));
-    if let Some(name) = &options.date_as {
-        planning.check(
-            shape.add(name, Type::Date, meaning_of((state, "date"))).map_err(|problem| problem.option("date_as")),
-        );
-    }
-    let by_id = matches!(input.select(&key)[..], [ref only] if only.kind == Type::Int);
-    let route = if by_id { Route::Block(key[0]) } else { Route::Key(key.clone()) };
-    let (columns, zone, daily, dated) =
-        (key.clone(), input.zone, options.reset == Reset::Day, options.date_as.is_some());
-    let input = Arc::new(input.clone());
-    let make = make(move |setup| Marker {
-        key: columns.clone(),
-        by_id,
-        daily,
-        dated,
-        zone,
-        days: ZoneCache::new(zone),
-        accepted: setup.node.accepted.clone(),
-        periods: BTreeMap::new(),
-        forgotten_before: i32::MIN,
-        input: input.clone(),
-        live: setup.node.live[0].clone(),
-        waiting: Reorder::new(input.clone()),
-        alignment: setup.alignment.clone(),
-        is_releasing_all: false,
-        warning: None,
+pub fn step(first: &FirstSeen, input: &Edge) -> Step {
+    let FirstSeen { key: columns, daily, dated } = first.clone();
+    let by_id = matches!(input.select(&columns)[..], [ref only] if only.kind == Type::Int);
+    let route = if by_id { Route::Block(columns[0]) } else { Route::Key(columns.clone()) };
+    let (zone, input) = (input.zone, Arc::new(input.clone()));
+    let make = make(move |setup| {
+        Ok(Marker {
+            key: columns.clone(),
+            by_id,
+            daily,
+            dated,
+            zone,
+            days: ZoneCache::new(zone),
+            deadlines: setup.vertex.downstream.deadlines.clone(),
+            periods: BTreeMap::new(),
+            forgotten_before: i32::MIN,
+            input: input.clone(),
+            live: setup.vertex.downstream.live[0].clone(),
+            waiting: Reorder::new(input.clone()),
+            alignment: setup.alignment.clone(),
+            is_releasing_all: false,
+            warning: None,
+        })
     });
-    Some(Planned {
-        reads: key.clone(),
-        state: Some(state),
-        keyed_by: Some(key),
-        takes_first: true,
-        ..Planned::simple(shape, Some(route), make)
-    })
+    Step::routed(route, make)
 }
 
 #[derive(Serialize, Deserialize)]
@@ -108,11 +93,11 @@ struct Marker {
     dated: bool,
     zone: Tz,
     days: ZoneCache,
-    accepted: Vec<Acceptance>,
+    deadlines: Vec<Deadline>,
     /// By day, or all under 0.
     periods: BTreeMap<i32, Seen>,
     forgotten_before: i32,
-    input: Arc<Shape>,
+    input: Arc<Edge>,
     live: Vec<bool>,
     waiting: Reorder,
     alignment: Arc<Alignment>,
@@ -125,7 +110,7 @@ impl Marker {
     /// A day's keys are kept through the next day, and for as long as a window downstream takes its rows.
     fn expiry(&self, day: i32) -> Millis {
         let midnight = |later: i64| from_local(self.zone, (i64::from(day) + later) * DAY);
-        midnight(2).max(Acceptance::deadline(&self.accepted, midnight(1) - 1))
+        midnight(2).max(Deadline::last(&self.deadlines, midnight(1) - 1))
     }
 
     fn id_in(&self, key: &[u8]) -> Option<i64> {

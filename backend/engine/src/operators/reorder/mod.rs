@@ -19,11 +19,11 @@ use weir_model::{
     time::{Millis, Tz},
     value::Column,
 };
+use weir_plan::Edge;
 
 pub use self::stored::StoredRun;
 use crate::{
     batch::{Batch, Origin, ReadChunk, unread},
-    plan::Shape,
     state::{Keys, Size},
 };
 
@@ -31,7 +31,7 @@ use crate::{
 const PORTION_ROWS: usize = 8192;
 
 pub struct Reorder {
-    shape: Arc<Shape>,
+    edge: Arc<Edge>,
     runs: BinaryHeap<Run>,
     /// How many runs there have been, and how many of them are in the journal.
     made: u64,
@@ -99,8 +99,8 @@ impl PartialEq for Run {
 impl Eq for Run {}
 
 impl Reorder {
-    pub fn new(shape: Arc<Shape>) -> Self {
-        Self { shape, runs: BinaryHeap::new(), made: 0, stored: 0, size: Size::default() }
+    pub fn new(edge: Arc<Edge>) -> Self {
+        Self { edge, runs: BinaryHeap::new(), made: 0, stored: 0, size: Size::default() }
     }
 
     /// Holds a copy of these rows, so that the rest of what was read with them can be freed.
@@ -112,11 +112,11 @@ impl Reorder {
         if rows.is_empty() {
             return;
         }
-        let keys = Keys::of(&batch.key_cells(), batch.rows());
+        let keys = tiebreaks(batch);
         let mut picks: Vec<(u32, u32)> = rows.into_iter().map(|row| (0, row)).collect();
         picks.sort_by_cached_key(|&(_, row)| (place_of(batch, row as usize), keys.get(row as usize)));
-        let batch = gather(&[batch], &picks, &self.shape);
-        let keys = Keys::of(&batch.key_cells(), if batch.layout().is_some() { batch.rows() } else { 0 });
+        let batch = gather(&[batch], &picks, &self.edge);
+        let keys = if batch.record(0).is_none() { tiebreaks(&batch) } else { Keys::default() };
         let (bytes, place) = ((bytes_of(&batch) + keys.bytes()) as u64, place_of(&batch, 0));
         (self.size.entries, self.size.bytes) = (self.size.entries + batch.rows() as u64, self.size.bytes + bytes);
         self.runs.push(Run { id, number: self.made, batch: Arc::new(batch), keys, bytes, next: 0, place });
@@ -147,7 +147,7 @@ impl Reorder {
         }
         self.size.entries -= order.len() as u64;
         let batch = |group: &Group| {
-            gather(&Vec::from_iter(group.sources.iter().map(|batch| &**batch)), &group.picks, &self.shape)
+            gather(&Vec::from_iter(group.sources.iter().map(|batch| &**batch)), &group.picks, &self.edge)
         };
         Portion { batches: groups.iter().map(batch).collect(), order }
     }
@@ -155,6 +155,12 @@ impl Reorder {
     pub fn size(&self) -> Size {
         self.size
     }
+}
+
+/// What orders the rows of one time that have no offset: a result's key, or else all values.
+fn tiebreaks(batch: &Batch) -> Keys {
+    let is_computed = matches!(batch.origin, Origin::Computed { .. });
+    Keys::of(&if is_computed { batch.all_cells() } else { batch.key_cells() }, batch.rows())
 }
 
 /// Rows that can share a batch: those of one partition, or one kind of result.
@@ -165,7 +171,7 @@ struct Group {
 
 impl Group {
     fn join(groups: &mut Vec<Self>, batch: &Arc<Batch>) -> (u32, u32) {
-        let kind = |batch: &Batch| (batch.record(0).map(|(read, _)| read.partition), batch.layout().map(Arc::as_ptr));
+        let kind = |batch: &Batch| (batch.record(0).map(|(read, _)| read.partition), batch.layout().cloned());
         let at = groups.iter().position(|group| kind(&group.sources[0]) == kind(batch)).unwrap_or_else(|| {
             groups.push(Self { sources: Vec::new(), picks: Vec::new() });
             groups.len() - 1
@@ -176,7 +182,7 @@ impl Group {
 }
 
 /// One batch of rows from several of a group. A pick is a source and a row in it.
-fn gather(sources: &[&Batch], picks: &[(u32, u32)], shape: &Shape) -> Batch {
+fn gather(sources: &[&Batch], picks: &[(u32, u32)], edge: &Edge) -> Batch {
     let rows = || picks.iter().map(|&(source, row)| (sources[source as usize], row as usize));
     let origin = match &sources[0].origin {
         Origin::Records { read, .. } => {
@@ -196,19 +202,20 @@ fn gather(sources: &[&Batch], picks: &[(u32, u32)], shape: &Shape) -> Batch {
         }
         Origin::Results { layout, .. } => {
             let keys: Vec<_> = sources.iter().map(|batch| batch.key_cells()).collect();
-            let column = |(at, column)| gather_column(keys.iter().map(|key| &key[at]), picks, column, shape.zone);
+            let column = |(at, column)| gather_column(keys.iter().map(|key| &key[at]), picks, column, edge.zone);
             let key = layout.columns.iter().enumerate().map(column).collect();
             Origin::Results { layout: layout.clone(), key, deletes: false }
         }
+        Origin::Computed { .. } => Origin::Computed { weights: None },
     };
     let column = |(at, column): (usize, &Column)| {
         if sources.iter().all(|batch| batch.columns[at].data_type().is_null()) {
             return unread(picks.len());
         }
         let cells: Vec<_> = sources.iter().map(|batch| Cells::new(&batch.columns[at])).collect();
-        gather_column(cells.iter(), picks, column, shape.zone)
+        gather_column(cells.iter(), picks, column, edge.zone)
     };
-    let columns = shape.columns.iter().enumerate().map(column).collect();
+    let columns = edge.select(&edge.all()).iter().enumerate().map(column).collect();
     Batch { columns, times: rows().map(|(batch, row)| batch.times[row]).collect(), origin }
 }
 

@@ -12,12 +12,12 @@ use weir_model::{
     time::Millis,
     value::Column,
 };
+use weir_plan::Edge;
 
 use super::{Reorder, Run, place_of};
 use crate::{
-    batch::{Batch, Origin, ReadChunk, unread},
+    batch::{Batch, KeyLayout, Origin, ReadChunk, unread},
     lateness::WatermarkCause,
-    plan::Shape,
     state::{Keys, Restore, decode, stable_hash},
 };
 
@@ -32,7 +32,7 @@ pub struct StoredRun {
 
 #[derive(Serialize, Deserialize)]
 struct StoredColumn {
-    meaning: u64,
+    fingerprint: u64,
     name_and_type: (String, String),
     cells: Keys,
 }
@@ -41,6 +41,7 @@ struct StoredColumn {
 enum StoredOrigin {
     Records { partition: u32, offsets: Vec<i64>, values: Keys, watermarks: Vec<Millis>, causes: Vec<WatermarkCause> },
     Results { key: Vec<((String, String), Keys)> },
+    Computed,
 }
 
 fn name_and_type(column: &Column) -> (String, String) {
@@ -48,7 +49,7 @@ fn name_and_type(column: &Column) -> (String, String) {
 }
 
 impl StoredRun {
-    fn of(run: &Run, shape: &Shape) -> Self {
+    fn of(run: &Run, edge: &Edge) -> Self {
         let (batch, rows) = (&*run.batch, run.next..run.batch.rows());
         let encoded = |column: &ArrayRef| {
             let (cells, mut encoded) = (Cells::new(column), Keys::default());
@@ -70,34 +71,36 @@ impl StoredRun {
             Origin::Results { layout, key, .. } => StoredOrigin::Results {
                 key: layout.columns.iter().map(name_and_type).zip(key.iter().map(encoded)).collect(),
             },
+            Origin::Computed { .. } => StoredOrigin::Computed,
         };
-        let read = (0..shape.columns.len()).filter(|&at| !batch.columns[at].data_type().is_null());
+        let read = (0..edge.fields.len()).filter(|&at| !batch.columns[at].data_type().is_null());
         let column = |at: usize| StoredColumn {
-            meaning: shape.meanings[at],
-            name_and_type: name_and_type(&shape.columns[at]),
+            fingerprint: edge.fields[at].fingerprint,
+            name_and_type: name_and_type(&edge.fields[at].column()),
             cells: encoded(&batch.columns[at]),
         };
         Self { id: run.id, times: batch.times[rows.clone()].to_vec(), columns: read.map(column).collect(), origin }
     }
 
-    /// A column is found by its meaning, as after a renaming, or else by its name and type.
-    fn find(&self, shape: &Shape, at: usize) -> Option<&Keys> {
-        let by_meaning = self.columns.iter().find(|stored| stored.meaning == shape.meanings[at]);
-        let by_name = || self.columns.iter().find(|stored| stored.name_and_type == name_and_type(&shape.columns[at]));
-        by_meaning.or_else(by_name).map(|stored| &stored.cells)
+    /// A column is found by its fingerprint, as after a renaming, or else by its name and type.
+    fn find(&self, edge: &Edge, at: usize) -> Option<&Keys> {
+        let by_fingerprint = self.columns.iter().find(|stored| stored.fingerprint == edge.fields[at].fingerprint);
+        let by_name =
+            || self.columns.iter().find(|stored| stored.name_and_type == name_and_type(&edge.fields[at].column()));
+        by_fingerprint.or_else(by_name).map(|stored| &stored.cells)
     }
 
     /// The names of the `live` columns that it has no values for.
-    pub fn lacking<'a>(&self, shape: &'a Shape, live: &[bool]) -> Vec<&'a str> {
-        let lacking = (0..shape.columns.len()).filter(|&at| live[at] && self.find(shape, at).is_none());
-        lacking.map(|at| shape.columns[at].name.as_str()).collect()
+    pub fn lacking<'a>(&self, edge: &'a Edge, live: &[bool]) -> Vec<&'a str> {
+        let lacking = (0..edge.fields.len()).filter(|&at| live[at] && self.find(edge, at).is_none());
+        lacking.map(|at| edge.fields[at].name.as_str()).collect()
     }
 
     /// A `live` column that it lacks is null.
-    pub fn batch(&self, shape: &Shape, live: &[bool]) -> Result<Batch, Fault> {
+    pub fn batch(&self, edge: &Edge, live: &[bool]) -> Result<Batch, Fault> {
         let rows = self.times.len();
         let decoded = |column: &Column, cells: Option<&Keys>| {
-            let mut builder = Builder::new(column.kind, shape.zone);
+            let mut builder = Builder::new(column.kind, edge.zone);
             let cell = |row| cells.and_then(|cells| decode(cells.get(row)).next()).unwrap_or(Cell::Null);
             (0..rows).for_each(|row| builder.push(cell(row)));
             builder.finish()
@@ -112,8 +115,9 @@ impl StoredRun {
                     watermarks: watermarks.clone().into(),
                 }
             }
+            StoredOrigin::Computed => Origin::Computed { weights: None },
             StoredOrigin::Results { key } => {
-                let mut layouts = shape.producers.iter().map(|producer| &producer.layout);
+                let mut layouts = edge.producers.iter().map(KeyLayout::of);
                 let layout = layouts
                     .find(|layout| {
                         layout.columns.iter().map(name_and_type).eq(key.iter().map(|(named, _)| named.clone()))
@@ -125,12 +129,12 @@ impl StoredRun {
                 Origin::Results { layout: layout.clone(), key: key.collect(), deletes: false }
             }
         };
-        let column = |(at, column)| match self.find(shape, at) {
+        let column = |(at, column)| match self.find(edge, at) {
             None if !live[at] => unread(rows),
             cells => decoded(column, cells),
         };
         Ok(Batch {
-            columns: shape.columns.iter().enumerate().map(column).collect(),
+            columns: edge.select(&edge.all()).iter().enumerate().map(column).collect(),
             times: self.times.clone().into(),
             origin,
         })
@@ -151,7 +155,7 @@ impl Reorder {
     fn stored_runs(&self, first: u64) -> impl Iterator<Item = StoredRun> {
         let mut runs: Vec<&Run> = self.runs.iter().filter(|run| run.number >= first).collect();
         runs.sort_by_key(|run| run.number);
-        runs.into_iter().map(|run| StoredRun::of(run, &self.shape))
+        runs.into_iter().map(|run| StoredRun::of(run, &self.edge))
     }
 
     /// The ids of the runs that the journal has.

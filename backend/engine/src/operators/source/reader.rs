@@ -21,7 +21,7 @@ pub struct Reader {
     feed: Feed,
     rules: Rules,
     identity: String,
-    time_meaning: u64,
+    time_fingerprint: u64,
     partitions: Vec<Partition>,
     /// The partition to ask first.
     turn: usize,
@@ -31,13 +31,13 @@ pub struct Reader {
 }
 
 impl Reader {
-    pub fn open(mut feed: Feed, rules: Rules, time_meaning: u64) -> Result<Self, Fault> {
+    pub fn open(mut feed: Feed, rules: Rules, time_fingerprint: u64) -> Result<Self, Fault> {
         let (restored, identity) = (feed.restored.take(), feed.input.stream.identity());
         let mut reader = Self {
             feed,
             rules,
             identity,
-            time_meaning,
+            time_fingerprint,
             partitions: Vec::new(),
             turn: 0,
             next_look: Millis::MIN,
@@ -53,7 +53,7 @@ impl Reader {
     fn resume(&mut self, restored: &Progress) -> Result<(), Fault> {
         self.check_identity(&restored.identity)?;
         // Watermarks of another `event_time` say nothing about this one.
-        let times_hold = restored.time_meaning == self.time_meaning;
+        let times_hold = restored.time_fingerprint == self.time_fingerprint;
         let open = restored.partitions.iter().filter(|position| times_hold && !position.finished);
         self.promised = open.map(|position| position.watermark.max(position.promised)).min().unwrap_or(Millis::MIN);
         let known = restored.partitions.last().map_or(0, |last| last.partition + 1);
@@ -152,7 +152,7 @@ impl Operator for Reader {
         let floor = self.feed.alignment.view(None).floor;
         Some(Progress {
             identity: self.identity.clone(),
-            time_meaning: self.time_meaning,
+            time_fingerprint: self.time_fingerprint,
             partitions: self.partitions.iter().map(|partition| partition.position(floor)).collect(),
         })
     }

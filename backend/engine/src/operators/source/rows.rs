@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use arrow::{
-    array::{Array, ArrayRef, AsArray, Date32Array, TimestampMillisecondArray},
-    buffer::ScalarBuffer,
+    array::{Array, ArrayRef, AsArray, Date32Array, Decimal128Array, Int64Array, TimestampMillisecondArray},
     datatypes::TimestampMillisecondType,
 };
+use weir_columns::data_type;
 use weir_expr::{Expression, Failures};
-use weir_formats::{Decoded, Demand, Layout};
+use weir_formats::{Change, Decoded, Demand, Layout};
 use weir_model::{
     dead_letter::Reason,
     engine::Range,
@@ -16,6 +16,8 @@ use weir_model::{
     time::{INSTANTS, Millis, Tz, ZoneCache, rfc3339},
     units::{Bytes, Interval},
 };
+
+use weir_plan::{RECORD_TYPE, SourceColumn};
 
 use super::timeline::{CLOCK_SLACK, Timeline};
 use crate::{
@@ -30,8 +32,8 @@ const NO_TIMESTAMP: &str = "the record has no timestamp to serve as its time; gi
 pub struct Rules {
     pub layout: Arc<Layout>,
     pub demands: Vec<Demand>,
-    /// The name of each implicit column that is read.
-    pub implicit: Vec<Option<&'static str>>,
+    /// Each column after the fields, if it is read.
+    pub added: Vec<Option<SourceColumn>>,
     pub event_time: Option<Expression>,
     pub zone: Tz,
     pub lag: Millis,
@@ -45,7 +47,7 @@ pub struct Rules {
 
 impl Rules {
     pub fn emit(&self, chunk: Chunk, decoded: Decoded, timeline: &mut Timeline, context: &mut Context) {
-        let Decoded { mut columns, records, bad, .. } = decoded;
+        let Decoded { mut columns, records, bad, changes } = decoded;
         context.arrival = chunk.records.first().and_then(Record::known_arrival).unwrap_or(context.now);
         context.count(Count::In, records.len() + bad.len());
         let read = ReadChunk::new(chunk, timeline.partition, Vec::new());
@@ -63,6 +65,7 @@ impl Rules {
                 .map(|&index| Some(record(index).arrival).filter(|arrival| INSTANTS.contains(arrival)))
                 .collect(),
         };
+        let times = if changes.is_empty() { times } else { with_times_of_deletes(&times, &changes, timeline.highest) };
         let (mut kept, mut watermarks) = (Vec::with_capacity(records.len()), Vec::with_capacity(records.len()));
         let (mut highest, mut outside) = (timeline.highest.unwrap_or(Millis::MIN), 0);
         let mut causes: Vec<WatermarkCause> = Vec::new();
@@ -94,7 +97,23 @@ impl Rules {
         context.count(Count::Filtered, outside);
 
         let times = times.values().clone();
-        columns.extend(self.implicit.iter().map(|name| self.implicit_column(*name, &times)));
+        let added = |column: &Option<SourceColumn>| -> ArrayRef {
+            let mut days = ZoneCache::new(self.zone);
+            match column {
+                None => unread(times.len()),
+                Some(SourceColumn::EventTime) => {
+                    Arc::new(TimestampMillisecondArray::new(times.clone(), None).with_timezone(self.zone.name()))
+                }
+                Some(SourceColumn::EventDate) => {
+                    Arc::new(Date32Array::from_iter_values(times.iter().map(|time| days.day_of(*time))))
+                }
+                Some(SourceColumn::Record(source)) => record_ids(*source, &read, &records),
+                Some(SourceColumn::Change) => {
+                    Arc::new(Int64Array::from_iter_values(changes.iter().map(|change| *change as i64)))
+                }
+            }
+        };
+        columns.extend(self.added.iter().map(added));
         let read = Arc::new(ReadChunk::new(read.chunk, read.partition, causes));
         let origin = Origin::Records { read, indices: records.into(), watermarks: watermarks.into() };
         context.emit_some(0, &Batch { columns, times, origin }, kept, false);
@@ -114,13 +133,29 @@ impl Rules {
             Interval(self.max_future)
         )
     }
+}
 
-    fn implicit_column(&self, name: Option<&str>, times: &ScalarBuffer<Millis>) -> ArrayRef {
-        let mut days = ZoneCache::new(self.zone);
-        match name {
-            None => unread(times.len()),
-            Some("event_date") => Arc::new(Date32Array::from_iter_values(times.iter().map(|time| days.day_of(*time)))),
-            Some(_) => Arc::new(TimestampMillisecondArray::new(times.clone(), None).with_timezone(self.zone.name())),
-        }
-    }
+/// A delete has no time of its own. It takes the highest in its partition so far.
+fn with_times_of_deletes(
+    times: &TimestampMillisecondArray,
+    changes: &[Change],
+    highest: Option<Millis>,
+) -> TimestampMillisecondArray {
+    let mut highest = highest.unwrap_or(*INSTANTS.start());
+    let time = |(time, change): (Option<Millis>, &Change)| {
+        highest = highest.max(time.unwrap_or(highest));
+        if *change == Change::Upsert { time } else { Some(highest) }
+    };
+    times.iter().zip(changes).map(time).collect()
+}
+
+/// For each row a number that no other has: its source, partition and offset, and its place among that offset's rows.
+fn record_ids(source: u32, read: &ReadChunk, records: &[u32]) -> ArrayRef {
+    let partition = i128::from(source) << 96 | i128::from(read.partition) << 80;
+    let mut last = None;
+    let id = |index: &u32| {
+        let first = partition | i128::from(read.chunk.records[*index as usize].offset) << 24;
+        *last.insert(last.filter(|last| *last >= first).map_or(first, |last: i128| last + 1))
+    };
+    Arc::new(Decimal128Array::from_iter_values(records.iter().map(id)).with_data_type(data_type(RECORD_TYPE, Tz::UTC)))
 }

@@ -12,111 +12,49 @@ use weir_columns::{Builder, Cell, Cells};
 use weir_expr::{Expression, Failures};
 use weir_model::{
     fault::Fault,
-    problem::Problem,
     time::{Millis, Tz},
-    topology::{Guarantee, Order, TopN},
+    topology::Guarantee,
     value::{Column, Type},
 };
+use weir_plan::{Edge, TimeWindows, TopN};
 
 use self::ranking::{Bounds, Change, Ranking, Row};
-use super::{Operator, Planned, Planning, TimeWindows, make};
+use super::{Operator, Step, compile, make};
 use crate::{
     batch::{Batch, KeyLayout, Origin},
-    plan::{Producer, Route, Shape, meaning_of},
+    route::Route,
     runtime::{Context, Count, Side},
     state::{Entries, Journal, Restore, Size, State, decode, encode, encode_row, encode_sortable, group_of},
 };
-
-const MAX_N: u32 = 100_000;
 
 /// A ranking is the work of the task that owns its window.
 pub fn window_group(end: Millis) -> usize {
     group_of(&end.to_le_bytes())
 }
 
-pub fn plan(options: &TopN, input: &Shape, planning: &mut Planning<'_>) -> Option<Planned> {
-    planning.refuse_if(
-        !(1..=MAX_N).contains(&options.n),
-        "n",
-        &format!("it must be from 1 to {MAX_N}"),
-        "write a number such as 10",
-    );
-    let one_kind = input
-        .producers
-        .iter()
-        .all(|producer| producer.windows.is_some() && producer.layout == input.producers[0].layout);
-    planning.refuse_if(
-        input.has_read_rows || !one_kind,
-        "input",
-        "it ranks the results of a time window, and these rows are others",
-        "put a `window` before it",
-    );
-    planning.problems.extend(input.collision.clone());
-    let group = input.find_all("key", &options.key, &mut planning.problems);
-    let by = planning.check(input.compile("by", &options.by))?;
-    let state = meaning_of((
-        "top_n",
-        input.rows,
-        &input.meanings,
-        input.meaning(&by),
-        options.n,
-        options.order,
-        &group,
-        input.is_changing(),
-    ));
-    let mut shape = Shape { rows: state, ..input.clone() };
-    let taken = |_| Problem::new("its input has a column `rank` already", "rename that in a `map`").option("input");
-    planning.check(shape.add("rank", Type::Int, state).map_err(taken))?;
-    // A ranking is within each window anyway.
-    let group: Vec<usize> = group
-        .into_iter()
-        .filter(|&column| !["window_start", "window_end"].contains(&input.columns[column].name.as_str()))
-        .collect();
-    let column = |name: &str, kind: Type| vec![Column { name: name.to_owned(), kind }];
-    let columns = [
-        column("window_start", Type::Timestamp),
-        column("window_end", Type::Timestamp),
-        input.select(&group),
-        column("rank", Type::Int),
-    ]
-    .concat();
-    let layout = Arc::new(KeyLayout { columns, bounds: Some(0) });
-    let ranked = |producer: &Producer| Producer {
-        node: producer.node.clone(),
-        state,
-        layout: layout.clone(),
-        windows: producer.windows.clone(),
-        routes: Vec::new(),
-    };
-    shape.producers = input.producers.iter().map(ranked).collect();
-    let reads = [by.reads(), &group].concat();
-    let in_key =
-        |&column: &usize| input.producers.first()?.layout.columns.iter().position(|key| *key == input.columns[column]);
-    let may_be_stale = input.is_changing() && planning.topology.settings.guarantee == Guarantee::AtLeastOnce;
-    let rules = Arc::new(Rules {
-        restated_groups: group.iter().map(in_key).collect::<Option<_>>().filter(|_| may_be_stale),
-        by,
-        descending: options.order == Order::Desc,
-        n: options.n as usize,
-        group: group.clone(),
-        input_key: input.key_types(),
-        columns: shape.columns.clone(),
-        layout,
-        zone: input.zone,
-        changing: input.is_changing(),
-        early: input.time_windows().any(|windows| windows.emit_every.is_some()),
-        windows: input.time_windows().cloned().collect(),
+pub fn step(top: &TopN, input: &Edge, output: &Edge) -> Step {
+    let (top, input, output) = (top.clone(), input.clone(), output.clone());
+    let make = make(move |setup| {
+        let key = &input.producers[0].key;
+        let in_key = |&column: &usize| key.iter().position(|field| field.column() == input.fields[column].column());
+        let may_be_stale = input.is_changing() && setup.plan.guarantee() == Guarantee::AtLeastOnce;
+        let rules = Arc::new(Rules {
+            restated_groups: top.group.iter().map(in_key).collect::<Option<_>>().filter(|_| may_be_stale),
+            by: compile(&top.by, input.zone)?,
+            descending: top.descending,
+            n: top.n,
+            group: top.group.clone(),
+            input_key: key.iter().map(|field| field.kind).collect(),
+            columns: output.select(&output.all()),
+            layout: KeyLayout::of(&output.producers[0]),
+            zone: input.zone,
+            changing: input.is_changing(),
+            early: input.time_windows().any(|windows| windows.emit_every.is_some()),
+            windows: input.time_windows().cloned().collect(),
+        });
+        Ok(Ranker { rules, windows: BTreeMap::new(), changed: BTreeSet::new() })
     });
-    let make = make(move |_| Ranker { rules: rules.clone(), windows: BTreeMap::new(), changed: BTreeSet::new() });
-    Some(Planned {
-        reads,
-        state: Some(state),
-        state_is_transient: true,
-        keyed_by: Some(
-            [group, ["window_start", "window_end"].iter().filter_map(|name| input.position(name)).collect()].concat(),
-        ),
-        ..Planned::simple(shape, Some(Route::Window), make)
-    })
+    Step::routed(Route::Window, make)
 }
 
 struct Rules {
@@ -136,7 +74,7 @@ struct Rules {
     changing: bool,
     /// Whether windows are ranked before they close.
     early: bool,
-    windows: Vec<Arc<TimeWindows>>,
+    windows: Vec<TimeWindows>,
 }
 
 struct Ranker {

@@ -5,10 +5,9 @@ use serde::{Deserialize, Serialize};
 use simple_hll::HyperLogLog;
 use sketches_ddsketch::{Config, DDSketch};
 use weir_columns::Cell;
-use weir_expr::{Aggregate, Function};
 use weir_model::{time::Millis, value::Type};
+use weir_plan::{Function, Span};
 
-use super::geometry::Span;
 use crate::state::{encode, float_order, stable_hash};
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -98,9 +97,9 @@ impl Cardinality {
 }
 
 impl Accumulator {
-    pub fn new(aggregate: &Aggregate) -> Self {
-        let greatest = aggregate.function == Function::Max;
-        match (aggregate.function, aggregate.argument_type()) {
+    pub fn new(function: &Function, argument: Type) -> Self {
+        let greatest = *function == Function::Max;
+        match (function, argument) {
             (Function::Count, _) => Self::Count(0),
             (Function::CountDistinct, _) => Self::Distinct { everywhere: 0, elsewhere: Box::default() },
             (Function::ApproxCountDistinct, _) => Self::ApproxDistinct(Box::new(Cardinality::Hashes(Vec::new()))),
@@ -111,6 +110,7 @@ impl Accumulator {
             (Function::Sum | Function::Avg, _) => Self::Sum { overflowed: false, rows: 0, total: 0 },
             (Function::Min | Function::Max, Type::String | Type::Json) => Self::TextExtreme { greatest, value: None },
             (Function::Min | Function::Max, _) => Self::Extreme { greatest, known: false, value: 0 },
+            _ => unreachable!("no other aggregate is computed in slices"),
         }
     }
 
@@ -217,10 +217,9 @@ impl Accumulator {
         }
     }
 
-    pub fn result(&self, aggregate: &Aggregate) -> Result<Cell<'_>, &'static str> {
-        let unit =
-            || if let Type::Decimal { scale, .. } = aggregate.argument_type() { 10f64.powi(scale.into()) } else { 1.0 };
-        let mean = aggregate.function == Function::Avg;
+    pub fn result(&self, function: &Function, argument: Type) -> Result<Cell<'_>, &'static str> {
+        let unit = || if let Type::Decimal { scale, .. } = argument { 10f64.powi(scale.into()) } else { 1.0 };
+        let mean = *function == Function::Avg;
         Ok(match self {
             Self::Count(count) | Self::Distinct { everywhere: count, .. } => Cell::Int(*count as i64),
             Self::Sum { rows: 0, .. } | Self::FloatSum { rows: 0, .. } | Self::Extreme { known: false, .. } => {
@@ -237,7 +236,7 @@ impl Accumulator {
             Self::FloatSum { rows, total, error } => {
                 Cell::Float((total + error) / if mean { *rows as f64 } else { 1.0 })
             }
-            Self::Extreme { value, .. } if aggregate.result == Type::Float => {
+            Self::Extreme { value, .. } if argument == Type::Float => {
                 Cell::Float(f64::from_bits(float_order(*value as i64) as u64))
             }
             Self::Extreme { value, .. } => Cell::number(*value),
@@ -247,7 +246,7 @@ impl Accumulator {
                 Cardinality::Sketch(sketch) => sketch.count(),
             } as i64),
             Self::Percentile(sketch) => {
-                let share = if let Function::ApproxPercentile(share) = aggregate.function { share } else { 0.5 };
+                let share = if let Function::ApproxPercentile(share) = *function { share } else { 0.5 };
                 let estimate = sketch.quantile(share).ok().flatten().zip(sketch.min().zip(sketch.max()));
                 estimate.map_or(Cell::Null, |(value, (least, most))| Cell::Float(value.clamp(least, most) / unit()))
             }

@@ -11,9 +11,9 @@ use weir_columns::{Cell, Cells};
 use weir_expr::Failures;
 use weir_model::{fault::Fault, time::Millis, units};
 
-use super::{
-    LATE, Spec, accumulator::Accumulator, backlog::Backlog, grid::Grid, just_before, recent::Recent, results::Results,
-};
+use weir_plan::Grid;
+
+use super::{LATE, Spec, accumulator::Accumulator, backlog::Backlog, just_before, recent::Recent, results::Results};
 use crate::{
     batch::Batch,
     operators::Operator,

@@ -3,13 +3,11 @@
 use std::{mem, sync::Arc};
 
 use weir_columns::{Cell, Cells};
-use weir_expr::{Failures, Function};
+use weir_expr::Failures;
 use weir_model::{fault::Fault, time::Millis};
+use weir_plan::{Function, Slice, Span, TimeWindows};
 
-use super::{
-    LATE, Partial, Spec, TimeWindows,
-    geometry::{Slice, Span},
-};
+use super::{LATE, Partial, Spec};
 use crate::{
     batch::Batch,
     operators::Operator,

@@ -12,10 +12,11 @@ use weir_model::{
     time::{DAY, Millis},
 };
 
+use weir_plan::{Span, TimeWindows};
+
 use super::{
-    Partial, Spec, TimeWindows,
+    Partial, Spec,
     accumulator::Accumulator,
-    geometry::Span,
     pane::{Pane, Panes},
     results::Results,
 };

@@ -9,11 +9,12 @@ use std::collections::BTreeMap;
 
 use weir_model::time::Millis;
 
+use weir_plan::Span;
+
 use super::{
     Partial,
     accumulator::Accumulator,
     distinct::{Cover, Distinct, Value},
-    geometry::Span,
 };
 use crate::state::{Journal, KeyTable, Size, WARM_KEYS, hash_of, same_bytes};
 

@@ -3,7 +3,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{accumulator::Accumulator, geometry::Span};
+use weir_plan::Span;
+
+use super::accumulator::Accumulator;
 use crate::state::{Keys, group_of};
 
 /// A *cell* is one key in one span.

@@ -7,8 +7,8 @@
 use std::collections::{HashMap, VecDeque};
 
 use weir_columns::Cell;
-use weir_expr::{Aggregate, Function};
 use weir_model::time::Millis;
+use weir_plan::{Function, WindowCall};
 
 use super::{Spec, accumulator::Accumulator};
 use crate::state::{decode, encode};
@@ -27,17 +27,17 @@ pub struct Recent {
     values: Vec<HashMap<Box<[u8]>, u32>>,
 }
 
-fn counts_values(aggregate: &Aggregate) -> bool {
+fn counts_values(aggregate: &WindowCall) -> bool {
     matches!(aggregate.function, Function::CountDistinct | Function::ApproxCountDistinct)
 }
 
-fn is_sketch(aggregate: &Aggregate) -> bool {
+fn is_sketch(aggregate: &WindowCall) -> bool {
     matches!(aggregate.function, Function::ApproxPercentile(_))
 }
 
 /// Totals that are small, and so can be kept for each row. A count stands in for the others.
 fn small_totals(spec: &Spec) -> impl Iterator<Item = Accumulator> {
-    let small = |(aggregate, empty): (&Aggregate, &Accumulator)| {
+    let small = |(aggregate, empty): (&WindowCall, &Accumulator)| {
         if counts_values(aggregate) || is_sketch(aggregate) { Accumulator::Count(0) } else { empty.clone() }
     };
     spec.aggregates.iter().zip(&spec.empty).map(small)

@@ -1,28 +1,15 @@
 //! Converts a window's state of release 0.1.0; see `state::released`.
 
-use weir_expr::{Aggregate, Function, exact_value};
-use weir_model::{problem::Problem, value::Type};
+use weir_expr::exact_value;
+use weir_model::value::Type;
+use weir_plan::WindowCall;
 
 use super::{Spec, accumulator::Accumulator, partial::Partial};
-use crate::{
-    plan::Shape,
-    state::{Keys, converted_row, float_order},
-};
-
-/// Whether 0.1.0 computed the aggregate's argument as a float. A sketch cannot be converted, so it still takes one.
-pub fn adapt(aggregate: &mut Aggregate, input: &Shape) -> Result<bool, Problem> {
-    let Some(argument) = aggregate.argument.as_mut().filter(|argument| input.was_float(argument)) else {
-        return Ok(false);
-    };
-    if matches!(aggregate.function, Function::ApproxCountDistinct | Function::ApproxPercentile(_)) {
-        *argument = argument.to_float()?;
-    }
-    Ok(true)
-}
+use crate::state::{Keys, converted_row, float_order};
 
 impl Spec {
     pub(super) fn argument_types(&self) -> Vec<Type> {
-        self.aggregates.iter().map(Aggregate::argument_type).collect()
+        self.aggregates.iter().map(WindowCall::argument_type).collect()
     }
 
     pub(super) fn convert(&self, partial: &mut Partial, key: &[Type]) {
@@ -33,8 +20,10 @@ impl Spec {
         let kinds = self.argument_types();
         convert_all(&mut partial.keys, key);
         partial.values.iter_mut().zip(&kinds).for_each(|(values, kind)| convert_all(&mut values.encoded, &[*kind]));
-        let columns = kinds.iter().zip(&self.were_floats).cycle();
-        for (accumulator, (kind, _)) in partial.accumulators.iter_mut().zip(columns).filter(|(_, (_, was))| **was) {
+        let columns = kinds.iter().zip(&self.aggregates).cycle();
+        for (accumulator, (kind, _)) in
+            partial.accumulators.iter_mut().zip(columns).filter(|(_, (_, call))| call.was_float)
+        {
             match accumulator {
                 Accumulator::FloatSum { rows, total, error } => {
                     *accumulator =

@@ -41,7 +41,7 @@ impl Results {
         decode(key).for_each(&mut put);
         sequence.into_iter().chain([start, end]).map(Cell::Int).for_each(&mut put);
         for (total, aggregate) in totals.iter().zip(&self.spec.aggregates) {
-            put(total.result(aggregate).unwrap_or_else(|cause| {
+            put(total.result(&aggregate.function, aggregate.argument_type()).unwrap_or_else(|cause| {
                 self.failures.insert(self.times.len(), cause.to_owned());
                 Cell::Null
             }));

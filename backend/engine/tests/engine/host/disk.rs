@@ -18,6 +18,8 @@ pub struct Durable {
     pub files: BTreeMap<String, Vec<u8>>,
     pub checkpoint: Option<Checkpoint>,
     pub published: Vec<Published>,
+    /// Each checkpoint, with the number of messages that were published with it or before.
+    pub commits: Vec<(Checkpoint, usize)>,
     pub letters: Vec<DeadLetter>,
     /// While it is, commits fail.
     pub down: bool,
@@ -96,6 +98,8 @@ impl Commit for Pending {
         disk.published.append(&mut self.messages);
         disk.letters.append(&mut self.letters);
         disk.files.retain(|name, _| checkpoint.files.contains(name));
+        let published = disk.published.len();
+        disk.commits.push((checkpoint.clone(), published));
         disk.checkpoint = Some(checkpoint.clone());
         Ok(())
     }

@@ -18,7 +18,7 @@ use weir_model::{
     fault::Fault,
     metrics::{NodeMetrics, RunMetrics},
     time::Millis,
-    topology::{Guarantee, Topology, parse_document},
+    topology::{Guarantee, Source, Topology, parse_document},
 };
 
 pub use self::{
@@ -39,6 +39,14 @@ pub fn topology(yaml: &str) -> Topology {
 pub fn seeds(default: u64) -> std::ops::Range<u64> {
     let number = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().unwrap());
     number("WEIR_SEED").map_or(0..number("WEIR_SCHEDULES").unwrap_or(default), |seed| seed..seed + 1)
+}
+
+/// Each text as one file, which lasts as long as the folder.
+pub fn files(source: &Source, texts: &[impl AsRef<[u8]>]) -> (Arc<dyn Stream>, tempfile::TempDir) {
+    let folder = tempfile::tempdir().unwrap();
+    let paths: Vec<_> = (0..texts.len()).map(|number| folder.path().join(format!("part-{number}"))).collect();
+    paths.iter().zip(texts).for_each(|(path, text)| std::fs::write(path, text).unwrap());
+    (Embedded.files(source, paths).unwrap(), folder)
 }
 
 pub struct Host {
@@ -79,15 +87,13 @@ impl Host {
 
     /// Reads each text as one file, which lasts as long as the folder that this gives.
     pub fn with_files(topology: Topology, texts: &[impl AsRef<[u8]>]) -> (Self, tempfile::TempDir) {
-        let folder = tempfile::tempdir().unwrap();
-        let paths: Vec<_> = (0..texts.len()).map(|number| folder.path().join(format!("part-{number}"))).collect();
-        paths.iter().zip(texts).for_each(|(path, text)| std::fs::write(path, text).unwrap());
-        let files = Embedded.files(topology.sources().next().unwrap().1, paths).unwrap();
+        let (files, folder) = files(topology.sources().next().unwrap().1, texts);
         (Self { now: weir_model::time::now(), ..Self::new(topology, files) }, folder)
     }
 
     pub fn job(&self) -> Job {
-        let at_once = self.topology.settings.guarantee == Guarantee::AtLeastOnce;
+        let at_once =
+            weir_planner::plan(&self.topology.clone().into(), self.scope).guarantee() == Guarantee::AtLeastOnce;
         Job {
             topology: self.topology.clone(),
             inputs: self
@@ -200,16 +206,8 @@ impl Host {
             .collect()
     }
 
-    /// What stands in an output, as text: appended rows in their order, then keyed ones in their keys'.
     pub fn texts(&self, output: &str) -> Vec<String> {
-        let (mut appended, mut keyed) = (Vec::new(), BTreeMap::new());
-        for (key, value) in self.messages(output) {
-            match key {
-                Some(key) => _ = keyed.insert(key, value),
-                None => appended.push(value),
-            }
-        }
-        appended.into_iter().chain(keyed.into_values()).flatten().collect()
+        standing(self.messages(output))
     }
 
     pub fn rows(&self, output: &str) -> Vec<Value> {
@@ -237,6 +235,18 @@ impl Host {
         self.letters().iter().for_each(|letter| *counts.entry(letter.reason.name().to_owned()).or_default() += 1);
         counts
     }
+}
+
+/// What stands after these messages, as text: appended rows in their order, then keyed ones in their keys'.
+pub fn standing(messages: Vec<(Option<String>, Option<String>)>) -> Vec<String> {
+    let (mut appended, mut keyed) = (Vec::new(), BTreeMap::new());
+    for (key, value) in messages {
+        match key {
+            Some(key) => _ = keyed.insert(key, value),
+            None => appended.push(value),
+        }
+    }
+    appended.into_iter().chain(keyed.into_values()).flatten().collect()
 }
 
 pub fn node<'a>(metrics: &'a RunMetrics, id: &str) -> &'a NodeMetrics {

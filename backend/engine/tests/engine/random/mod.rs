@@ -83,10 +83,11 @@ fn check_accounts(seed: u64, spec: &Spec, topology: &Topology, metrics: &RunMetr
     );
     for planned in &topology.nodes {
         let own = node(metrics, planned.id());
-        let passed_on = if matches!(planned.operator, Operator::Window(_) | Operator::TopN(_)) {
-            own.counted
-        } else {
-            own.rows_out
+        let passed_on = match planned.operator {
+            Operator::Window(_) | Operator::TopN(_) => own.counted,
+            // Of changing results it writes only each key's net change.
+            Operator::Output(_) => own.counted.max(own.rows_out),
+            _ => own.rows_out,
         };
         assert_eq!(
             own.rows_in,

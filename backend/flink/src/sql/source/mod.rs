@@ -61,7 +61,7 @@ impl Step<'_> {
         let time = options.event_time.as_ref().map_or(Ok(arrival.clone()), |sql| {
             let column = |name: &str| values.get(name).cloned().unwrap_or_default();
             let expression = Expression::compile(&sql.0, &self.shape.columns, self.clock.zone)?;
-            Translator { column: &column }.translate(&expression, &self.shape.columns)
+            Translator { column: &column }.translate(expression.tree(), &self.shape.columns)
         });
         // A null time would fail the job. It becomes one that no row can have.
         let time = format!("COALESCE({}, {})", self.check("event_time", time), INSTANTS.start() - 1);

@@ -1,0 +1,244 @@
+//! Operators on weighted rows and keyed state: joins, aggregates, ranks and the like.
+//!
+//! Each is a [`KeyedOperator`], which says only what a row and a timer do to one key's state. [`Keyed`] does the
+//! rest for all of them. It keeps the state, fires the timers, holds the watermark back while results are
+//! pending, and pauses an operator that has made many rows, so that the queues after it stay short.
+
+pub mod aggregate;
+pub mod as_of;
+pub mod join;
+pub mod over;
+mod pairs;
+pub mod pattern;
+pub mod rank;
+pub mod recall;
+mod row_set;
+pub mod sessions;
+pub mod table;
+pub mod values;
+
+use std::{collections::VecDeque, mem, ops::Range};
+
+use weir_model::{fault::Fault, time::Millis};
+
+use super::{Make, Operator, Step, make};
+use crate::{
+    batch::{Batch, RowBuffer},
+    route::Route,
+    runtime::{Context, Count},
+    state::{KeyedState, Keys, State},
+};
+
+/// After making this many rows, an operator pauses.
+const ROWS_AT_A_TIME: usize = 32 << 10;
+
+/// Changes are reported at a checkpoint, or sooner once this many keys have some.
+const MAX_PENDING_KEYS: usize = 128 << 10;
+
+/// Timers that fall due within this time are fired together, which lets a key's work be done once.
+const TIMER_TICK: Millis = 20;
+
+pub trait KeyedOperator: Send + 'static {
+    /// Takes the first rows of `input.rows`, at least one, and gives the end of those that it took.
+    fn process(&mut self, input: Rows<'_>, state: &mut KeyedState, out: &mut Collector<'_>) -> usize;
+
+    /// Called when the watermark has reached a key's timer, with nothing pending.
+    fn on_timer(&mut self, key: &[u8], watermark: Millis, state: &mut KeyedState, out: &mut Collector<'_>);
+
+    /// For how many keys it holds changes that it has not yet stored or reported.
+    fn pending(&self) -> usize {
+        0
+    }
+
+    /// Stores and reports those.
+    fn flush(&mut self, _state: &mut KeyedState, _out: &mut Collector<'_>) {}
+
+    /// Called once in each run, before any row, for a result that needs no input.
+    fn start(&mut self, _state: &mut KeyedState, _out: &mut Collector<'_>) {}
+}
+
+/// Some rows of one input.
+pub struct Rows<'a> {
+    /// Which of the vertex's inputs they came by.
+    pub side: usize,
+    pub batch: &'a Batch,
+    /// The key of each of the batch's rows.
+    pub keys: &'a Keys,
+    pub rows: Range<usize>,
+}
+
+/// Where a keyed operator puts its results.
+pub struct Collector<'a> {
+    buffer: &'a mut RowBuffer,
+    pub context: &'a mut Context,
+    made: usize,
+}
+
+impl Collector<'_> {
+    /// Adds a row, given as encoded parts. A weight above 1 or below -1 repeats it.
+    #[inline]
+    pub fn push(&mut self, parts: &[&[u8]], time: Millis, weight: i64) {
+        for _ in 0..weight.abs() {
+            self.buffer.push_encoded(parts, time, weight.signum());
+            self.made += 1;
+            if self.buffer.is_full() {
+                self.context.emit(0, self.buffer.finish());
+            }
+        }
+    }
+}
+
+/// The step of a keyed operator, with the key columns of each of its inputs.
+pub fn step<O: KeyedOperator>(
+    keys: Vec<Vec<usize>>,
+    build: impl Fn() -> Result<O, Fault> + Send + Sync + 'static,
+) -> Step {
+    let routes = keys.iter().cloned().map(Route::Key).collect();
+    let make: Make = make(move |setup| {
+        Ok(Keyed {
+            operator: build()?,
+            keys: keys.clone(),
+            state: KeyedState::new(setup.vertex.keep_for),
+            buffer: RowBuffer::new(&setup.vertex.ports[0].edge),
+            waiting: VecDeque::new(),
+            has_started: false,
+            next_tick: Millis::MIN,
+            arrival: Millis::MAX,
+            watermark: Millis::MIN,
+        })
+    });
+    Step { routes, make }
+}
+
+struct Keyed<O> {
+    operator: O,
+    keys: Vec<Vec<usize>>,
+    state: KeyedState,
+    buffer: RowBuffer,
+    waiting: VecDeque<Waiting>,
+    has_started: bool,
+    next_tick: Millis,
+    /// When the oldest record arrived whose effects are not yet passed on.
+    arrival: Millis,
+    /// That of its results.
+    watermark: Millis,
+}
+
+struct Waiting {
+    side: usize,
+    batch: Batch,
+    keys: Keys,
+    next_row: usize,
+}
+
+impl<O: KeyedOperator> Operator for Keyed<O> {
+    fn process(&mut self, batch: Batch, context: &mut Context) -> Result<(), Fault> {
+        let keys = Keys::of(&batch.cells(&self.keys[context.side]), batch.rows());
+        context.count(Count::Counted, batch.rows());
+        self.arrival = self.arrival.min(context.arrival);
+        self.waiting.push_back(Waiting { side: context.side, batch, keys, next_row: 0 });
+        Ok(())
+    }
+
+    fn advance(&mut self, watermark: Millis, context: &mut Context) -> Result<Millis, Fault> {
+        // The state writes to the task's journal while the operator works.
+        mem::swap(&mut self.state.journal, &mut context.journal);
+        let mut buffer = mem::take(&mut self.buffer);
+        let is_done = self.work(watermark, &mut Collector { buffer: &mut buffer, context, made: 0 });
+        if buffer.rows() > 0 {
+            context.emit(0, buffer.finish());
+        }
+        self.buffer = buffer;
+        mem::swap(&mut self.state.journal, &mut context.journal);
+        context.report_size(self.state.size());
+        context.arrival = context.arrival.min(self.arrival);
+        if is_done && self.operator.pending() == 0 {
+            (self.watermark, self.arrival) = (watermark, Millis::MAX);
+        } else {
+            context.note_progress();
+        }
+        Ok(self.watermark)
+    }
+
+    fn state(&mut self) -> Option<&mut dyn State> {
+        Some(&mut self.state)
+    }
+}
+
+impl<O: KeyedOperator> Keyed<O> {
+    /// Gives whether all rows are taken, and all timers up to the watermark fired.
+    fn work(&mut self, watermark: Millis, out: &mut Collector<'_>) -> bool {
+        if !mem::replace(&mut self.has_started, true) {
+            self.operator.start(&mut self.state, out);
+        }
+        while let Some(mut waiting) = self.waiting.pop_front() {
+            self.take_some(&mut waiting, out);
+            if waiting.next_row < waiting.batch.rows() {
+                self.waiting.push_front(waiting);
+            }
+            if out.made >= ROWS_AT_A_TIME {
+                out.context.hold_until(out.context.now);
+                return false;
+            }
+        }
+        let is_urgent = out.context.flushing || watermark == Millis::MAX;
+        let is_tick = self.state.has_due(watermark) && (is_urgent || out.context.now >= self.next_tick);
+        if is_urgent || is_tick || self.operator.pending() >= MAX_PENDING_KEYS {
+            self.operator.flush(&mut self.state, out);
+        }
+        if is_tick {
+            return self.fire_timers(watermark, out);
+        }
+        if self.state.has_due(watermark) {
+            out.context.wake_at(self.next_tick);
+            return false;
+        }
+        true
+    }
+
+    fn take_some(&mut self, waiting: &mut Waiting, out: &mut Collector<'_>) {
+        let Waiting { side, batch, keys, next_row } = waiting;
+        // A key expires by the time of its next row too, so that a backlog gives what a live run does.
+        let expires = self.state.expires();
+        let has_expired = |row: &usize| !self.state.touch(keys.get(*row), batch.times[*row]);
+        let end = match expires {
+            true => (*next_row..batch.rows()).find(has_expired).unwrap_or(batch.rows()),
+            false => batch.rows(),
+        };
+        if end == *next_row {
+            self.operator.flush(&mut self.state, out);
+            return self.state.clear(keys.get(end));
+        }
+        *next_row =
+            self.operator.process(Rows { side: *side, batch, keys, rows: *next_row..end }, &mut self.state, out);
+    }
+
+    fn fire_timers(&mut self, watermark: Millis, out: &mut Collector<'_>) -> bool {
+        while out.made < ROWS_AT_A_TIME
+            && let Some(key) = self.state.next_due(watermark)
+        {
+            self.operator.on_timer(&key, watermark, &mut self.state, out);
+        }
+        self.operator.flush(&mut self.state, out);
+        if self.state.has_due(watermark) {
+            out.context.hold_until(out.context.now);
+            return false;
+        }
+        self.next_tick = out.context.now + TIMER_TICK;
+        true
+    }
+}
+
+/// The watermark that is more than `delay` past a time.
+fn passed(time: Millis, delay: Millis) -> Millis {
+    time.saturating_add(delay + 1)
+}
+
+/// The time in an encoded row's column. A column that follows the watermark has no nulls.
+fn time_at(row: &[u8], column: usize) -> Millis {
+    crate::state::decode(row).nth(column).map_or(Millis::MIN, time_of)
+}
+
+fn time_of(cell: weir_columns::Cell<'_>) -> Millis {
+    cell.as_number().map_or(Millis::MIN, |time| time as Millis)
+}

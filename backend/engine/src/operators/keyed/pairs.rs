@@ -1,0 +1,68 @@
+//! Checks a join's condition for many pairs of rows at once.
+
+use arrow::array::{Array, AsArray};
+use weir_columns::Builder;
+use weir_expr::{Expression, Failures};
+use weir_model::{dead_letter::Reason, fault::Fault};
+use weir_plan::{Edge, Matching};
+
+use crate::{
+    batch::unread,
+    runtime::{Context, Side},
+    state::decode,
+};
+
+/// How many pairs a join gathers before it checks them.
+pub const PAIRS_AT_A_TIME: usize = 16 << 10;
+
+pub struct Pairs {
+    condition: Option<Expression>,
+    /// For each column of a pair, if the condition reads it.
+    builders: Vec<Option<Builder>>,
+    null_safe: Vec<bool>,
+}
+
+impl Pairs {
+    /// `pair` is a left row beside a right one.
+    pub fn new(on: &Matching, pair: &Edge) -> Result<Self, Fault> {
+        let condition = on.condition.clone().map(|tree| Expression::new(tree, pair.zone)).transpose();
+        let condition = condition.map_err(Fault::permanent)?.map(|it| it.named("the join's condition"));
+        let reads = on.condition.iter().flat_map(|tree| tree.columns()).collect::<Vec<_>>();
+        let builder =
+            |column: usize| reads.contains(&column).then(|| Builder::new(pair.fields[column].kind, pair.zone));
+        Ok(Self { condition, builders: pair.all().into_iter().map(builder).collect(), null_safe: on.null_safe.clone() })
+    }
+
+    /// Whether rows with this key can have partners. A null equals nothing, not even a null.
+    #[inline]
+    pub fn can_match(&self, key: &[u8]) -> bool {
+        decode(key).zip(&self.null_safe).all(|(cell, null_safe)| *null_safe || cell != weir_columns::Cell::Null)
+    }
+
+    /// Whether each pair of encoded rows meets the condition. A pair for which it fails does not, and is set
+    /// aside unless it is only being taken back, as its weight says.
+    pub fn check<'a>(
+        &mut self,
+        pairs: impl ExactSizeIterator<Item = ([&'a [u8]; 2], i64)> + Clone,
+        context: &mut Context,
+    ) -> Vec<bool> {
+        let count = pairs.len();
+        let Some(condition) = self.condition.as_ref().filter(|_| count > 0) else { return vec![true; count] };
+        for ([left, right], _) in pairs.clone() {
+            let cells = decode(left).chain(decode(right)).zip(&mut self.builders);
+            cells.for_each(|(cell, builder)| builder.iter_mut().for_each(|builder| builder.push(cell)));
+        }
+        let column = |builder: &mut Option<Builder>| builder.as_mut().map_or_else(|| unread(count), Builder::finish);
+        let (columns, mut failures) = (self.builders.iter_mut().map(column).collect::<Vec<_>>(), Failures::new());
+        let verdicts = condition.evaluate(&columns, count, &mut failures);
+        if !failures.is_empty() {
+            for (at, (rows, _)) in pairs.enumerate().filter(|(_, (_, weight))| *weight > 0) {
+                if let Some(cause) = failures.remove(&at) {
+                    context.set_encoded_aside(Reason::Error, cause, &rows, Side::Input);
+                }
+            }
+        }
+        let verdicts = verdicts.as_boolean();
+        (0..count).map(|at| verdicts.is_valid(at) && verdicts.value(at)).collect()
+    }
+}

@@ -1,0 +1,94 @@
+//! A digest of what stands under each key of a window that can still change, so that only real changes are sent.
+
+use std::collections::BTreeMap;
+
+use serde_bytes::Bytes;
+use weir_model::{fault::Fault, time::Millis, value::Type};
+use weir_plan::{Edge, TimeWindows};
+
+use crate::state::{Entries, Journal, KeyTable, Restore, Size, State, converted_row, group_of, stable_hash};
+
+const DELETED: u64 = 0;
+const UNKNOWN: u64 = 1;
+
+pub struct Digests {
+    windows: Vec<TimeWindows>,
+    /// Under `at_least_once`, a run that crashed may have published more than its checkpoint knows of.
+    trusted: bool,
+    key_types: Vec<Type>,
+    by_end: BTreeMap<Millis, OfWindow>,
+}
+
+#[derive(Default)]
+pub struct OfWindow {
+    keys: KeyTable,
+    digests: Vec<u64>,
+}
+
+impl OfWindow {
+    pub fn size(&self) -> Size {
+        Size::new(self.digests.len(), self.keys.bytes() + size_of_val(self.digests.as_slice()))
+    }
+}
+
+impl Digests {
+    pub fn new(input: &Edge, trusted: bool) -> Self {
+        let first = input
+            .producers
+            .first()
+            .filter(|first| input.producers.iter().all(|it| it.key_columns() == first.key_columns()));
+        let key_types = first.iter().flat_map(|producer| &producer.key).map(|field| field.kind).collect();
+        Self { windows: input.time_windows().cloned().collect(), trusted, key_types, by_end: BTreeMap::new() }
+    }
+
+    /// Notes a key's value, or that it has none. Gives whether that is news to the reader.
+    pub fn replace(&mut self, end: Millis, key: &[u8], value: Option<&[u8]>, journal: &mut Journal) -> bool {
+        let digest = value.map_or(DELETED, stable_hash);
+        let is_news = self.put(end, key, digest);
+        if is_news {
+            journal.record(&(end, Bytes::new(key), digest));
+        }
+        is_news
+    }
+
+    fn put(&mut self, end: Millis, key: &[u8], digest: u64) -> bool {
+        let window = self.by_end.entry(end).or_default();
+        if digest == DELETED && self.trusted && window.keys.find((), key).is_none() {
+            return false;
+        }
+        let (id, _) = window.keys.intern((), key);
+        window.digests.resize(window.keys.count(), UNKNOWN);
+        std::mem::replace(&mut window.digests[id], digest) != digest
+    }
+
+    pub fn take_final(&mut self, watermark: Millis) -> Option<OfWindow> {
+        let first = self.by_end.first_entry()?;
+        self.windows.iter().all(|windows| windows.final_at(*first.key()) <= watermark).then(|| first.remove())
+    }
+}
+
+impl State for Digests {
+    fn size(&self) -> Size {
+        self.by_end.values().map(OfWindow::size).sum()
+    }
+
+    fn snapshot(&self, journal: &mut Journal) {
+        for (end, window) in &self.by_end {
+            let entries = window.keys.iter().zip(&window.digests);
+            entries.for_each(|(((), key), digest)| journal.record(&(end, Bytes::new(key), digest)));
+        }
+    }
+
+    fn replay(&mut self, entries: Entries<'_>, restore: Restore) -> Result<(), Fault> {
+        entries.each(|(end, key, digest): (Millis, &Bytes, u64)| {
+            let key = &converted_row(key, &self.key_types);
+            if restore.owns(|| group_of(key)) {
+                self.put(end, key, if self.trusted { digest } else { UNKNOWN });
+            }
+        })
+    }
+
+    fn resume(&mut self, watermark: Millis) {
+        while self.take_final(watermark).is_some() {}
+    }
+}

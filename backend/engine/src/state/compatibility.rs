@@ -1,0 +1,65 @@
+//! Which stored state each vertex of an edited topology takes over. State goes by fingerprint and not by
+//! name, so a renamed node keeps it, and a node whose meaning has changed never gets it.
+
+use indexmap::IndexMap;
+use weir_model::engine::{Fate, NodeState};
+use weir_plan::{EmptyStart, Operator, Plan, Vertex};
+
+use super::{Manifest, StoredNode};
+
+/// How a checkpoint fits a plan.
+pub struct Compatibility<'a> {
+    /// For each vertex of the plan.
+    pub stored: Vec<Option<&'a StoredNode>>,
+    /// For each node of the document that has state, or had.
+    pub fates: Vec<NodeState>,
+}
+
+impl<'a> Compatibility<'a> {
+    pub fn new(plan: &Plan, manifest: &'a Manifest) -> Self {
+        let mut unclaimed: Vec<&StoredNode> = manifest.nodes.iter().collect();
+        let mut stored = vec![None; plan.vertices.len()];
+        for same_id in [true, false] {
+            for (vertex, stored) in plan.vertices.iter().zip(&mut stored).filter(|(_, stored)| stored.is_none()) {
+                let fingerprint = vertex.facts.state.map(|state| state.fingerprint);
+                let fits =
+                    |old: &&StoredNode| Some(old.fingerprint) == fingerprint && (!same_id || old.id == vertex.id);
+                *stored = unclaimed.iter().position(fits).map(|at| unclaimed.remove(at));
+            }
+        }
+        // Whether a vertex has missed rows, because a source before it goes on from where it was.
+        let mut has_missed: Vec<bool> = Vec::new();
+        let mut fates: IndexMap<&str, Fate> = IndexMap::new();
+        for (vertex, stored) in plan.vertices.iter().zip(&stored) {
+            let goes_on = matches!(vertex.operator, Operator::Source(_)) && stored.is_some();
+            let missed = goes_on || vertex.inputs.iter().any(|input| has_missed[input.port.vertex]);
+            has_missed.push(missed);
+            let loses_state = unclaimed.iter().any(|old| node_of(old) == vertex.node && !old.disposable);
+            let Some(fate) = fate_of(vertex, stored.is_some(), missed, loses_state) else { continue };
+            let known = fates.entry(&vertex.node).or_insert(fate);
+            *known = if *known == Fate::Changed || fate == Fate::Kept { *known } else { fate };
+        }
+        for old in unclaimed {
+            let is_replaced = plan.node(node_of(old)).is_some() && !old.disposable;
+            fates.entry(node_of(old)).or_insert(if is_replaced { Fate::Changed } else { Fate::Dropped });
+        }
+        Self {
+            stored,
+            fates: fates.into_iter().map(|(node, fate)| NodeState { node: node.to_owned(), fate }).collect(),
+        }
+    }
+}
+
+/// `loses_state` says whether its node had state that nothing takes over.
+fn fate_of(vertex: &Vertex, is_stored: bool, has_missed: bool, loses_state: bool) -> Option<Fate> {
+    let start = vertex.facts.state?.start;
+    Some(match is_stored {
+        true => Fate::Kept,
+        false if loses_state || (has_missed && start == EmptyStart::Never) => Fate::Changed,
+        false => Fate::New,
+    })
+}
+
+fn node_of(stored: &StoredNode) -> &str {
+    stored.id.split_once('/').map_or(&stored.id, |(node, _)| node)
+}

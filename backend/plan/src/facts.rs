@@ -1,0 +1,102 @@
+//! What the rest of Weir needs to know of a vertex, whatever its operator is.
+
+use serde::Serialize;
+use weir_model::time::Millis;
+
+use crate::{Fingerprint, TimeWindows};
+
+/// What a vertex states of itself. It has no default, so a new operator cannot forget a fact.
+#[derive(Debug, Clone, Serialize)]
+pub struct Facts {
+    /// The input columns that it reads, beside those that it only passes on.
+    pub reads: Vec<usize>,
+    pub state: Option<State>,
+    pub history: History,
+    /// Whether it holds rows or state until the watermark passes them.
+    pub waits: bool,
+    /// When it stops taking a row, if it ever does.
+    pub deadline: Option<Deadline>,
+    /// Rows that agree in these input columns must meet in one task.
+    pub keyed_by: Option<Vec<usize>>,
+    /// Whether its result depends on which of those rows comes first.
+    pub takes_first: bool,
+    /// Whether it passes on new rows in place of those that it takes.
+    pub makes_rows: bool,
+}
+
+impl Facts {
+    /// Those of an operator that looks at one row at a time.
+    pub fn stateless(reads: Vec<usize>) -> Self {
+        Self {
+            reads,
+            state: None,
+            history: History::None,
+            waits: false,
+            deadline: None,
+            keyed_by: None,
+            takes_first: false,
+            makes_rows: false,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Serialize)]
+pub struct State {
+    /// Stored state fits only a vertex of the same fingerprint.
+    pub fingerprint: Fingerprint,
+    pub start: EmptyStart,
+}
+
+/// Whether a vertex may start with no state, in a topology whose sources go on from a checkpoint.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+pub enum EmptyStart {
+    /// If it is new. It then covers the rows from now on.
+    IfNew,
+    /// Also in the place of another whose state happens to be empty, since its state is only passing through.
+    IfNothingIsLost,
+    /// It would give wrong figures without the rows that were read before.
+    Never,
+}
+
+/// Which other rows bear on what a vertex does with a row.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+pub enum History {
+    None,
+    /// Those of its time windows, which are at most this long.
+    Window(Millis),
+    /// Those that are at most this far from it in event time.
+    Nearby(Millis),
+    Whole,
+}
+
+/// The watermark from which a vertex no longer takes a row.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub enum Deadline {
+    /// As soon as the watermark is past the row's time.
+    Watermark,
+    Windows(TimeWindows),
+}
+
+impl Deadline {
+    /// The watermark from which none of these takes a row of this time. It never falls as the time rises.
+    pub fn last(deadlines: &[Self], time: Millis) -> Millis {
+        let of = |deadline: &Self| match deadline {
+            Self::Watermark => time + 1,
+            Self::Windows(windows) => windows.late_from(time),
+        };
+        deadlines.iter().map(of).max().unwrap_or(Millis::MIN)
+    }
+}
+
+/// What the vertices after one need of it.
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Downstream {
+    /// For each port, the columns that something reads.
+    pub live: Vec<Vec<bool>>,
+    /// When the next vertices that wait stop taking a row.
+    pub deadlines: Vec<Deadline>,
+    /// Whether a result depends on the order of its rows.
+    pub order_matters: bool,
+    /// Whether that order is the order in which the rows come in.
+    pub passes_order_on: bool,
+}

@@ -1,0 +1,76 @@
+//! What a replay has to read, and what it cannot get right.
+
+use weir_model::{
+    engine::{Range, ReplayPlan},
+    problem::Problem,
+    time::{HOUR, Millis},
+};
+
+use crate::{History, MessageKey, Operator, Plan, Vertex};
+
+impl Plan {
+    /// The event times of all rows that bear on the whole windows in `range`.
+    pub fn rows_needed(&self, range: Range) -> Range {
+        // For each vertex: how far its rows matter beyond the range, and whether they go into another's state.
+        let mut needs: Vec<(Millis, Millis, bool)> = vec![(0, 0, false); self.vertices.len()];
+        for (at, vertex) in self.vertices.iter().enumerate().rev() {
+            let (mut back, mut ahead, mut feeds_more) = needs[at];
+            match vertex.facts.history {
+                // A window that feeds another may begin before the range. One more hour allows for a change of the clocks.
+                History::Window(length) => {
+                    back += if feeds_more { length + HOUR } else { 0 };
+                    feeds_more = true;
+                }
+                History::Nearby(reach) => (back, ahead, feeds_more) = (back + reach, ahead + reach, true),
+                History::None | History::Whole => {}
+            }
+            for input in &vertex.inputs {
+                let known = &mut needs[input.port.vertex];
+                *known = (known.0.max(back), known.1.max(ahead), known.2 || feeds_more);
+            }
+        }
+        let (back, ahead) = needs.into_iter().fold((0, 0), |most, own| (most.0.max(own.0), most.1.max(own.1)));
+        // A window that is closed on the right holds its end.
+        Range { from: range.from.saturating_sub(back), to: range.to.saturating_add(ahead + 1) }
+    }
+
+    pub fn replay(&self, range: Range) -> Result<ReplayPlan, Vec<Problem>> {
+        let mut problems = self.problems.clone();
+        problems.extend(self.vertices.iter().filter_map(|vertex| Some(obstacle(vertex)?.node(&vertex.node))));
+        problems.dedup();
+        let outputs = self.vertices.iter().filter(|vertex| matches!(vertex.operator, Operator::Output(_)));
+        let reported = outputs.flat_map(|vertex| &vertex.input).flat_map(|input| input.time_windows());
+        let settled_at = reported.filter_map(|windows| Some(windows.settled_at(windows.last_within(range)?))).max();
+        if problems.is_empty() && settled_at.is_none() {
+            problems.push(Problem::new("the range holds no whole window", "widen it"));
+        }
+        let ahead = self.vertices.iter().filter_map(|vertex| match &vertex.operator {
+            Operator::Source(source) => source.event_time.as_ref().map(|_| source.options.max_future.0),
+            _ => None,
+        });
+        let read_from = self.rows_needed(range).from.saturating_sub(ahead.max().unwrap_or(0));
+        settled_at
+            .filter(|_| problems.is_empty())
+            .map(|settled_at| ReplayPlan { read_from, settled_at })
+            .ok_or(problems)
+    }
+}
+
+fn obstacle(vertex: &Vertex) -> Option<Problem> {
+    let input = vertex.input.as_ref()?;
+    let message = match &vertex.operator {
+        Operator::Output(output) => match output.key {
+            MessageKey::Columns { .. } if !input.is_weighted() => {
+                "its key is not a window's, so an old result could replace a newer one"
+            }
+            MessageKey::Columns { .. } => "its rows are not the results of a time window",
+            MessageKey::OfResults if input.has_read_rows() || input.producers.is_empty() => {
+                "its rows have no key, so a replay would append them again"
+            }
+            MessageKey::OfResults => return None,
+        },
+        _ if vertex.facts.history == History::Whole => "its state needs the whole history of the stream",
+        _ => return None,
+    };
+    Some(Problem::new(message, "deploy with `state: reset` and a `start` to rebuild from"))
+}

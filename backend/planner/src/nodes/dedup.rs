@@ -1,0 +1,42 @@
+//! `dedup`: drops a row whose key equals that of a kept row nearby in event time.
+
+use weir_model::topology::{Dedup, DedupMethod};
+use weir_plan::{EmptyStart, Facts, History, Operator, State};
+
+use super::timed_inflow;
+use crate::builder::{Builder, Planned, Ports};
+
+const DEFAULT_FALSE_POSITIVE_RATE: f64 = 0.001;
+
+pub fn plan(options: &Dedup, builder: &mut Builder<'_>) -> Option<Ports> {
+    let inflow = builder.inflow()?;
+    let key = builder.key(&inflow.edge, options.key.iter());
+    let (within, rate) = (options.within.0, options.false_positive_rate.unwrap_or(DEFAULT_FALSE_POSITIVE_RATE));
+    builder.refuse_if(
+        !(1e-9..=0.1).contains(&rate),
+        "false_positive_rate",
+        "it must be from 0.000000001 to 0.1",
+        "write a share such as 0.001",
+    );
+    let bloom = (options.method == DedupMethod::Bloom).then_some(rate);
+    builder.refuse_if(
+        bloom.is_none() && options.false_positive_rate.is_some(),
+        "false_positive_rate",
+        "it is an option of the method `bloom`",
+        "remove it, or set `method: bloom`",
+    );
+    let inflow = timed_inflow(builder, inflow, "use a `rank` with `n: 1`, which keeps one row for each key")?;
+    let edge = inflow.edge.narrowed(("dedup", inflow.edge.fingerprints(&key), within, bloom));
+    let facts = Facts {
+        reads: key.clone(),
+        state: Some(State { fingerprint: edge.rows, start: EmptyStart::IfNew }),
+        // Whether a row is kept depends on its neighbours, and whether they were kept on theirs.
+        history: History::Nearby(2 * within),
+        waits: true,
+        deadline: None,
+        keyed_by: Some(key.clone()),
+        takes_first: true,
+        makes_rows: false,
+    };
+    Some(builder.add_whole(inflow, Planned::new(Operator::Dedup(weir_plan::Dedup { key, within, bloom }), edge, facts)))
+}
