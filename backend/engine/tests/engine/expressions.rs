@@ -248,6 +248,8 @@ fn what_cannot_work_is_refused_with_a_remedy() {
         ("named_struct('name', s).nmae", "did you mean `name`"),
         ("s[1]", "json_value"),
         ("cast(s as map<int, int>)", "keys are text"),
+        (r"split(s, '\\|')", "write '|'"),
+        ("concat_ws(',', array[s])", "array_join"),
         ("i +", "found the end"),
         (&deep, "256 levels"),
         (&long, "256 levels"),

@@ -16,7 +16,7 @@ row aside as `error`.
 | in a signature | means |
 |---|---|
 | `x?`, `x...` | it may be left out; there may be several |
-| `string` | any value, as its text |
+| `string` | any value but a nested one, as its text |
 | `number`, `float` | an int, a decimal or a float |
 | `time`, `date`, `timestamp` | a date, a timestamp, or text that is one. A date is the midnight that begins it |
 | `array`, `map` | one with parts of any type |

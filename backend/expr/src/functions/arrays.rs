@@ -11,6 +11,7 @@ use super::{
     nested::{array_of, element_type, parts_of, within_limits},
     regex,
     substrings::parts,
+    word,
 };
 use crate::{
     Tree, cast,
@@ -34,6 +35,13 @@ pub fn all() -> Vec<Scalar> {
         )
         .alias(&["string_to_array"])
         .example("split('a,b,', ',')", r#"["a","b",""]"#)
+        .rule(|operands, _| match word(&operands, 1).trim_start_matches('\\') {
+            sign if sign.len() == 1 && word(&operands, 1).len() > 1 => Err(Problem::new(
+                "the separator of `split` is plain text, and no regular expression as in Hive",
+                format!("write '{sign}', or a tab as e'\\t'"),
+            )),
+            _ => Ok(Tree::typed_call("split", operands, array_of(Type::String)?)),
+        })
         .composing(|row, array| {
             let push = |part: &str| array.push(Cell::Text(part.as_bytes()));
             match (row.text(0), row.text(1)) {

@@ -24,7 +24,7 @@ pub fn all() -> Vec<Scalar> {
         operator(
             "cast(x as type)",
             "cast(x: any) -> any",
-            "Also `x::type`. A cast to `int` drops a fraction, and one to a decimal rounds. Blank text is null. \
+            "Also `x::type`. A cast to `int` drops a fraction, and one to a decimal rounds. Blank text is null, and the length of `varchar(n)` is ignored. \
              A timestamp as a number is its milliseconds since 1970. JSON is cast to an array, a map or a row as a field's is.",
         )
         .example("cast('12.345' as decimal(5,2))", "12.35")
@@ -115,7 +115,9 @@ pub fn read(text: &str, times: &mut TimeReader, out: &mut Out) -> Outcome {
         return Ok(());
     }
     let complaint = match out.kind {
-        Type::Date | Type::Timestamp => times.complaint(text),
+        Type::Date | Type::Timestamp => {
+            times.complaint(text).replace("give a `format`", "give `to_timestamp` a pattern")
+        }
         Type::Bool => "is neither true nor false".to_owned(),
         kind if text.parse().is_ok_and(f64::is_finite) => format!("does not fit the type {kind}"),
         _ => "is not a number".to_owned(),

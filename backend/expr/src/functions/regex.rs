@@ -44,10 +44,18 @@ pub fn all() -> Vec<Scalar> {
             "regexp_extract(s: string, pattern: string, group?: int) -> string",
             "A group of the first match, or all of it without `group`; else null.",
         )
-        .alias(&["regexp_substr"])
         .example(r"regexp_extract('/a?id=7', 'id=(\d+)', 1)", "7")
-        .mysql("The third argument of `regexp_substr` is a place.")
         .kernel(|operands, _, setup| searching(operands, usize::MAX, setup, extract)),
+        function(
+            "regexp_substr(s: string, pattern: string, from?: int, n?: int, flags?: word) -> string",
+            "The first or `n`th match at or after a place; else null.",
+        )
+        .example(r"regexp_substr('a1 b22', '\d+', 1, 2)", "22")
+        .kernel(|operands, _, setup| {
+            searching(operands, 4, setup, |regex, row, out| {
+                out.put(regex.find_iter(from(row)?).nth(skipped_matches(row)?).map(|found| found.as_str()))
+            })
+        }),
         function(
             "regexp_replace(s: string, pattern: string, new: string, flags?: any) -> string",
             r"Replaces the first match, or all with the flag `g`. In `new`, `$1` or `\1` is a group.",
@@ -176,10 +184,13 @@ fn from<'a>(row: &Row<'a>) -> Result<&'a str, String> {
     Ok(after(row.text(0), skipped))
 }
 
+fn skipped_matches(row: &Row<'_>) -> Result<usize, &'static str> {
+    usize::try_from(row.int_or(3, 1).saturating_sub(1)).map_err(|_| "matches count from 1")
+}
+
 fn instr(regex: &Regex, row: &Row<'_>, out: &mut Out) -> Outcome {
     let (text, rest, group) = (row.text(0), from(row)?, group(regex, row.int_or(5, 0))?);
-    let skipped = usize::try_from(row.int_or(3, 1).saturating_sub(1)).map_err(|_| "matches count from 1")?;
-    let found = regex.captures_iter(rest).nth(skipped).and_then(|groups| groups.get(group));
+    let found = regex.captures_iter(rest).nth(skipped_matches(row)?).and_then(|groups| groups.get(group));
     out.put(found.map_or(0, |found| text[..text.len() - rest.len() + found.start()].chars().count() + 1))
 }
 

@@ -64,7 +64,7 @@ fn target(operand: &Tree, wanted: &str) -> Option<Type> {
         "word" => operand.as_text().map(|_| Type::String),
         "array" => matches!(kind, Type::Array(_)).then_some(kind),
         "map" => matches!(kind, Type::Map(_)).then_some(kind),
-        "string" => Some(Type::String),
+        "string" => (!kind.is_nested()).then_some(Type::String),
         "number" => number,
         "float" => number.map(|_| Type::Float),
         "int" => number.filter(|kind| *kind != Type::Float && decimal::scale_of(*kind) == 0).map(|_| Type::Int),
@@ -78,6 +78,7 @@ fn target(operand: &Tree, wanted: &str) -> Option<Type> {
 
 fn remedy(given: Type, wanted: &str) -> &'static str {
     match wanted {
+        "string" => "use array_join(a, ',') or cast(x as string)",
         "bool" => "write a comparison, such as x <> 0",
         "time" | "date" | "timestamp" if is_number(given) => {
             "read the number with to_timestamp(seconds), to_timestamp_millis(n) or to_date(n, 'yyyyMMdd')"

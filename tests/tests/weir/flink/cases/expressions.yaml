@@ -31,7 +31,7 @@ topology:
         tax: price * rate
         tax_text: cast(price * rate as string)
         share: price / 3
-        ratio: a / nullif(rate, 0)
+        ratio: cast(a / nullif(rate, 0) as string) || ' ' || cast(-price / 7 as string)
         cents: cast(round(price / 2, 2) as string) || ' ' || cast(price / 2 as string)
         signed: sign(a) + sign(price) + sign(x) + floor(a)
         scaled: x * 1.5 - x / 7
