@@ -7,6 +7,7 @@
 mod decimal;
 mod eval;
 mod functions;
+mod javascript;
 mod released;
 pub mod sql;
 mod typing;
@@ -26,6 +27,7 @@ pub use weir_plan::{Constant, Form, Tree};
 use crate::eval::{Batch, Node, Setup};
 pub use crate::{
     functions::{FAMILIES, Family, Scalar, function_names},
+    javascript::{Library, check_functions},
     released::exact_value,
     typing::{call, cast, common_type},
 };
@@ -56,11 +58,16 @@ impl Expression {
     }
 
     pub fn compile(text: &str, columns: &[Column], zone: Tz) -> Result<Self, Problem> {
-        sql::with_deep_stack(|| Self::of_syntax(&sql::parse_expression(text, columns)?, columns, zone))
+        Self::compile_with(text, columns, zone, &Library::default())
     }
 
-    pub fn of_syntax(syntax: &ast::Expr, columns: &[Column], zone: Tz) -> Result<Self, Problem> {
-        let (tree, reads) = sql::bind_to_columns(syntax, columns, zone)?;
+    /// The same, where it may also call a topology's own functions.
+    pub fn compile_with(text: &str, columns: &[Column], zone: Tz, library: &Library) -> Result<Self, Problem> {
+        sql::with_deep_stack(|| Self::of_syntax(&sql::parse_expression(text, columns)?, columns, zone, library))
+    }
+
+    pub fn of_syntax(syntax: &ast::Expr, columns: &[Column], zone: Tz, library: &Library) -> Result<Self, Problem> {
+        let (tree, reads) = sql::bind_to_columns(syntax, columns, zone, library)?;
         Ok(Self { reads, text: syntax.to_string(), ..Self::new(tree, zone)? })
     }
 

@@ -8,7 +8,7 @@ use weir_model::{
     value::{Column, Type},
 };
 
-use crate::{Expression, Tree, cast, decimal, sql, typing::is_number};
+use crate::{Expression, Library, Tree, cast, decimal, sql, typing::is_number};
 
 impl Expression {
     /// `columns` have the types that 0.1.0 gave them.
@@ -39,7 +39,7 @@ fn released_tree(syntax: &Expr, columns: &[Column], zone: Tz) -> Result<Tree, Pr
         };
         Ok(Some(tree))
     };
-    let tree = sql::bind(syntax, &mut resolve, zone)?;
+    let tree = sql::bind(syntax, &mut resolve, zone, &Library::default())?;
     let was_float = match syntax {
         Expr::BinaryOp { op: BinaryOperator::Divide, .. } => matches!(tree.kind, Type::Decimal { .. }),
         Expr::Floor { .. } | Expr::Ceil { .. } => tree.kind == Type::Int,

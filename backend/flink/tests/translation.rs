@@ -86,6 +86,13 @@ fn expressions() {
 }
 
 #[test]
+fn a_function_in_javascript_is_refused_where_it_is_called() {
+    let settings = "functions: {twice: {args: {n: int}, returns: int, js: return 2 * n}},";
+    let map = "{id: it, type: map, input: in, set: {y: twice(n)}}";
+    assert_refused(settings, &[SOURCE, map, OUTPUT], "it.set.y:", "JavaScript");
+}
+
+#[test]
 fn sources() {
     for (options, option, words) in [
         ("fields: {a: int}", "connection", "built-in"),

@@ -68,6 +68,7 @@ fn plan_spelled(draft: &Draft, scope: Scope, spelling: Spelling) -> Plan {
 fn check_settings(draft: &Draft) -> Vec<Problem> {
     let Topology { settings, nodes } = &draft.topology;
     let mut problems = Vec::from_iter(builder::check_parallelism(settings.parallelism));
+    problems.extend(weir_expr::check_functions(&settings.functions));
     if settings.checkpoint_every < MIN_CHECKPOINT_EVERY {
         let message = format!("it is below the limit of {MIN_CHECKPOINT_EVERY}");
         let remedy = "use 1s, or `guarantee: at_least_once` for results at once";

@@ -12,6 +12,7 @@ mod first_seen;
 mod functions;
 mod host;
 mod input;
+mod javascript;
 mod messages;
 mod nested;
 mod nodes;

@@ -22,7 +22,7 @@ pub use self::{
     compiled::Compiled,
     rows::{Failure, Out, Outcome, Row, by_row, by_row_with_nulls, compute_rows, vectorized},
 };
-use crate::{Constant, Failures, Form, Tree, decimal, functions};
+use crate::{Constant, Failures, Form, Tree, decimal, functions, javascript};
 
 const MAX_VALUE_BYTES: usize = 16 << 20;
 /// The text of a batch's columns, and of the values that are computed from them.
@@ -128,7 +128,10 @@ impl Node {
                 for operand in trees {
                     operands.push(Self::new(operand, setup)?);
                 }
-                let kernel = functions::find(name)?.prepare(trees, tree.kind, setup)?;
+                let kernel = match name.as_str() {
+                    javascript::NAME => javascript::prepare(trees, setup)?,
+                    _ => functions::find(name)?.prepare(trees, tree.kind, setup)?,
+                };
                 Self::Call(kernel, Arc::new(Call { kind: tree.kind, operands }))
             }
         })

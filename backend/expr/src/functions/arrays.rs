@@ -54,7 +54,7 @@ pub fn all() -> Vec<Scalar> {
             "regexp_extract_all(s: string, pattern: string, group?: int) -> array<string>",
             "A group of each match; the first, if the pattern has any.",
         )
-        .example(r"regexp_extract_all('a1 b22', '[a-z](\d+)')", r#"["1","22"]"#)
+        .example(r"regexp_extract_all('a1 b22', '[a-z]+(\d+)')", r#"["1","22"]"#)
         .kernel(|operands, kind, setup| {
             let mut array = weir_columns::nested::Composer::new(kind, setup.zone);
             regex::searching(operands, usize::MAX, setup, move |regex, row, out| {

@@ -31,7 +31,12 @@ use std::{
 use weir_model::{problem::Problem, time::Tz, value::Type};
 
 use self::signature::Signature;
-pub use self::{calendar::Unit, casts::check_cast, encoding::is_hash, nested::sized};
+pub use self::{
+    calendar::Unit,
+    casts::{check_cast, read as read_as_result},
+    encoding::is_hash,
+    nested::sized,
+};
 use crate::{
     Tree,
     eval::{Kernel, Out, Outcome, Row, Setup, by_row},

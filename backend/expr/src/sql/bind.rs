@@ -7,7 +7,7 @@ use weir_model::{problem::Problem, time::Tz, value::Type};
 
 use super::interval::Length;
 use crate::{
-    Tree, call, decimal,
+    Library, Tree, call, decimal,
     functions::{self, Unit},
     quoted,
     typing::{is_text, is_time},
@@ -16,8 +16,8 @@ use crate::{
 /// Is asked first about every node. It gives the tree of what it knows, such as a column, and else `None`.
 pub type Resolve<'a> = &'a mut dyn FnMut(&Expr) -> Result<Option<Tree>, Problem>;
 
-pub fn bind(syntax: &Expr, resolve: Resolve<'_>, zone: Tz) -> Result<Tree, Problem> {
-    Binder { resolve, zone }.value(syntax)
+pub fn bind(syntax: &Expr, resolve: Resolve<'_>, zone: Tz, library: &Library) -> Result<Tree, Problem> {
+    Binder { resolve, zone, library }.value(syntax)
 }
 
 /// Says that `problem` is where `syntax` begins, unless it already has a position.
@@ -49,6 +49,7 @@ impl Operand {
 pub struct Binder<'a> {
     pub resolve: Resolve<'a>,
     pub zone: Tz,
+    pub library: &'a Library,
 }
 
 impl Binder<'_> {
@@ -164,7 +165,12 @@ impl Binder<'_> {
 
     fn function(&mut self, function: &Function) -> Result<Tree, Problem> {
         let (zone, name) = (self.zone, function.name.to_string().trim_matches(['`', '"']).to_lowercase());
-        let scalar = functions::find_named(&name)?;
+        let library = self.library;
+        if let Some((own, arguments)) = library.find(&name).zip(plain_arguments(function)) {
+            let operands = arguments.into_iter().map(|argument| self.value(argument)).collect::<Result<_, _>>()?;
+            return library.call(&name, own, operands, zone);
+        }
+        let scalar = functions::find_named(&name).map_err(|problem| library.hinted(&name, problem))?;
         let arguments = plain_arguments(function).ok_or_else(|| {
             Problem::new(format!("`{name}` takes only values as arguments"), format!("write {}", scalar.signature))
         })?;

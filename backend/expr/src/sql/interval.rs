@@ -10,7 +10,7 @@ use weir_model::{
 };
 
 use super::bind::{Binder, Operand};
-use crate::{Tree, call, cast, functions::Unit, quoted};
+use crate::{Library, Tree, call, cast, functions::Unit, quoted};
 
 /// The functions that add a length's parts, in the order in which they are added.
 const ADDERS: [&str; 3] = ["add_months", "add_days", "add_millis"];
@@ -22,7 +22,9 @@ pub struct Length([Option<Tree>; 3]);
 /// The months, days and milliseconds of a constant interval.
 pub fn interval(syntax: &Expr) -> Result<(i64, i64, Millis), Problem> {
     let refusal = || Problem::new("this is not a constant interval", "write it as interval '5' minute");
-    let Operand::Length(length) = Binder { resolve: &mut |_| Ok(None), zone: Tz::UTC }.operand(syntax)? else {
+    let Operand::Length(length) =
+        Binder { resolve: &mut |_| Ok(None), zone: Tz::UTC, library: &Library::default() }.operand(syntax)?
+    else {
         return Err(refusal());
     };
     let [months, days, millis] = length.0.map(|part| part.map_or(Some(0), |part| part.as_int()).ok_or_else(refusal));

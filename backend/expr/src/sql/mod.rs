@@ -19,7 +19,7 @@ pub use self::{
     parse::{parse, tokenize, with_deep_stack},
     types::{parse_type, type_of},
 };
-use crate::{Tree, call};
+use crate::{Library, Tree, call};
 
 pub fn parse_expression(text: &str, columns: &[Column]) -> Result<Expr, Problem> {
     let is_column = |name: &str| columns.iter().any(|column| column.name == name);
@@ -31,7 +31,12 @@ pub fn parse_expression(text: &str, columns: &[Column]) -> Result<Expr, Problem>
 }
 
 /// The tree of an expression over one row, and the columns that its text names.
-pub(crate) fn bind_to_columns(syntax: &Expr, columns: &[Column], zone: Tz) -> Result<(Tree, Vec<usize>), Problem> {
+pub(crate) fn bind_to_columns(
+    syntax: &Expr,
+    columns: &[Column],
+    zone: Tz,
+    library: &Library,
+) -> Result<(Tree, Vec<usize>), Problem> {
     let find = |name: &str| columns.iter().position(|column| column.name == name);
     let unknown = |name: &str| Problem::unknown("column", name, columns.iter().map(|column| column.name.as_str()));
     let mut resolve = |syntax: &Expr| match syntax {
@@ -60,7 +65,7 @@ pub(crate) fn bind_to_columns(syntax: &Expr, columns: &[Column], zone: Tz) -> Re
         }
         _ => Ok(None),
     };
-    let tree = bind(syntax, &mut resolve, zone)?;
+    let tree = bind(syntax, &mut resolve, zone, library)?;
     let mut reads = Vec::new();
     let _: ControlFlow<()> = visit_expressions(syntax, |syntax| {
         let name = match syntax {

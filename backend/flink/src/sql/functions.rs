@@ -2,12 +2,13 @@
 
 use weir_expr::Tree;
 use weir_model::{
+    problem::Problem,
     time::{HOUR, TimePattern},
     value::Type,
 };
 
 use super::{
-    clock,
+    USE_EMBEDDED, clock,
     expression::{Translated, Writer, unchecked},
     text,
 };
@@ -94,6 +95,7 @@ impl Writer<'_> {
             }
             ("date_part", [part, time]) if let Some(part) = part.as_text() => self.date_part(part, time)?,
             ("date_trunc", [unit, time]) if let Some(unit) = unit.as_text() => date_trunc(unit, &self.sql(time)?)?,
+            ("javascript", _) => return Err(Problem::new("Flink cannot run a function in JavaScript", USE_EMBEDDED)),
             _ => return Err(unchecked(format!("`{name}` with these arguments"))),
         })
     }

@@ -25,7 +25,7 @@ mod window;
 
 use std::collections::HashMap;
 
-use weir_expr::{Expression, Tree};
+use weir_expr::{Expression, Library, Tree};
 use weir_model::{
     engine::NodeShape,
     problem::Problem,
@@ -48,7 +48,7 @@ const USE_EMBEDDED: &str = "run it on the embedded engine";
 pub fn compile(topology: &Topology, plan: &Plan, whole_from: Option<Millis>) -> Result<Script, Vec<Problem>> {
     let (clock, validation) = (Clock::new(topology.zone()), plan.validation());
     let early = window::early_results(topology);
-    let mut script = Script::default();
+    let (mut script, library) = (Script::default(), Library::new(&topology.settings.functions));
     let (mut ports, mut problems) = (HashMap::<String, Rows>::new(), Vec::new());
     if topology.settings.guarantee == Guarantee::ExactlyOnce
         && topology.settings.checkpoint_every > kafka::MAX_CHECKPOINT_EVERY
@@ -72,6 +72,7 @@ pub fn compile(topology: &Topology, plan: &Plan, whole_from: Option<Millis>) -> 
             number,
             shape,
             clock: &clock,
+            library: &library,
             early: early.is_some(),
             script,
             problems,
@@ -95,6 +96,7 @@ struct Step<'a> {
     number: usize,
     shape: &'a NodeShape,
     clock: &'a Clock,
+    library: &'a Library,
     /// Whether windows report while they are open.
     early: bool,
     script: &'a mut Script,
@@ -173,7 +175,7 @@ impl Step<'_> {
 
     /// An expression over the node's input.
     fn expression(&mut self, option: &str, sql: &Sql) -> String {
-        let compiled = Expression::compile(&sql.0, &self.shape.input, self.clock.zone);
+        let compiled = Expression::compile_with(&sql.0, &self.shape.input, self.clock.zone, self.library);
         let sql = compiled.and_then(|compiled| self.over(compiled.tree(), &self.shape.input));
         self.check(option, sql)
     }

@@ -1,6 +1,7 @@
 //! The topology document. Each option is declared once: its field and doc comment give validation,
 //! the JSON Schema, the editor's form and the reference page.
 
+mod function;
 mod nodes;
 mod read;
 mod relational;
@@ -11,7 +12,7 @@ mod window;
 use schemars::{JsonSchema, Schema, generate::SchemaSettings};
 use serde::{Deserialize, Serialize};
 
-pub use self::{nodes::*, read::*, relational::*, source::*, text::*, window::*};
+pub use self::{function::*, nodes::*, read::*, relational::*, source::*, text::*, window::*};
 use crate::{
     time::Tz,
     units::{Bytes, Interval},
@@ -81,6 +82,9 @@ pub struct Settings {
     /// The most state that it may hold. Past this it fails, naming the node.
     #[serde(default = "default_memory_limit")]
     pub memory_limit: Bytes,
+    /// Functions of its own, in JavaScript, which its expressions call by name.
+    #[serde(default, skip_serializing_if = "Functions::is_empty")]
+    pub functions: Functions,
 }
 
 impl Settings {

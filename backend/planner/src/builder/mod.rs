@@ -6,7 +6,7 @@ mod project;
 
 use std::collections::{HashMap, HashSet};
 
-use weir_expr::Expression;
+use weir_expr::{Expression, Library};
 use weir_model::{
     problem::{Problem, Refusals},
     time::Tz,
@@ -25,6 +25,7 @@ use crate::{nodes, released::Spelling};
 
 pub struct Builder<'a> {
     pub topology: &'a Topology,
+    pub library: Library,
     pub plan: Plan,
     pub spelling: Spelling,
     /// The exact columns that checkpoints of format 1 hold as floats.
@@ -69,6 +70,7 @@ impl<'a> Builder<'a> {
     pub fn new(topology: &'a Topology, plan: Plan, spelling: Spelling) -> Self {
         Self {
             topology,
+            library: Library::new(&topology.settings.functions),
             plan,
             spelling,
             were_floats: HashSet::new(),
@@ -256,7 +258,8 @@ impl<'a> Builder<'a> {
     /// An option's expression over these rows, with its fingerprint.
     pub fn compile(&mut self, input: &Edge, option: &str, sql: &Sql) -> Option<(Scalar, Fingerprint)> {
         let named = input.named();
-        let expression = self.check_option(option, Expression::compile(&sql.0, &input.select(&named), input.zone))?;
+        let compiled = Expression::compile_with(&sql.0, &input.select(&named), input.zone, &self.library);
+        let expression = self.check_option(option, compiled)?;
         let tree = expression.tree().clone().renumber(&|column| named[column]);
         let fingerprint = self.spelling.fingerprint(input, &tree, &sql.0);
         Some((Scalar { tree, text: expression.canonical().to_owned() }, fingerprint))

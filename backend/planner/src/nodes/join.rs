@@ -21,7 +21,7 @@ pub fn plan(options: &Join, builder: &mut Builder<'_>) -> Option<Ports> {
         let problem = Problem::new("a join has two inputs", "list the left and the right one, as in [orders, shops]");
         return builder.check_option("input", Err(problem));
     };
-    let mut binder = Binder::new(Columns::new(builder.zone()), &inputs);
+    let mut binder = Binder::new(Columns::new(builder.zone()), &builder.library, &inputs);
     let sides = [builder.check(binder.named_table(left))?, builder.check(binder.named_table(right))?];
     let times = [0, 1].map(|side| sides[side].scope.get(EVENT_TIME).ok());
     let kind = match options.kind {

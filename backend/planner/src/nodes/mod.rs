@@ -84,7 +84,7 @@ impl Query<'_> {
     fn of(builder: &mut Builder<'_>, inflow: Inflow) -> Self {
         let (port, mut columns) = (builder.single(inflow), Columns::new(builder.zone()));
         let table = Table::of_port(&mut columns, builder.node(), port, builder.edge(port));
-        Self { binder: Binder::new(columns, &[]), level: Level::new(table) }
+        Self { binder: Binder::new(columns, &builder.library, &[]), level: Level::new(table) }
     }
 
     fn scope(&self) -> &Scope {

@@ -38,7 +38,7 @@ pub fn plan(options: &Query, builder: &mut Builder<'_>) -> Option<Ports> {
     let inputs = builder.inputs();
     inputs.iter().for_each(|(_, _, edge)| builder.show_input(edge));
     let is_column = |name: &str| inputs.iter().any(|(_, _, edge)| edge.position(name).is_some());
-    let mut binder = Binder::new(Columns::new(builder.zone()), &inputs);
+    let mut binder = Binder::new(Columns::new(builder.zone()), &builder.library, &inputs);
     let table = parse_query(&options.query, &is_column).and_then(|query| binder.query(&query));
     let mut table = builder.check_option("query", table)?;
     // Implicit columns pass a query that has no state, and are not worth storing in one that has.

@@ -77,8 +77,8 @@ impl Binder<'_> {
     }
 
     fn bind(&mut self, expr: &Expr, level: &mut Level) -> Result<Tree, Problem> {
-        let zone = self.columns.zone;
-        weir_expr::sql::bind(expr, &mut |part| self.resolve(part, level), zone)
+        let (zone, library) = (self.columns.zone, self.library.clone());
+        weir_expr::sql::bind(expr, &mut |part| self.resolve(part, level), zone, &library)
     }
 
     /// The same tree, with each grouping expression in it read from its column.

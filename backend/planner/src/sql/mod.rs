@@ -15,6 +15,7 @@ mod syntax;
 mod windows;
 
 use sqlparser::ast::{Cte, Spanned};
+use weir_expr::Library;
 use weir_model::problem::{Position, Problem};
 use weir_plan::{Edge, PortId};
 
@@ -33,6 +34,7 @@ const MAX_EXPRESSION_STEPS: usize = 1_000_000;
 
 pub struct Binder<'a> {
     pub columns: Columns,
+    library: Library,
     /// The ports that the query may read, by their names.
     inputs: &'a [(String, PortId, Edge)],
     /// The `with` queries in sight, each with the number of scopes around it.
@@ -44,8 +46,16 @@ pub struct Binder<'a> {
 }
 
 impl<'a> Binder<'a> {
-    pub fn new(columns: Columns, inputs: &'a [(String, PortId, Edge)]) -> Self {
-        Self { columns, inputs, named_queries: Vec::new(), outer: Vec::new(), tables_read: 0, steps: 0 }
+    pub fn new(columns: Columns, library: &Library, inputs: &'a [(String, PortId, Edge)]) -> Self {
+        Self {
+            columns,
+            library: library.clone(),
+            inputs,
+            named_queries: Vec::new(),
+            outer: Vec::new(),
+            tables_read: 0,
+            steps: 0,
+        }
     }
 }
 

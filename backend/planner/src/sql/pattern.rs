@@ -138,7 +138,7 @@ impl Binder<'_> {
         expr: &Expr,
         is_measure: bool,
     ) -> Result<(Tree, Vec<(Id, Reference<Id>)>), Problem> {
-        let (zone, mut references) = (self.columns.zone, Vec::new());
+        let (zone, library, mut references) = (self.columns.zone, self.library.clone(), Vec::new());
         let mut resolve = |part: &Expr| {
             if let Expr::Function(call) = part
                 && name_of(call) == "match_rowtime"
@@ -150,7 +150,7 @@ impl Binder<'_> {
             let id = references.push_mut((self.columns.add(&part.to_string(), kind), reference)).0;
             Ok(Some(self.columns.tree(id)))
         };
-        let tree = weir_expr::sql::bind(expr, &mut resolve, zone)?;
+        let tree = weir_expr::sql::bind(expr, &mut resolve, zone, &library)?;
         weir_expr::Expression::new(tree.clone(), zone).map_err(located(expr))?;
         Ok((tree, references))
     }
@@ -214,7 +214,7 @@ impl Binder<'_> {
         expr: &Expr,
         variable: &mut Option<usize>,
     ) -> Result<Tree, Problem> {
-        let zone = self.columns.zone;
+        let (zone, library) = (self.columns.zone, self.library.clone());
         let mut resolve = |part: &Expr| {
             let column = match part {
                 Expr::CompoundIdentifier(parts) => {
@@ -235,7 +235,7 @@ impl Binder<'_> {
             };
             self.expression(&column, &mut matching.level).map(Some)
         };
-        weir_expr::sql::bind(expr, &mut resolve, zone)
+        weir_expr::sql::bind(expr, &mut resolve, zone, &library)
     }
 
     pub(super) fn match_recognize(&mut self, factor: &TableFactor) -> Result<Table, Problem> {

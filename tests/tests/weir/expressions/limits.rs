@@ -83,3 +83,22 @@ async fn a_deployed_topology_goes_on_past_rows_that_fail() {
     let expected = [json!({"b": -1, "s": null, "ok": false}), json!({"b": 2, "s": "x", "ok": true})];
     assert_eq!(results, expected.map(|row| vec![row; 100]).concat());
 }
+
+#[tokio::test]
+async fn a_function_that_never_ends_costs_only_its_row() {
+    let weir = capped().await;
+    let (admin, mut topology) = (weir.admin(), topology(json!({"s": "tag(s, b)"})));
+    // The order of the arguments is not that of their names, and must be stored.
+    let js = "while (b === 0); return text + b";
+    topology["functions"] = json!({"tag": {"args": {"text": "string", "b": "int"}, "returns": "string", "js": js}});
+    admin.deploy(&topology.to_string()).await;
+    admin.send("in", [0, 1].map(|b| json!({"b": b, "s": "a"}))).await;
+    admin.await_committed("hostile", 2).await;
+    weir.restart().await;
+    admin.send("in", [json!({"b": 2, "s": "a"})]).await;
+    admin.await_committed("hostile", 3).await;
+    let results: Vec<Value> = admin.records("out").await.into_iter().map(|record| record.value).collect();
+    assert_eq!(results, [json!({"b": 1, "s": "a1"}), json!({"b": 2, "s": "a2"})]);
+    let letters = admin.get("/topologies/hostile/dead-letters").await.ok();
+    assert!(letters["dead_letters"][0]["message"].as_str().unwrap().contains("a million steps"), "{letters}");
+}

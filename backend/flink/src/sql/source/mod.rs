@@ -60,7 +60,7 @@ impl Step<'_> {
         let arrival = clock::instant_of_zoned("`weir$arrival`");
         let time = options.event_time.as_ref().map_or(Ok(arrival.clone()), |sql| {
             let column = |name: &str| values.get(name).cloned().unwrap_or_default();
-            let expression = Expression::compile(&sql.0, &self.shape.columns, self.clock.zone)?;
+            let expression = Expression::compile_with(&sql.0, &self.shape.columns, self.clock.zone, self.library)?;
             Translator { column: &column }.translate(expression.tree(), &self.shape.columns)
         });
         // A null time would fail the job. It becomes one that no row can have.

@@ -107,8 +107,9 @@ fn calls(options: &Window, builder: &mut Builder<'_>, input: &Edge) -> Vec<Optio
     for (name, sql) in &options.aggregates {
         let typed =
             super::aggregate::parse_call(weir_expr::sql::parse_expression(&sql.0, &columns)).and_then(|syntax| {
-                let bind =
-                    &mut |expr: &_| Ok(weir_expr::Expression::of_syntax(expr, &columns, input.zone)?.tree().clone());
+                let bind = &mut |expr: &_| {
+                    Ok(weir_expr::Expression::of_syntax(expr, &columns, input.zone, &builder.library)?.tree().clone())
+                };
                 let call =
                     aggregate_call(&syntax, input.zone, bind)?.map(|tree| tree.renumber(&|column| named[column]));
                 Ok((argument_of(call.clone(), input.zone)?, call, written_argument(&syntax)))
