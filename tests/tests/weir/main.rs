@@ -1,6 +1,7 @@
 //! End-to-end tests, in one binary so that they link once and share their servers.
 
 mod assurance;
+mod debezium;
 mod delivery;
 mod engine;
 mod expressions;
