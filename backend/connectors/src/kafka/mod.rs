@@ -9,6 +9,7 @@ mod publisher;
 mod reader;
 mod rules;
 mod topic;
+mod topics;
 mod transactions;
 
 pub(crate) use self::client::greet;
@@ -18,5 +19,6 @@ pub use self::{
     reader::{Fetched, Flow, PartitionReader},
     rules::TopicRules,
     topic::{Reading, Topic},
+    topics::Topics,
     transactions::Transactions,
 };

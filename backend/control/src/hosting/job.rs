@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use weir_connectors::kafka::{Reading, Topic};
+use weir_connectors::kafka::{Reading, Topics};
 use weir_model::{
     connection::Connection,
     engine::{DEFAULT_BATCH_SIZE, Input, Job, Lookups, Scope, Sink, Start, Stream},
@@ -25,7 +25,7 @@ pub struct JobOptions {
 /// The stream behind a source, which is told at each commit how far it has been read.
 pub(super) enum SourceStream {
     BuiltIn(i64),
-    Kafka(Arc<Topic>),
+    Kafka(Arc<Topics>),
 }
 
 #[derive(Default)]
@@ -116,7 +116,7 @@ impl Control {
             return Ok((BuiltIn::open(self, stream, reading.to_present_end), source_stream));
         };
         let (connection, name) = (self.connection_for(&Caller::system(), project, connection).await?, name.to_owned());
-        let topic = blocking(move || Topic::open(&connection, &name, reading)).await??;
+        let topic = blocking(move || Topics::open(&connection, &name, reading)).await??;
         Ok((topic.clone(), SourceStream::Kafka(topic)))
     }
 

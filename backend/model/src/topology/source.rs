@@ -10,8 +10,8 @@ use crate::{problem::Problem, units::Interval, value::Type};
 /// Reads a stream or files, and gives each row its time.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Source {
-    /// A built-in stream, or a topic of `connection`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    /// A built-in stream, or a topic of `connection`. Several topics are a list, or have commas between them.
+    #[serde(default, deserialize_with = "joined", skip_serializing_if = "Option::is_none")]
     pub stream: Option<String>,
     /// The Kafka connection. Leave it out for a built-in stream.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -101,7 +101,48 @@ pub enum Changes {
     None,
 }
 
+/// Each topic that is read has a client of its own.
+const MAX_TOPICS: usize = 32;
+
+/// The names in a source's `stream`.
+pub fn stream_names(stream: &str) -> impl Iterator<Item = &str> {
+    stream.split(',').map(str::trim)
+}
+
+/// Reads a name or a list of names. No name has a comma, so a list is kept as one text.
+fn joined<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    #[derive(Deserialize)]
+    struct Names(#[serde(deserialize_with = "one_or_many")] Vec<String>);
+
+    Ok(Option::<Names>::deserialize(deserializer)?.map(|names| names.0.join(",")))
+}
+
 impl Source {
+    /// The streams or topics that it reads.
+    pub fn streams(&self) -> impl Iterator<Item = &str> {
+        self.stream.iter().flat_map(|stream| stream_names(stream))
+    }
+
+    /// What is wrong with reading several of them.
+    pub fn problem_with_streams(&self) -> Option<Problem> {
+        let names: Vec<&str> = self.streams().collect();
+        let problem = match names.len() {
+            ..=1 => return None,
+            _ if self.connection.is_none() => Problem::new(
+                "only a source on Kafka reads several streams",
+                "give each built-in stream a source, and list those as the next node's `input`",
+            ),
+            count if count > MAX_TOPICS => {
+                Problem::new(format!("a source reads up to {MAX_TOPICS} topics"), "share them among several sources")
+            }
+            _ => {
+                let (_, twice) = names.iter().enumerate().find(|(at, name)| names[..*at].contains(name))?;
+                Problem::new(format!("`{twice}` is listed twice"), "list it once")
+            }
+        };
+        Some(problem.option("stream"))
+    }
+
     /// How its records change rows, if they do.
     pub fn change_format(&self) -> Option<Changes> {
         self.changes.filter(|changes| *changes != Changes::None)

@@ -18,7 +18,7 @@ pub fn plan(options: &Output, builder: &mut Builder<'_>) -> Option<Ports> {
     let mut inflow = builder.inflow()?;
     builder.refuse_if(!is_stream_name(&options.stream), "stream", "this cannot name a stream", STREAM_REMEDY);
     let is_read = |source: &weir_model::topology::Source| {
-        source.stream.as_ref() == Some(&options.stream) && source.connection == options.connection
+        source.streams().any(|stream| stream == options.stream) && source.connection == options.connection
     };
     builder.refuse_if(
         builder.topology.sources().any(|(_, source)| is_read(source)),

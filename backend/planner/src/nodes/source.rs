@@ -114,18 +114,14 @@ fn table(options: &Source, builder: &mut Builder<'_>, feed: PortId) -> PortId {
 }
 
 fn check_location(options: &Source, builder: &mut Builder<'_>) {
+    builder.problems.extend(options.problem_with_streams());
     builder.refuse_if(
         options.stream.is_some() == options.file.is_some(),
         "stream",
         "a source reads either a `stream` or a `file`",
         "set one of the two",
     );
-    builder.refuse_if(
-        options.stream.as_ref().is_some_and(|name| !is_stream_name(name)),
-        "stream",
-        "this cannot name a stream",
-        STREAM_REMEDY,
-    );
+    builder.refuse_if(!options.streams().all(is_stream_name), "stream", "this cannot name a stream", STREAM_REMEDY);
     builder.refuse_if(
         options.file.is_some() && options.connection.is_some(),
         "connection",

@@ -54,12 +54,12 @@ pub fn open(
                 Input { stream: Embedded.files(source, paths)?, start: Start::Earliest }
             }
             (None, Some(name), Some(topic)) if connections.contains_key(name) => {
-                let stream: Arc<dyn Stream> = kafka::Topic::open(
+                let stream: Arc<dyn Stream> = kafka::Topics::open(
                     connection(id, name)?,
                     topic,
                     kafka::Reading { group: None, to_present_end: true },
                 )?;
-                ensure!(stream.partitions() > 0, "there is no topic `{topic}`");
+                ensure!(stream.partitions() > 0, "there is no topic `{}`", topic.replace(',', "`, or none `"));
                 Input { stream, start: Start::parse(&source.start, topology.zone()).map_err(anyhow::Error::msg)? }
             }
             _ => bail!(

@@ -158,3 +158,49 @@ async fn fields_read_the_key_headers_and_place_of_each_line_of_a_message() {
     let values = async || admin.records("rows").await.into_iter().map(|record| record.value).collect::<Vec<_>>();
     eventually_eq("both lines", vec![row(1), row(2)], values).await;
 }
+
+#[tokio::test]
+async fn a_source_reads_several_topics_through_their_growth_and_a_crash() {
+    let (weir, kafka) = (Weir::start().await, Kafka::shared().await);
+    let (admin, web, app) = (weir.admin(), kafka.topic("web", 1).await, kafka.topic("app", 3).await);
+    admin.connect_kafka("kafka", &kafka.brokers()).await;
+    let document = |mut source: Value| {
+        (source["id"], source["type"]) = (json!("in"), json!("source"));
+        source["fields"] = json!({"v": "int", "topic": {"type": "string", "path": "$message.topic"},
+            "partition": {"type": "int", "path": "$message.partition"}});
+        let output = json!({"id": "out", "type": "output", "input": "in", "stream": "rows"});
+        json!({"name": "both", "checkpoint_every": "200ms", "parallelism": 2, "nodes": [source, output]}).to_string()
+    };
+    for (source, words) in [
+        (json!({"stream": ["a", "b"]}), "only a source on Kafka"),
+        (json!({"connection": "kafka", "stream": "a, a"}), "listed twice"),
+        (json!({"connection": "kafka", "stream": ["a", "b c"]}), "cannot name a stream"),
+    ] {
+        admin.save(&document(source)).await.refused(422, words);
+    }
+    admin.deploy(&document(json!({"connection": "kafka", "stream": [web.name, app.name]}))).await;
+
+    let mut expected = Vec::new();
+    let mut arrives = async |topic: &Topic, partition: i32| {
+        let v = expected.len();
+        // A new producer, since an old one does not know of new partitions.
+        kafka.topic_named(&topic.name).send(partition, [json!({"v": v}).to_string()]).await;
+        expected.push(json!({"v": v, "topic": topic.name, "partition": partition}));
+        eventually_eq("each row, once", expected.clone(), async || {
+            let mut rows: Vec<Value> = admin.records("rows").await.into_iter().map(|record| record.value).collect();
+            rows.sort_by_key(|row| row["v"].as_i64());
+            rows
+        })
+        .await;
+    };
+    arrives(&web, 0).await;
+    arrives(&app, 2).await;
+    web.grow_to(2).await;
+    arrives(&web, 1).await;
+    weir.kill().await;
+    web.grow_to(5).await;
+    weir.restart().await;
+    for (topic, partition) in [(&web, 1), (&web, 2), (&web, 4), (&app, 0)] {
+        arrives(topic, partition).await;
+    }
+}

@@ -28,6 +28,9 @@ pub fn layout(source: &Source, fields: &mut Fields) -> Result<Layout, Problem> {
     if source.encoding.as_ref().is_some_and(|name| !matches!(name.to_lowercase().as_str(), "utf-8" | "utf8")) {
         return Err(Problem::new("Flink's formats read only UTF-8", USE_EMBEDDED).option("encoding"));
     }
+    if source.streams().count() > 1 {
+        return Err(Problem::new("on Flink a source reads one topic", "give each topic a source").option("stream"));
+    }
     if source.change_format().is_some() {
         return Err(Problem::new("changes are not translated for Flink", USE_EMBEDDED).option("changes"));
     }
