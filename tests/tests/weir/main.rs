@@ -3,6 +3,7 @@
 mod assurance;
 mod debezium;
 mod delivery;
+mod downstream;
 mod engine;
 mod expressions;
 mod faults;

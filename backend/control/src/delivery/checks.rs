@@ -69,7 +69,7 @@ impl Control {
     /// The stream's columns according to the topology that writes it, if one does.
     pub(super) async fn written_schema(&self, mapping: &Mapping) -> Result<Option<Schema>> {
         let (from, planner) = (mapping.from.clone(), self.planner.clone());
-        let documents = self.store.writers_of(mapping).await?;
+        let documents = self.store.writers_of(&from.stream, from.connection.as_deref(), &mapping.project).await?;
         let schema =
             move |document| Schema::of(&*planner, &Draft::read(&document), &from.stream, from.connection.as_deref());
         blocking(move || documents.into_iter().find_map(schema)).await

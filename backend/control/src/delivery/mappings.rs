@@ -167,7 +167,10 @@ impl Control {
         }
         caller.require(Role::Editor, &mapping.project)?;
         if mapping.timezone.is_none() {
-            let writers = self.store.writers_of(&mapping).await?;
+            let writers = self
+                .store
+                .writers_of(&mapping.from.stream, mapping.from.connection.as_deref(), &mapping.project)
+                .await?;
             let theirs = writers.first().and_then(|topology| topology["timezone"].as_str()?.parse().ok());
             mapping.timezone = theirs.or(Some(Zone(self.config.timezone)));
         }

@@ -14,7 +14,10 @@ use std::{collections::HashMap, sync::Arc};
 use parking_lot::Mutex;
 use weir_model::mapping::{MappingState, Progress};
 
-pub(crate) use self::feed::{Cursor, Feed};
+pub(crate) use self::{
+    feed::{Cursor, Feed},
+    rows::Schema,
+};
 pub use self::{letters::Retried, mappings::Rewind, probes::Greeting};
 use crate::Control;
 

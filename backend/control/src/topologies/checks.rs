@@ -20,11 +20,12 @@ enum Reference<'a> {
     Flink(&'a str),
 }
 
+fn log<'a>(connection: Option<&'a str>, stream: &'a str) -> Reference<'a> {
+    connection.map_or(Reference::Stream(stream), Reference::Kafka)
+}
+
 /// Each with the node that names it, if a node does.
 fn references(topology: &Topology) -> Vec<(Option<&str>, Reference<'_>)> {
-    fn log<'a>(connection: Option<&'a str>, stream: &'a str) -> Reference<'a> {
-        connection.map_or(Reference::Stream(stream), Reference::Kafka)
-    }
     let sources = topology.sources().filter_map(|(id, source)| match (&source.file, &source.stream) {
         (Some(pattern), _) => Some((id, Reference::Files(pattern))),
         (None, stream) => Some((id, log(source.connection.as_deref(), stream.as_ref()?))),
@@ -57,6 +58,7 @@ impl Control {
             Err(problem) => return Ok(Validation { problems: vec![problem], ..Validation::default() }),
         };
         self.fill_in(&mut document, None);
+        self.fill_in_changes(caller, &mut document).await?;
         self.check(caller, Draft::read(&document), true).await
     }
 
@@ -86,9 +88,23 @@ impl Control {
             );
         }
         let engine = self.engine_for(&draft.topology, Site::default());
+        let (topology, may_view) = (draft.topology.clone(), caller.may(Role::Viewer, project));
         let mut validation = blocking(move || engine.validate(&draft)).await?;
+        if may_view {
+            validation.warnings.extend(self.readers_as_logs(&topology, &validation).await?);
+        }
         validation.problems.extend(problems);
         Ok(validation)
+    }
+
+    pub(super) async fn may_read(
+        &self,
+        caller: &Caller,
+        project: &str,
+        connection: Option<&str>,
+        stream: &str,
+    ) -> Result<bool> {
+        Ok(self.problem_of(caller, project, log(connection, stream), false).await?.is_none())
     }
 
     async fn problem_of(

@@ -202,6 +202,9 @@ impl Control {
         let strangers = deployment.rebalance.nodes.keys().filter(|id| !ids().any(|known| known == *id));
         let mut problems: Vec<Problem> = strangers.map(|id| Problem::unknown("node", id, ids())).collect();
         problems.extend(self.check(&checker, topology.clone().into(), true).await?.problems);
+        if let Action::Deploy(_) = action {
+            problems.extend(self.outdated_sources(caller, &topology).await?);
+        }
         if !problems.is_empty() {
             return Err(problems.into());
         }

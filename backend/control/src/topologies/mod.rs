@@ -4,6 +4,7 @@ mod checks;
 mod insight;
 mod lifecycle;
 mod preview;
+mod upstream;
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -61,7 +62,8 @@ impl Control {
         Ok(TopologyDetail { info, text, document, rebalance, options })
     }
 
-    /// Makes a new version if the text differs from the newest. With `base_version` it refuses if another
+    /// Makes a new version if the text differs from the newest, or what is filled into its nodes.
+    /// With `base_version` it refuses if another
     /// version has come since that one; 0 stands for a topology that does not exist yet.
     pub async fn save_topology(
         &self,
@@ -77,6 +79,7 @@ impl Control {
         let text = &self.text_to_save(name, text).await?;
         let mut document = read_document(text)?;
         self.fill_in(&mut document, Some(name));
+        self.fill_in_changes(caller, &mut document).await?;
         let draft = Draft::read(&document);
         let project = draft.topology.settings.project.clone();
         caller.require(Role::Editor, &project)?;
@@ -94,7 +97,7 @@ impl Control {
             }
             if let Some(saved) = &saved {
                 let newest = self.stored_version(name, saved.version).await?;
-                if newest.text == *text && base_version != Some(0) {
+                if newest.text == *text && newest.document["nodes"] == document["nodes"] && base_version != Some(0) {
                     break;
                 }
                 if base_version.is_some_and(|base| base != saved.version) {

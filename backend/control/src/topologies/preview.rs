@@ -2,6 +2,7 @@
 
 use std::{
     collections::HashMap,
+    sync::Arc,
     task::Waker,
     time::{Duration, Instant},
 };
@@ -14,7 +15,7 @@ use weir_model::{
     engine::{Preview, Proposal, Read, Start, Stream},
     fault::Fault,
     time::Tz,
-    topology::{Draft, Source},
+    topology::{Changes, Draft, Source},
 };
 
 use crate::{Caller, Control, Error, Result, Role, blocking, read_document};
@@ -68,6 +69,7 @@ impl Control {
             document => document,
         };
         self.fill_in(&mut document, Some("preview"));
+        self.fill_in_changes(caller, &mut document).await?;
         let draft = Draft::read(&document);
         caller.require(Role::Editor, &draft.topology.settings.project)?;
         let mut samples: HashMap<String, String> =
@@ -121,6 +123,17 @@ impl Control {
         connection: Option<&str>,
         name: &str,
     ) -> Result<String> {
+        let stream = self.stream_to_sample(caller, project, connection, name).await?;
+        Ok(blocking(move || newest_records(&*stream, false)).await??)
+    }
+
+    async fn stream_to_sample(
+        &self,
+        caller: &Caller,
+        project: &str,
+        connection: Option<&str>,
+        name: &str,
+    ) -> Result<Arc<dyn Stream>> {
         let project = match connection {
             // An editor can read any topic of the connection through a topology; a viewer cannot.
             Some(connection) => {
@@ -130,52 +143,67 @@ impl Control {
             }
             None => self.stream(caller, name).await?.project,
         };
-        let stream = self.input_stream(&project, connection, name).await?;
-        Ok(blocking(move || newest_records(&*stream)).await??)
+        self.input_stream(&project, connection, name).await
     }
 
     async fn sample_source(&self, caller: &Caller, project: &str, source: &Source) -> Result<String> {
         let Some(pattern) = &source.file else {
-            return self
-                .sample_stream(
-                    caller,
-                    project,
-                    source.connection.as_deref(),
-                    source.stream.as_deref().unwrap_or_default(),
-                )
-                .await;
+            let (connection, name) = (source.connection.as_deref(), source.stream.as_deref().unwrap_or_default());
+            let stream = self.stream_to_sample(caller, project, connection, name).await?;
+            let as_table = source.changes == Some(Changes::Upsert);
+            return Ok(blocking(move || newest_records(&*stream, as_table)).await??);
         };
         let (toolkit, source, paths) = (self.toolkit.clone(), source.clone(), self.files(project, pattern)?);
         Ok(blocking(move || {
-            read(&*toolkit.files(&source, paths)?, 0, Start::Earliest, SAMPLE_RECORDS, MAX_SAMPLE_BYTES)
+            // A sample is read as a file is, so blank lines stand in for those that were skipped.
+            let skipped = "\n".repeat((source.skip_lines.unwrap_or(0) as usize).min(MAX_SAMPLE_BYTES / 2));
+            let room = MAX_SAMPLE_BYTES - skipped.len();
+            read(&*toolkit.files(&source, paths)?, 0, Start::Earliest, SAMPLE_RECORDS, room, false)
+                .map(|text| skipped + &text)
         })
         .await??)
     }
 }
 
-fn newest_records(stream: &dyn Stream) -> Result<String, Fault> {
+fn newest_records(stream: &dyn Stream, as_table: bool) -> Result<String, Fault> {
     let partitions = stream.partitions().min(SAMPLE_RECORDS as u32);
     let mut sample = String::new();
     for partition in 0..partitions {
         let position = |start| stream.open(partition, start, Waker::noop().clone()).map(|reader| reader.position());
         let (share, room) = (SAMPLE_RECORDS / partitions as usize, MAX_SAMPLE_BYTES / partitions as usize);
         let from = position(Start::Earliest)?.max(position(Start::Latest)? - share as i64);
-        sample += &read(stream, partition, Start::Offset(from), share, room)?;
+        sample += &read(stream, partition, Start::Offset(from), share, room, as_table)?;
     }
     Ok(sample)
 }
 
-fn read(stream: &dyn Stream, partition: u32, start: Start, mut records: usize, bytes: usize) -> Result<String, Fault> {
+/// A sample is lines, without keys or tombstones. So `as_table` keeps only what stands under each key, with that key in it.
+fn read(
+    stream: &dyn Stream,
+    partition: u32,
+    start: Start,
+    mut records: usize,
+    bytes: usize,
+    as_table: bool,
+) -> Result<String, Fault> {
     let (mut reader, began) = (stream.open(partition, start, Waker::noop().clone())?, Instant::now());
-    let mut sample = Vec::new();
+    if as_table {
+        reader.give_metadata();
+    }
+    let header = reader.file_header().filter(|header| !header.is_empty());
+    let mut lines = Vec::from_iter(header.map(|header| (None, header.to_vec())));
+    let mut size = header.map_or(0, |header| header.len() + 1);
     while records > 0 && began.elapsed() < SAMPLE_DEADLINE {
         match reader.read(records)? {
             Read::Records(chunk) => {
                 records = records.saturating_sub(chunk.records.len());
-                let header = reader.file_header().filter(|header| sample.is_empty() && !header.is_empty());
-                for line in header.into_iter().chain(chunk.records.iter().map(|record| chunk.value(record))) {
-                    if sample.len() + line.len() < bytes {
-                        sample.extend(line.iter().chain(b"\n"));
+                for record in &chunk.records {
+                    let key = chunk.head(record).and_then(|head| head.key.clone());
+                    lines.retain(|(known, _)| key.is_none() || *known != key);
+                    let line = with_key(key.as_deref().unwrap_or_default(), chunk.value(record));
+                    if size + line.len() < bytes {
+                        size += line.len() + 1;
+                        lines.push((key, line));
                     }
                 }
             }
@@ -183,5 +211,15 @@ fn read(stream: &dyn Stream, partition: u32, start: Start, mut records: usize, b
             Read::CaughtUp | Read::End => break,
         }
     }
-    Ok(String::from_utf8_lossy(&sample).into_owned())
+    Ok(lines.iter().map(|(_, line)| format!("{}\n", String::from_utf8_lossy(line))).collect())
+}
+
+/// The value with the key's members before its own, if both are JSON objects.
+fn with_key(key: &[u8], value: &[u8]) -> Vec<u8> {
+    match (key, value) {
+        ([members @ .., b'}'], [b'{', rest @ ..]) if members.starts_with(b"{\"") && rest.contains(&b':') => {
+            [members, b",", rest].concat()
+        }
+        _ => value.to_vec(),
+    }
 }

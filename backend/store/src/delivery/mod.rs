@@ -178,11 +178,10 @@ impl Store {
         Ok(tx.commit().await?)
     }
 
-    /// The documents of the topologies with an output to the mapping's stream: the deployed version of one that
-    /// is not stopped, else the newest. Those that are not stopped come first. One of a project that has neither
-    /// the mapping nor the stream counts only once a deploy has allowed it the stream.
-    pub async fn writers_of(&self, mapping: &Mapping) -> Result<Vec<Value>> {
-        let (stream, connection) = (mapping.from.stream.as_str(), mapping.from.connection.as_deref());
+    /// The documents of the topologies with an output to a stream: the deployed version of one that
+    /// is not stopped, else the newest. Those that are not stopped come first. One that is neither in the reader's
+    /// `project` nor in the stream's counts only once a deploy has allowed it the stream.
+    pub async fn writers_of(&self, stream: &str, connection: Option<&str>, project: &str) -> Result<Vec<Value>> {
         let sql = "with owner as (select project from streams where name = $1 and $2::text is null
                 union select project from connections where name = $2)
             select document from topologies t join topology_versions v on v.topology = name and v.version =
@@ -190,7 +189,7 @@ impl Store {
             where strpos(document::text, $1) > 0
                 and (project = $3 or exists (select from owner where owner.project = t.project or deployment is not null))
             order by wanted = 'stopped', name";
-        let query = sqlx::query_scalar(sql).bind(stream).bind(connection).bind(&mapping.project);
+        let query = sqlx::query_scalar(sql).bind(stream).bind(connection).bind(project);
         let mut documents: Vec<Value> = query.fetch_all(&self.pool).await?;
         let writes = |node: &Value| {
             node["type"] == "output" && node["stream"] == stream && node["connection"].as_str() == connection

@@ -144,6 +144,11 @@ async fn files_are_read_only_below_the_folder_that_the_operator_names() {
     weir.admin().act("filed", "deploy", Value::Null).await.ok();
     await_copied(&weir.admin(), "filed", 2).await;
     assert_eq!(weir.admin().await_status("filed", "stopped").await["error"], Value::Null);
+
+    open.write("titled.csv", "Numbers\nn\n3\n");
+    let titled = reading("titled.csv").replace("file:", "format: csv, skip_lines: 1, file:");
+    let preview = weir.admin().post("/preview", json!({"topology": titled})).await.ok();
+    assert_eq!(preview["nodes"]["copies"]["rows"], json!([{"n": 3}]));
 }
 
 #[tokio::test]
