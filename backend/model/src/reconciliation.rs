@@ -136,7 +136,7 @@ pub struct SavedReconciliation {
 pub struct CheckRequest {
     pub from: Option<Moment>,
     pub to: Option<Moment>,
-    pub date: Option<chrono::NaiveDate>,
+    pub date: Option<String>,
 }
 
 /// One run of a reconciliation. It is also the body of a live `reconciliation` event, without `rows` and `series`.

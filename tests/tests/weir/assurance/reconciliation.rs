@@ -127,7 +127,7 @@ async fn differences_are_counted_shown_charted_and_exported() {
     admin.post("/reconciliations/gmv/repair", Value::Null).await.refused(409, "set `topology`");
 
     // Another day that matches does not mend this one.
-    assert_eq!(admin.post("/reconciliations/gmv/run", json!({"date": "2024-03-02"})).await.ok()["status"], "match");
+    assert_eq!(admin.post("/reconciliations/gmv/run", json!({"date": "2024/3/2"})).await.ok()["status"], "match");
     await_alert(&admin, "mismatch", "firing").await;
     assert_eq!(run(&admin, query(DAY)).await["status"], "match");
     await_alert(&admin, "mismatch", "resolved").await;

@@ -20,7 +20,7 @@ use weir_model::{
     problem::Problem,
     reconciliation::{Check, CheckRequest, Reconciliation, SavedReconciliation, Trigger},
     replay::{Moment, Replay, ReplayRequest},
-    time::Tz,
+    time::{Tz, parse_date},
     topology::Zone,
 };
 use weir_store::{
@@ -56,7 +56,8 @@ fn range_of(request: &CheckRequest, zone: Tz, window: Period) -> Result<Range, P
     match request {
         CheckRequest { from, to, date: None } => ranges::requested(from.as_ref(), to.as_ref(), zone, window),
         CheckRequest { from: None, to: None, date: Some(date) } => {
-            Moment::Text(date.to_string()).instant(zone, "date").map(|_| ranges::day_range(zone, *date))
+            let unread = || Problem::new(format!("`{date:.100}` is not a date"), "write one such as 2026-03-01").option("date");
+            Ok(ranges::day_range(zone, parse_date(zone, date).ok_or_else(unread)?))
         }
         _ => Err(Problem::new("the range is given twice", "give either `date`, or `from` and `to`").option("date")),
     }
