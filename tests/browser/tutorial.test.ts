@@ -21,6 +21,8 @@ test("from the tutorial's log lines to a filled table, without YAML", async () =
     await visitor.option("key").fill("path");
     await page.keyboard.press("Enter");
     await visitor.sees(".results", /\/cart.*\s1\n/);
+    await visitor.sees(".results .tabs", "3 rows");
+    assert.equal(await page.locator(".results tbody tr").count(), 3);
     await visitor.sees(".timeline", "Each window covers 1m");
     await visitor.checkAccess();
     assert.deepEqual(await on.weir.call("GET", "/streams"), [], "a preview writes nothing");

@@ -46,11 +46,14 @@ pub async fn dashboard(Visit { control, caller, p }: Visit, Path(name): Path<Str
     let current = now.topologies.iter().find(|sample| sample.name == name && topology.node.is_some());
     let on_flink = document["engine"].get("flink").is_some();
     let flink = if on_flink { Some(control.topology_sql(&caller, &name, Some(version)).await) } else { None };
+    // Only the analysis knows which nodes a query reads.
+    let shapes = control.validate(&caller, &document.to_string()).await?.nodes.into_iter();
+    let shapes = Value::from_iter(shapes.map(|(id, shape)| (id, json!({"inputs": shape.inputs}))));
     show(DashboardPage {
         p,
         flink,
         version,
-        setup: json!({"name": name, "nodes": document["nodes"], "current": current}),
+        setup: json!({"name": name, "nodes": document["nodes"], "shapes": shapes, "current": current}),
         topology,
     })
 }

@@ -11,7 +11,7 @@ import { onLive } from "../shell/live";
 import { diagnosis } from "./diagnosis";
 import { Flow } from "./flow";
 import type { TopologySample } from "./sample";
-import { nodeTable, partitionTable } from "./tables";
+import { nodeTable, operatorTable, partitionTable } from "./tables";
 
 const GLANCE_SECONDS = 120;
 
@@ -24,8 +24,16 @@ const STATS: [key: string, Format, (sample: TopologySample) => number | null][] 
   ["chart-set-aside", "short", (sample) => sample.set_aside],
 ];
 
+interface Setup {
+  name: string;
+  nodes: TopologyNode[];
+  /** The ports that each node reads. */
+  shapes: Record<string, { inputs: string[] }>;
+  current: TopologySample | null;
+}
+
 export function mount(root: HTMLElement, gone: AbortSignal): void {
-  const { name, nodes, current } = given<{ name: string; nodes: TopologyNode[]; current: TopologySample | null }>(root);
+  const { name, nodes, shapes, current } = given<Setup>(root);
   const stats = STATS.map(([key, format, read]) => ({ key, format, read, figure: h("dd") }));
   const [verdict, frame, partitions, counts] = [
     h("div", { class: "stack" }),
@@ -47,7 +55,17 @@ export function mount(root: HTMLElement, gone: AbortSignal): void {
     new Panel({ kind: "topology", name }, "glance", GLANCE_SECONDS, gone).element,
     tables,
   );
-  const flow = new Flow(frame, nodes);
+  const flow = new Flow(frame, nodes, new Map(Object.entries(shapes)));
+
+  // A card stays while its table is redrawn, so that it keeps its place in scrolling.
+  const plans = new Map<string, HTMLElement>();
+  const planOf = (node: string): HTMLElement => {
+    const plan = plans.get(node) ?? scroller();
+    const title = h("header", {}, h("h2", {}, t("operators-of", { node })));
+    if (!plans.has(node)) tables.append(h("section", { class: "card", "data-plan": node }, title, plan));
+    plans.set(node, plan);
+    return plan;
+  };
 
   const draw = (sample: TopologySample | undefined): void => {
     verdict.hidden = tables.hidden = !sample;
@@ -62,6 +80,7 @@ export function mount(root: HTMLElement, gone: AbortSignal): void {
     fill(verdict, diagnosis(sample));
     fill(partitions, partitionTable(sample.partitions));
     fill(counts, nodeTable(sample.nodes));
+    for (const { id, operators } of sample.nodes) if (operators) fill(planOf(id), operatorTable(id, operators));
   };
   draw(current ?? undefined);
 

@@ -1,6 +1,6 @@
 // The running graph: rates on the links, capacity and queue depth on the nodes.
 
-import { type Link, type TopologyNode, linksOf, nodeHead, summary } from "../graph/topology";
+import { type Link, type Tables, type TopologyNode, entrancesOf, linksOf, nodeHead, summary } from "../graph/topology";
 import { GraphView } from "../graph/view";
 import { fill, h } from "../lib/dom";
 import { show } from "../lib/format";
@@ -28,11 +28,12 @@ export class Flow {
   constructor(
     frame: HTMLElement,
     private readonly nodes: TopologyNode[],
+    tables: Tables,
   ) {
-    this.links = linksOf(nodes);
+    this.links = linksOf(nodes, tables);
     this.view = new GraphView(frame, SPACING, { interacting: false, connecting: { connectionPoint: "anchor" } });
     this.view.draw(
-      nodes.map(({ id, type }) => ({ id, hasInput: type !== "source", ports: [] })),
+      nodes.map((node) => ({ id: node.id, entrances: entrancesOf(node), ports: [] })),
       this.links,
       () => h("div", { class: "node" }),
     );

@@ -13,6 +13,19 @@ export interface NodeSample {
   queue_depth: number;
   state_bytes: number;
   warnings: string[];
+  /** Its parts, if it plans to several. */
+  operators?: OperatorSample[];
+}
+
+export interface OperatorSample {
+  id: string;
+  kind: string;
+  inputs: string[];
+  rows_in: number;
+  rows_out: number;
+  state_entries: number;
+  state_bytes: number;
+  busy_nanos: number;
 }
 
 export interface PartitionSample {

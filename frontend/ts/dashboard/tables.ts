@@ -1,10 +1,11 @@
 // The live tables of partitions and nodes.
 
+import { kindName } from "../graph/topology";
 import { type Child, h } from "../lib/dom";
 import { show } from "../lib/format";
-import { t } from "../lib/i18n";
+import { t, translation } from "../lib/i18n";
 import { badge } from "../lib/widgets";
-import type { NodeSample, PartitionSample } from "./sample";
+import type { NodeSample, OperatorSample, PartitionSample } from "./sample";
 
 /** A heading's message, its cell, and whether that is a figure. */
 type Columns<T> = [key: string, cell: (row: T) => Child, isNumber?: boolean][];
@@ -59,4 +60,21 @@ export function nodeTable(nodes: NodeSample[]): HTMLElement {
     ["chart-state-bytes", ({ state_bytes }) => show("bytes", state_bytes), true],
   ];
   return table(columns, nodes);
+}
+
+/** The operators that a node plans to, each after those that it reads. */
+export function operatorTable(node: string, operators: OperatorSample[]): HTMLElement {
+  const short = (id: string): string => (id.startsWith(`${node}/`) ? id.slice(node.length + 1) : id);
+  const busy = operators.reduce((sum, { busy_nanos }) => sum + busy_nanos, 0);
+  const columns: Columns<OperatorSample> = [
+    ["operator", ({ id }) => h("span", { class: "title" }, short(id))],
+    ["type", ({ kind }) => translation(`operator-${kind}`) ?? kindName(kind)],
+    ["operator-reads", ({ inputs }) => inputs.map(short).join(", ")],
+    ["chart-rows-in", ({ rows_in }) => show("count", rows_in), true],
+    ["chart-rows-out", ({ rows_out }) => show("count", rows_out), true],
+    ["operator-work", ({ busy_nanos }) => show("share", busy && busy_nanos / busy), true],
+    ["chart-state-entries", ({ state_entries }) => show("count", state_entries), true],
+    ["chart-state-bytes", ({ state_bytes }) => show("bytes", state_bytes), true],
+  ];
+  return table(columns, operators);
 }

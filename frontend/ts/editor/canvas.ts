@@ -2,15 +2,26 @@
 
 import type { Edge } from "@antv/x6";
 import type { Point } from "../graph/layout";
-import { type Link, type TopologyNode, linksOf, nodeHead, summary, upstream } from "../graph/topology";
+import {
+  type Link,
+  SIDES,
+  type TopologyNode,
+  entrancesOf,
+  nodeHead,
+  reference,
+  summary,
+  upstream,
+} from "../graph/topology";
 import { GraphView, WIRE } from "../graph/view";
+import { toast } from "../lib/dialog";
 import { fill, h } from "../lib/dom";
 import { t } from "../lib/i18n";
 import { badge, describe } from "../lib/widgets";
+import { selectAll } from "./edit";
 import { DRAGGED_KIND, addNode } from "./palette";
 import type { Session } from "./session";
 
-const SPACING = { width: 172, height: 76, gap: 56 };
+const SPACING = { width: 172, height: 76, gap: 64 };
 const ARROWS: Record<string, [number, number]> = {
   ArrowLeft: [-12, 0],
   ArrowRight: [12, 0],
@@ -39,8 +50,8 @@ export class Canvas {
         connectionPoint: "anchor",
         createEdge: (): Edge => this.view.graph.createEdge(WIRE),
         validateConnection: ({ sourceCell, targetCell, targetPort }) =>
-          targetPort === "in" &&
-          !upstream(sourceCell?.getData<string>() ?? "", this.links).has(targetCell?.getData<string>() ?? ""),
+          targetPort?.split(" ")[0] === "in" &&
+          !upstream(sourceCell?.getData<string>() ?? "", this.session.links).has(targetCell?.getData<string>() ?? ""),
       },
     });
     this.listen(frame);
@@ -49,10 +60,6 @@ export class Canvas {
     session.on("selection", () => this.paint());
     session.on("preview", () => this.paint());
     this.draw();
-  }
-
-  private get links(): Link[] {
-    return linksOf(this.session.document.nodes);
   }
 
   private listen(frame: HTMLElement): void {
@@ -65,12 +72,13 @@ export class Canvas {
     graph.on("edge:connected", ({ edge }) => {
       const [from, to] = [edge.getSourceCell()?.getData<string>() ?? "", edge.getTargetCell()?.getData<string>() ?? ""];
       const port = edge.getSourcePortId()?.slice("out ".length) ?? "";
+      const side = SIDES.find((side) => edge.getTargetPortId() === `in ${side}`);
       edge.remove();
-      session.document.edit((edit) => edit.connect({ from, port, to }));
+      this.connect({ from, port, to, side });
     });
     graph.on("edge:mouseenter", ({ edge }) => {
       const link = edge.getData<Link | undefined>();
-      if (!link) return;
+      if (!link || session.document.node(link.to)?.type === "sql") return;
       const onClick = (): void => session.document.edit((edit) => edit.disconnect(link));
       edge.addTools({ name: "button-remove", args: { distance: "50%", onClick } });
     });
@@ -84,6 +92,15 @@ export class Canvas {
       this.pinned.set(session.document.freeId(type), { x: x - SPACING.width / 2, y: y - SPACING.height / 2 });
       addNode(session, type, undefined);
     };
+  }
+
+  /** A `sql` node reads what its query names, so a link can only begin that. */
+  private connect(link: Link): void {
+    const { document } = this.session;
+    const node = document.node(link.to);
+    if (node?.type !== "sql") document.edit((edit) => edit.connect(link));
+    else if (!node.query) document.edit((edit) => edit.set(node.id, "query", selectAll(reference(link))));
+    else toast("info", t("name-in-query", { table: reference(link) }));
   }
 
   private makeFace(id: string): HTMLElement {
@@ -101,8 +118,8 @@ export class Canvas {
 
   /** Focus goes to the node before it, so that the keyboard keeps its place. */
   private remove(node: TopologyNode): void {
-    const before = this.links.find((link) => link.to === node.id)?.from;
-    this.session.document.edit((edit) => edit.remove(node));
+    const before = this.session.links.find((link) => link.to === node.id)?.from;
+    this.session.remove(node);
     this.view.face(before ?? this.session.document.nodes[0]?.id ?? "").focus();
   }
 
@@ -114,10 +131,10 @@ export class Canvas {
   private draw(): void {
     const { nodes, options } = this.session.document;
     if (!options) return;
-    const links = this.links;
+    const links = this.session.links;
     const drawn = nodes.map((node) => ({
       id: node.id,
-      hasInput: node.type !== "source",
+      entrances: entrancesOf(node),
       ports: this.session.ports(node),
     }));
     this.view.draw(drawn, links, (id) => this.makeFace(id));
@@ -156,7 +173,7 @@ export class Canvas {
   /** Gives every node back to the automatic layout. */
   tidy(): void {
     this.pinned.clear();
-    this.view.arrange(this.links);
+    this.view.arrange(this.session.links);
     this.view.fit();
   }
 }

@@ -2,6 +2,18 @@
 
 import { type Document, type YAMLMap, type YAMLSeq, isCollection, isMap, isNode, isScalar, isSeq, visit } from "yaml";
 import { type Link, type TopologyNode, inputsOf, reference } from "../graph/topology";
+import { quoted, renameTables } from "../lib/sql";
+
+/** The option in which each kind of node names its inputs in SQL. */
+const NAMES_TABLES = new Map([
+  ["sql", "query"],
+  ["join", "on"],
+]);
+
+/** The query with which a `sql` node begins. */
+export function selectAll(table: string): string {
+  return `select *\nfrom ${quoted(table)}\n`;
+}
 
 /** Lists of names and a field's details stand on one line, as people write them. */
 function styled(tree: Document, value: unknown, depth: number): unknown {
@@ -73,8 +85,25 @@ export class Edit {
     }
   }
 
+  /** Changes the names of tables wherever SQL has them. */
+  private renameInSql(rename: (table: string) => string): void {
+    for (const node of this.before) {
+      const option = NAMES_TABLES.get(node.type) ?? "";
+      const sql = node[option];
+      if (typeof sql === "string" && renameTables(sql, rename) !== sql)
+        this.set(node.id, option, renameTables(sql, rename));
+    }
+  }
+
+  /** A join's side takes the place of the one before, unless the join still lacks an input. */
   connect(link: Link): void {
-    this.rewire((inputs, id) => (id === link.to ? [...inputs, reference(link)] : inputs));
+    const added = reference(link);
+    this.rewire((inputs, id) => {
+      if (id !== link.to) return inputs;
+      const others = inputs.filter((input) => input !== added);
+      if (link.side === "left") return [added, ...others.slice(-1)];
+      return [...(link.side ? others.slice(0, 1) : others), added];
+    });
   }
 
   disconnect(link: Link): void {
@@ -83,19 +112,28 @@ export class Edit {
 
   /** Whatever read `from` now reads `to`. */
   redirect(from: string, to: string): void {
-    this.rewire((inputs) => inputs.map((input) => (input === from ? to : input)));
+    this.renameInputs((input) => (input === from ? to : input));
+  }
+
+  private renameInputs(rename: (input: string) => string): void {
+    this.rewire((inputs) => inputs.map(rename));
+    this.renameInSql(rename);
   }
 
   rename(id: string, to: string): void {
-    this.rewire((inputs) => inputs.map((input) => (input.split(".")[0] === id ? to + input.slice(id.length) : input)));
+    this.renameInputs((input) => (input.split(".")[0] === id ? to + input.slice(id.length) : input));
     this.set(id, "id", to);
   }
 
-  /** Closes the gap: the node's readers take its inputs. */
-  remove(node: TopologyNode): void {
-    this.rewire((inputs) =>
-      inputs.flatMap((input) => (input === node.id ? inputsOf(node) : input.startsWith(`${node.id}.`) ? [] : input)),
+  /** Closes the gap: the node's readers take what it has `read`. SQL and a join's side can take only a single input. */
+  remove(node: TopologyNode, read: string[]): void {
+    const [only] = read.length === 1 ? read : [];
+    const heirs = (reader: string): string[] =>
+      only || this.before.find(({ id }) => id === reader)?.type !== "join" ? read : [];
+    this.rewire((inputs, id) =>
+      inputs.flatMap((input) => (input === node.id ? heirs(id) : input.startsWith(`${node.id}.`) ? [] : input)),
     );
+    this.renameInSql((table) => (table === node.id ? (only ?? table) : table));
     const gone = this.find(node.id);
     this.list.items = this.list.items.filter((item) => item !== gone);
   }

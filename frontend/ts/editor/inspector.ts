@@ -1,11 +1,11 @@
 // The form of the selected node, or with none selected of the whole topology.
 
-import type { Vocabulary } from "../form/code";
+import type { Vocabulary } from "../form/completion";
 import { type Form, schemaForm, showProblems } from "../form/form";
-import { namesInput } from "../form/inputs";
+import { menuInput, namesInput } from "../form/inputs";
 import { STORES, namesIn } from "../form/known";
 import { type Options, wording } from "../form/schema";
-import { type TopologyNode, inputsOf, kindIcon, kindName, linksOf, reference, upstream } from "../graph/topology";
+import { SIDES, type TopologyNode, inputsOf, kindIcon, kindName, upstream } from "../graph/topology";
 import { type Child, fill, h } from "../lib/dom";
 import { t } from "../lib/i18n";
 import { button, iconButton, notice, problemList, prose } from "../lib/widgets";
@@ -31,12 +31,15 @@ const ADVANCED: Record<string, string[]> = {
     "max_future",
     "idle_after",
   ],
-  window: ["step", "closed", "late_when", "forget_after"],
+  window: ["step", "gap", "closed", "late_when", "forget_after"],
+  unnest: ["key_as", "position_as", "keep_empty"],
+  pattern: ["consecutive"],
   lookup: ["cache", "rate", "retries"],
 };
 
 export class Inspector {
   private readonly unplaced = h("div");
+  private readonly warnings = h("div");
   private readonly picture = h("div");
 
   constructor(
@@ -77,7 +80,7 @@ export class Inspector {
     const form: Form = { owner: "settings", suggest, advanced: ADVANCED.settings, omit: version ? ["name"] : [] };
     return [
       h("header", { class: "row" }, h("h2", {}, t("settings"))),
-      h("div", { class: "stack" }, this.unplaced, schemaForm(form, settings, options, this.changed())),
+      h("div", { class: "stack" }, this.unplaced, schemaForm(form, settings, options, this.changed()), this.warnings),
     ];
   }
 
@@ -85,7 +88,11 @@ export class Inspector {
     const { session } = this;
     const { kinds, wiring, functions } = session.setup;
     const schema = kinds[node.type] ?? { properties: {} };
-    const vocabulary = (): Vocabulary => ({ columns: session.columns(this.current(node)), functions });
+    const vocabulary = (): Vocabulary => ({
+      columns: session.columns(this.current(node)),
+      tables: session.tables(this.current(node)),
+      functions,
+    });
     const suggest = (option: string): string[] => this.suggestions(this.current(node), option);
     const tuning = { owner: "wiring", suggest, omit: ["id", "input"], advanced: ["parallelism", "grouping"] };
     const own = schemaForm(
@@ -99,9 +106,7 @@ export class Inspector {
     const [ownFold, sharedFold] = [own, shared].map((form) => form.querySelector(":scope > .more"));
     if (ownFold && sharedFold) ownFold.lastElementChild?.append(...(sharedFold.lastElementChild?.children ?? []));
     if (ownFold) sharedFold?.remove();
-    const remove = iconButton("trash-2", t("remove-node"), () =>
-      session.document.edit((edit) => edit.remove(this.current(node))),
-    );
+    const remove = iconButton("trash-2", t("remove-node"), () => session.remove(this.current(node)));
     remove.classList.add("push");
     const close = iconButton("x", t("show-settings"), () => session.select(undefined));
     return [
@@ -111,11 +116,17 @@ export class Inspector {
         { class: "stack" },
         h("small", {}, prose(wording(node.type, [], schema).help)),
         this.unplaced,
-        h("div", { class: "fields" }, this.idField(node), node.type !== "source" && this.inputField(node)),
+        h(
+          "div",
+          { class: "fields" },
+          this.idField(node),
+          !["source", "sql"].includes(node.type) && this.inputField(node),
+        ),
         node.type === "source" &&
           button(t("sample-open"), () => sampleDialog(session, this.current(node)), "", "sparkles"),
         this.picture,
         own,
+        this.warnings,
         shared,
       ),
     ];
@@ -146,6 +157,8 @@ export class Inspector {
       if (sample) session.samples.set(id, sample);
       // The form stays as it is, so that focus can move on to its next field.
       session.selected = id;
+      const shape = session.shapes.get(node.id);
+      if (shape) session.shapes.set(id, shape);
       session.document.edit((edit) => edit.rename(node.id, id), "form");
       node.id = id;
     };
@@ -154,13 +167,21 @@ export class Inspector {
 
   private inputField(node: TopologyNode): HTMLElement {
     const { document } = this.session;
-    const choices = (): string[] =>
-      document.nodes
-        .filter((other) => !upstream(other.id, linksOf(document.nodes)).has(node.id))
-        .flatMap((other) => this.session.ports(other).map((port) => reference({ from: other.id, port })));
+    const choices = (): string[] => this.session.readableBy(node);
     const changed = (inputs: unknown): void =>
       document.edit((edit) => edit.setInputs(node.id, (inputs ?? []) as string[]), "form");
-    return this.wiringField("input", namesInput(t("node-input"), inputsOf(node), choices, changed));
+    if (node.type !== "join")
+      return this.wiringField("input", namesInput(t("node-input"), inputsOf(node), choices, changed));
+    const chosen: unknown[] = inputsOf(node);
+    const menus = SIDES.map((side, at) => {
+      const label = t(`side-${side}.label`);
+      const menu = menuInput({ label, value: chosen[at] }, choices, (input) => {
+        chosen[at] = input;
+        changed(chosen.slice(0, SIDES.length).filter(Boolean));
+      });
+      return h("label", {}, h("small", {}, label), menu);
+    });
+    return this.wiringField("input", h("div", { class: "sides" }, menus));
   }
 
   private suggestions(node: TopologyNode, option: string): string[] {
@@ -168,7 +189,7 @@ export class Inspector {
     if (option === "stream") return node.connection ? [] : namesIn(known.streams, project);
     if (option === "connection")
       return namesIn(known.connections, project, node.type === "lookup" ? STORES : ["kafka"]);
-    if (!["key", "keep", "set", "grouping.fields"].includes(option)) return [];
+    if (!["key", "order_by", "keep", "set", "grouping.fields"].includes(option)) return [];
     return [
       ...this.session.columns(node).map(({ name }) => name),
       ...Object.keys(option === "keep" ? (node.set ?? {}) : {}),
@@ -176,10 +197,10 @@ export class Inspector {
   }
 
   private drawPicture(): void {
-    const { document, selected, setup } = this.session;
+    const { document, selected, setup, links } = this.session;
     const node = document.node(selected);
     if (node?.type !== "window") return void fill(this.picture);
-    const feeding = upstream(node.id, linksOf(document.nodes));
+    const feeding = upstream(node.id, links);
     const usual = setup.kinds.source?.properties?.lag?.default;
     const lags = document.nodes
       .filter(({ id, type }) => type === "source" && feeding.has(id))
@@ -193,6 +214,11 @@ export class Inspector {
       ({ node, option }) => (node ?? undefined) === this.session.selected && option !== "nodes",
     );
     const unplaced = showProblems(this.element, own).map((problem) => ({ ...problem, node: null }));
+    const warnings = this.session.warnings.filter(({ node }) => (node ?? undefined) === this.session.selected);
     fill(this.unplaced, unplaced.length > 0 && notice("bad", problemList(unplaced)));
+    fill(
+      this.warnings,
+      warnings.length > 0 && notice("warn", problemList(warnings.map((it) => ({ ...it, node: null })))),
+    );
   }
 }

@@ -4,14 +4,16 @@ import { wording } from "../form/schema";
 import { type TopologyNode, kindIcon, kindName, reference } from "../graph/topology";
 import { fill, h } from "../lib/dom";
 import { t } from "../lib/i18n";
+import { selectAll } from "./edit";
 import type { Session } from "./session";
 
 export const DRAGGED_KIND = "application/x-weir-kind";
 
 const GROUPS: Record<string, string[]> = {
   "group-ends": ["source", "output"],
-  "group-rows": ["filter", "map", "split", "throttle"],
-  "group-windows": ["window", "top_n"],
+  "group-rows": ["filter", "map", "split", "unnest", "throttle"],
+  "group-windows": ["window", "top_n", "pattern"],
+  "group-tables": ["sql", "join", "aggregate", "rank"],
   "group-memory": ["dedup", "first_seen", "lookup"],
 };
 
@@ -22,6 +24,10 @@ function startingOptions(type: string, topology: string): object {
     output: { stream: `${topology}-results` },
     window: { length: "1m", aggregates: { events: "count(*)" } },
     top_n: { n: 10 },
+    aggregate: { aggregates: { total: "count(*)" } },
+    rank: { order_by: ["event_time desc"], n: 1 },
+    unnest: { as: "element" },
+    pattern: { within: "10m" },
     dedup: { within: "10m" },
     throttle: { rate: 1000 },
   };
@@ -35,7 +41,8 @@ export function addNode(session: Session, type: string, after: TopologyNode | un
   session.document.edit((edit) => {
     // A node with one way out goes between the selected node and its readers.
     if (input && !["output", "split"].includes(type)) edit.redirect(input, id);
-    edit.add({ id, type, input, ...startingOptions(type, session.document.name) });
+    const reading = type === "sql" ? { query: input && selectAll(input) } : { input };
+    edit.add({ id, type, ...reading, ...startingOptions(type, session.document.name) });
   });
   session.select(id);
 }

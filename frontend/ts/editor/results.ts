@@ -34,15 +34,19 @@ export class Results {
   }
 
   private draw(): void {
-    const { problems, preview, document } = this.session;
+    const { problems, warnings, preview, document } = this.session;
     const counts = {
       preview: 0,
       "dead-letters": preview?.dead_letters.length ?? 0,
-      problems: document.nodes.length && problems.length,
+      problems: document.nodes.length && (problems.length || warnings.length),
     };
     for (const [tab, element] of this.buttons) {
       element.ariaPressed = String(tab === this.tab);
-      fill(element, t(tab), counts[tab] > 0 && badge(String(counts[tab]), tab === "problems" ? "bad" : "warn"));
+      fill(
+        element,
+        t(tab),
+        counts[tab] > 0 && badge(String(counts[tab]), tab === "problems" && problems.length ? "bad" : "warn"),
+      );
     }
     fill(this.place);
     fill(
@@ -75,8 +79,11 @@ export class Results {
       this.port = menu.value;
       this.draw();
     };
+    const shape = this.session.shapes.get(id ?? "");
+    const key = shape?.key.map(({ name }) => name).join(", ");
     fill(
       this.place,
+      shape?.changing && badge(key ? t("standing-by", { key }) : t("standing"), "info"),
       h("small", {}, t("row-count", { count: shown.total })),
       ports.length > 1 ? menu : h("code", {}, port),
     );
@@ -93,15 +100,16 @@ export class Results {
   }
 
   private problems(): Child {
-    const { problems } = this.session;
-    if (!problems.length) return empty("circle-check", "no-problems");
-    return problems.map((problem) => {
+    const { problems, warnings } = this.session;
+    if (!problems.length && !warnings.length) return empty("circle-check", "no-problems");
+    return [...problems, ...warnings].map((problem) => {
       const onclick = (): void => {
         this.session.select(problem.node ?? undefined);
         document.querySelector<HTMLElement>(".inspector .invalid :is(input, select, .cm-content)")?.focus();
       };
       const text = h("span", {}, h("strong", {}, placeOf(problem)), " ", prose(describe(problem)));
-      return h("button", { type: "button", class: "problem", onclick }, icon("circle-alert"), text);
+      const [tone, symbol] = problems.includes(problem) ? ["bad", "circle-alert"] : ["warn", "triangle-alert"];
+      return h("button", { type: "button", class: "problem", "data-tone": tone, onclick }, icon(symbol), text);
     });
   }
 }

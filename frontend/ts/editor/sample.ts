@@ -35,7 +35,13 @@ function showProposal({ options, first_time }: Proposal): Child {
 /** Counts by the minute, waits a minute for rows that are out of order, and meanwhile reports each second. */
 function start(edit: Edit, name: string, source: Options): void {
   edit.set(undefined, "name", name);
-  edit.add({ id: "events", type: "source", stream: `${name}-in`, ...source, lag: source.event_time ? "1m" : undefined });
+  edit.add({
+    id: "events",
+    type: "source",
+    stream: `${name}-in`,
+    ...source,
+    lag: source.event_time ? "1m" : undefined,
+  });
   edit.add({
     id: "per_minute",
     type: "window",

@@ -2,7 +2,7 @@
 
 import { type Known, freeName, namesIn } from "../form/known";
 import type { Schema } from "../form/schema";
-import { type TopologyNode, inputsOf } from "../graph/topology";
+import { type Link, type TopologyNode, linksOf, readBy, reference, upstream } from "../graph/topology";
 import { type Problem, Refusal, api, newestOnly } from "../lib/api";
 import { debounce } from "../lib/dom";
 import type { Column, Row } from "../lib/rows";
@@ -11,6 +11,8 @@ import { TopologyDocument, asYaml } from "./document";
 /** What the page hands to the editor. */
 export interface Setup {
   text: string;
+  /** The name of a saved topology. */
+  title: string;
   /** The version that `text` is; 0 for a topology that is not saved yet. */
   version: number;
   can_edit: boolean;
@@ -19,12 +21,23 @@ export interface Setup {
   wiring: Schema;
   functions: string[];
   known: Known;
+  /** A template's sample lines, by source id. */
+  samples: Record<string, string>;
 }
 
-interface Shape {
+export interface Shape {
+  inputs: string[];
   input: Column[];
   columns: Column[];
+  key: Column[];
+  changing: boolean;
   ports: string[];
+}
+
+interface Validation {
+  problems: Problem[];
+  warnings: Problem[];
+  nodes: Record<string, Shape>;
 }
 
 export interface Preview {
@@ -39,18 +52,22 @@ type Change = "selection" | "validation" | "preview";
 export class Session {
   readonly document: TopologyDocument;
   /** Pasted lines, by source id. A source without any is sampled from its stream. */
-  readonly samples = new Map<string, string>();
+  readonly samples: Map<string, string>;
   selected: string | undefined;
   problems: Problem[] = [];
+  warnings: Problem[] = [];
   preview: Preview | undefined;
   /** A node keeps its last good shape while it has a problem, so that completion works as one types. */
-  private readonly shapes = new Map<string, Shape>();
+  readonly shapes = new Map<string, Shape>();
   private readonly events = new EventTarget();
   private readonly validation = newestOnly();
   private readonly previewing = newestOnly();
 
   constructor(readonly setup: Setup) {
-    this.document = new TopologyDocument(setup.version ? asYaml(setup.text) : adopted(setup.text, setup.known));
+    this.samples = new Map(Object.entries(setup.samples));
+    this.document = new TopologyDocument(
+      setup.version ? named(asYaml(setup.text), setup.title) : adopted(setup.text, setup.known),
+    );
     this.document.onChange(debounce(150, () => this.validate()));
     this.document.onChange(debounce(350, () => this.runPreview()));
     this.document.onChange(() => {
@@ -75,23 +92,59 @@ export class Session {
   ports(node: TopologyNode): string[] {
     // The server names ports only for a node without problems, and one that is being drawn often has some.
     if (node.type === "split") return [...new Set([...Object.keys(node.routes ?? {}), "rest"])];
-    return node.type === "output" ? [] : (this.shapes.get(node.id)?.ports ?? [""]);
+    return node.type === "output" ? [] : [...new Set(["", ...(this.shapes.get(node.id)?.ports ?? [])])];
+  }
+
+  get links(): Link[] {
+    return linksOf(this.document.nodes, this.shapes);
+  }
+
+  /** The ports that a node could read without making a circle. */
+  readableBy(node: TopologyNode): string[] {
+    const { links } = this;
+    return this.document.nodes
+      .filter((other) => !upstream(other.id, links).has(node.id))
+      .flatMap((other) => this.ports(other).map((port) => reference({ from: other.id, port })));
+  }
+
+  remove(node: TopologyNode): void {
+    this.document.edit((edit) => edit.remove(node, readBy(node, this.shapes)));
+  }
+
+  /** The columns of a node or a port. A window's late rows are those of its input. */
+  private columnsOf(port: string): Column[] {
+    const [id = "", name] = port.split(".");
+    const isLate = name === "late" && this.document.node(id)?.type === "window";
+    return this.shapes.get(id)?.[isLate ? "input" : "columns"] ?? [];
   }
 
   /** The columns that a node's options may name. */
   columns(node: TopologyNode): Column[] {
-    const feeding = this.shapes.get(inputsOf(node)[0]?.split(".")[0] ?? "");
     const fields = Object.keys(node.type === "source" ? (node.fields ?? {}) : {}).map((name) => ({ name }));
-    const columns = [...fields, ...(feeding?.columns ?? []), ...(this.shapes.get(node.id)?.input ?? [])];
+    const feeding = readBy(node, this.shapes).flatMap((port) => this.columnsOf(port));
+    const columns = [...fields, ...feeding, ...(this.shapes.get(node.id)?.input ?? [])];
     return [...new Map(columns.map((column) => [column.name, column])).values()];
   }
 
+  /** What may stand before a dot in a node's SQL, with its columns: other nodes, or a pattern's steps. */
+  tables(node: TopologyNode): Map<string, Column[]> {
+    if (node.type === "pattern")
+      return new Map(Object.keys(node.steps ?? {}).map((step) => [step, this.columns(node)]));
+    const ports = node.type === "sql" ? this.readableBy(node) : node.type === "join" ? readBy(node, this.shapes) : [];
+    return new Map(ports.map((port) => [port, this.columnsOf(port)]));
+  }
+
   async validate(): Promise<void> {
-    const call = api<{ problems: Problem[]; nodes: Record<string, Shape> }>("POST", "/validate", this.document.text);
-    const answer = await this.validation(call.catch((error: unknown) => ({ problems: asProblems(error), nodes: {} })));
+    const call = api<Validation>("POST", "/validate", this.document.text);
+    const refused = (error: unknown): Validation => ({ problems: asProblems(error), warnings: [], nodes: {} });
+    const answer = await this.validation(call.catch(refused));
     if (!answer) return;
-    this.problems = answer.problems;
-    for (const [id, shape] of Object.entries<Shape>(answer.nodes)) this.shapes.set(id, shape);
+    [this.problems, this.warnings] = [answer.problems, answer.warnings];
+    for (const [id, shape] of Object.entries(answer.nodes)) {
+      // A node with a problem still says what it reads, but not what it gives.
+      const last = shape.ports.length ? undefined : this.shapes.get(id);
+      this.shapes.set(id, last?.ports.length ? { ...last, inputs: shape.inputs, input: shape.input } : shape);
+    }
     this.announce("validation");
   }
 
@@ -110,6 +163,13 @@ export class Session {
     this.preview = answer;
     this.announce("preview");
   }
+}
+
+/** A document that was saved through the API may have left its name to the path. */
+function named(text: string, name: string): string {
+  const saved = new TopologyDocument(text);
+  if (!saved.name) saved.edit((edit) => edit.set(undefined, "name", name));
+  return saved.text;
 }
 
 /** A template as a new topology: with a name that is free, in a project that the user may edit. */

@@ -21,6 +21,14 @@ function rows(text: unknown): number | undefined {
 }
 
 export function timeline(node: TopologyNode, lagText: string): Child {
+  if (milliseconds(node.gap)) {
+    const words = { gap: String(node.gap), lag: lagText };
+    return h(
+      "figure",
+      { class: "timeline" },
+      h("figcaption", {}, `${t("timeline-session", words)} ${t("timeline-lag", words)}`),
+    );
+  }
   const slideText = node.step ?? node.slide ?? node.length;
   const inTime = Boolean(milliseconds(node.length) && milliseconds(slideText));
   const size = inTime ? milliseconds : rows;

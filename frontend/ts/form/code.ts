@@ -1,23 +1,20 @@
-// A small CodeMirror for SQL, which completes columns and functions.
+// A small CodeMirror for an expression or a query, with completion, and problems underlined where they stand.
 
-import { type Completion, acceptCompletion, autocompletion, closeBrackets } from "@codemirror/autocomplete";
+import { acceptCompletion, autocompletion, closeBrackets } from "@codemirror/autocomplete";
 import { history, historyKeymap, standardKeymap } from "@codemirror/commands";
 import { SQLDialect } from "@codemirror/lang-sql";
 import { syntaxHighlighting } from "@codemirror/language";
+import { type Diagnostic, setDiagnostics } from "@codemirror/lint";
 import type { Extension } from "@codemirror/state";
-import { EditorView, keymap } from "@codemirror/view";
+import { EditorView, keymap, lineNumbers } from "@codemirror/view";
 import { classHighlighter } from "@lezer/highlight";
+import type { Problem } from "../lib/api";
 import { find, h } from "../lib/dom";
-import type { Column } from "../lib/rows";
+import { offsetOf, tokenAt } from "../lib/sql";
+import { describe } from "../lib/widgets";
+import { EXPRESSION_WORDS, QUERY_WORDS, type Vocabulary, complete } from "./completion";
 
-const KEYWORDS =
-  "and or not in is null like ilike between case when then else end cast as distinct filter where interval true false";
-const dialect = SQLDialect.define({ keywords: `${KEYWORDS} select from group by order join on having` });
-
-export interface Vocabulary {
-  columns: Column[];
-  functions: string[];
-}
+const dialect = SQLDialect.define({ keywords: `${EXPRESSION_WORDS} ${QUERY_WORDS}`.replace(/\s+/g, " ") });
 
 /** Left to itself, Chromium carries the replaced text's colour over in an inline style, which the policy refuses. */
 function typeOverSelection({ inputType, data }: InputEvent, view: EditorView): boolean {
@@ -37,47 +34,36 @@ export function basics(label: string, changed: (text: string) => void): Extensio
   ];
 }
 
-/** A column's name as an expression must write it. */
-function quoted(name: string): string {
-  return /^[\p{L}_][\p{L}\d_]*$/u.test(name) ? name : `"${name.replaceAll('"', '""')}"`;
+interface Code {
+  label: string;
+  text: string;
+  vocabulary: () => Vocabulary;
+  /** A whole query of several lines, and not one expression. */
+  isQuery: boolean;
 }
 
-function completions({ columns, functions }: Vocabulary): Completion[] {
-  return [
-    ...columns.map(({ name, type }) => ({ label: name, apply: quoted(name), detail: type, boost: 2 })),
-    ...functions.map((name) => ({ label: name, apply: `${name}(`, detail: "()" })),
-    ...KEYWORDS.split(" ").map((label) => ({ label, boost: -1 })),
-  ];
-}
-
-export function sqlInput(
-  label: string,
-  text: string,
-  vocabulary: () => Vocabulary,
-  changed: (text: string) => void,
-): HTMLElement {
-  const parent = h("div", { class: "code-input" });
-  const completion = autocompletion({
-    icons: false,
-    override: [
-      (context) => {
-        const word = context.matchBefore(/[\p{L}_][\p{L}\d_]*/u);
-        return word || context.explicit
-          ? { from: word?.from ?? context.pos, options: completions(vocabulary()) }
-          : null;
-      },
-    ],
-  });
-  const keys = keymap.of([{ key: "Tab", run: acceptCompletion }, ...standardKeymap, ...historyKeymap]);
+export function sqlInput({ label, text, vocabulary, isQuery }: Code, changed: (text: string) => void): HTMLElement {
+  const parent = h("div", { class: isQuery ? "code-input query" : "code-input" });
   const extensions = [
     basics(label, changed),
     dialect,
-    completion,
+    autocompletion({ icons: false, override: [(context) => complete(context, vocabulary(), isQuery)] }),
     closeBrackets(),
     history(),
-    keys,
+    keymap.of([{ key: "Tab", run: acceptCompletion }, ...standardKeymap, ...historyKeymap]),
     EditorView.lineWrapping,
+    isQuery ? lineNumbers() : [],
   ];
   new EditorView({ parent, doc: text, extensions });
   return parent;
+}
+
+/** Underlines the word at which each problem points, in an element that `sqlInput` made. */
+export function underline(element: HTMLElement, problems: Problem[]): void {
+  const view = EditorView.findFromDOM(element);
+  const sql = view?.state.doc.toString() ?? "";
+  const marks = problems.flatMap((problem): Diagnostic[] =>
+    problem.at ? [{ ...tokenAt(sql, offsetOf(sql, problem.at)), severity: "error", message: describe(problem) }] : [],
+  );
+  view?.dispatch(setDiagnostics(view.state, marks));
 }

@@ -3,8 +3,9 @@
 import type { Problem } from "../lib/api";
 import { fill, h } from "../lib/dom";
 import { t, translation } from "../lib/i18n";
-import { describe, prose, select } from "../lib/widgets";
-import { type Vocabulary, sqlInput } from "./code";
+import { describe, positionOf, prose, select } from "../lib/widgets";
+import { sqlInput, underline } from "./code";
+import type { Vocabulary } from "./completion";
 import { type Changed, type Suggest, TYPES, fieldInput, menuInput, namesInput, pairsInput, textInput } from "./inputs";
 import { type Options, type Schema, fits, isOptions, tagOf, typeOf, variantName, variantsOf, wording } from "./schema";
 
@@ -71,9 +72,11 @@ function control(place: Place, schema: Schema, value: unknown, changed: Changed)
     );
     return namesInput(label, value, items.length ? () => items : suggest, changed);
   }
-  if (format === "sql") {
+  if (format === "sql" || format === "query") {
     const vocabulary = form.vocabulary ?? (() => ({ columns: [], functions: [] }));
-    return sqlInput(label, String(value ?? ""), vocabulary, (text) => changed(text || undefined));
+    return sqlInput({ label, text: String(value ?? ""), vocabulary, isQuery: format === "query" }, (text) =>
+      changed(text || undefined),
+    );
   }
   if (typeOf(only) === "boolean") {
     const box = h("input", { type: "checkbox", "aria-label": label, checked: Boolean(value ?? schema.default) });
@@ -96,9 +99,12 @@ function control(place: Place, schema: Schema, value: unknown, changed: Changed)
 function choice(place: Place, variants: Schema[], fallback: unknown, value: unknown, changed: Changed): HTMLElement {
   const names = variants.map(variantName);
   const first = variants.findIndex((variant) => fits(variant, value ?? fallback));
+  // A word such as `left` means one thing to a join and another to a window.
+  const worded = (key: string): string | undefined =>
+    translation(`choice-${place.form.owner}-${key}`) ?? translation(`choice-${key}`);
   const choices = names.map((name): [string, string] => [
     name,
-    translation(`choice-${name}`) ?? translation(`${place.form.labels}-${name}`) ?? name,
+    worded(name) ?? translation(`${place.form.labels}-${name}`) ?? name,
   ]);
   const menu = select(
     first < 0 || (fallback == null && place.path.length) ? [["", "–"], ...choices] : choices,
@@ -109,7 +115,7 @@ function choice(place: Place, variants: Schema[], fallback: unknown, value: unkn
   const draw = (value: unknown): void => {
     const variant = variants[names.indexOf(menu.value)];
     if (variant?.const === undefined) return void fill(detail, variant && control(place, variant, value, changed));
-    const help = translation(`choice-${menu.value}.help`) ?? variant.description;
+    const help = worded(`${menu.value}.help`) ?? variant.description;
     fill(detail, help && h("small", {}, prose(help)));
   };
   menu.onchange = () => {
@@ -192,7 +198,9 @@ export function showProblems(root: HTMLElement, problems: Problem[]): Problem[] 
     const own = problems.filter((problem) => placeOf(problem) === place);
     const text = place.querySelector(":scope > .field-problem");
     // A remedy that only repeats the help is left out, since the help stands right below.
-    const lines = own.map((problem) => (/^`\w+` is: /.test(problem.remedy) ? problem.message : describe(problem)));
+    const said = (problem: Problem): string =>
+      /^`\w+` is: /.test(problem.remedy) ? problem.message : describe(problem);
+    const lines = own.map((problem) => [positionOf(problem), said(problem)].filter(Boolean).join(": "));
     if (text)
       fill(
         text,
@@ -201,5 +209,10 @@ export function showProblems(root: HTMLElement, problems: Problem[]): Problem[] 
     place.classList.toggle("invalid", own.length > 0);
     if (own.length) place.closest("details")?.setAttribute("open", "");
   }
+  for (const code of root.querySelectorAll<HTMLElement>(".cm-editor"))
+    underline(
+      code,
+      problems.filter((problem) => placeOf(problem)?.querySelector(".cm-editor") === code),
+    );
   return problems.filter((problem) => !placeOf(problem));
 }

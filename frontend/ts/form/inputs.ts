@@ -88,8 +88,9 @@ export function namesInput(label: string, value: unknown, suggest: Suggest, chan
     changed(names.length ? names : undefined);
   };
   const take = (): void => {
+    // A comma within brackets belongs to an expression.
     const typed = input.value
-      .split(/[,，]/)
+      .split(/[,，](?![^(]*\))/)
       .map((name) => name.trim())
       .filter(Boolean);
     input.value = "";
@@ -164,7 +165,7 @@ export function pairsInput({ label, option, value, suggest, blank, control }: Pa
 
 const FLAT_TYPES = ["string", "int", "float", "decimal(18,2)", "bool", "date", "timestamp", "json"];
 export const TYPES = [...FLAT_TYPES, "array<string>", "map<string>", "row<id int, name string>"];
-const TIME_FORMATS = ["epoch_ms", "epoch_s", "epoch_us", "epoch_ns", "%Y-%m-%d %H:%M:%S", "%d/%b/%Y:%H:%M:%S %z"];
+const TIME_FORMATS = ["epoch_ms", "epoch_s", "epoch_us", "epoch_ns", "dd/MM/yyyy HH:mm:ss", "MM/dd/yyyy HH:mm:ss"];
 
 /** A record's field: its type alone, or `{type, path, format}` once either of the others is set. */
 export function fieldInput(label: string, value: unknown, changed: Changed): HTMLElement {

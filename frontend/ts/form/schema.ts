@@ -88,7 +88,7 @@ export function byType(schema: Schema, options: (type: string) => string[]): Sch
  */
 export function wording(owner: string, path: string[], schema: Schema): { label: string; help: string } {
   const keys = [path, path.slice(-1)].map((path) => ["option", owner, ...path].join("-"));
-  const key = keys.find((key) => translation(key)) ?? "";
+  const key = keys.find((key) => translation(key) ?? translation(`${key}.help`)) ?? "";
   const words = (path.at(-1) ?? owner)
     .replaceAll("_", " ")
     .replace(/\b(url|ttl|id|smtp)\b/g, (word) => word.toUpperCase());

@@ -29,7 +29,14 @@ export function layout(
   const graph = new dagre.graphlib.Graph().setGraph({ rankdir: "LR", nodesep: ROW_GAP, ranksep: gap });
   for (const id of ids) graph.setNode(key(id), { width, height });
   for (const link of links) graph.setEdge(key(link.from), key(link.to), {});
-  dagre.layout(graph);
+  // A join's left input lies above its right one, so that their links do not cross.
+  const constraints = links.flatMap((left) => {
+    const right = links.find(({ to, side }) => to === left.to && side === "right");
+    return left.side === "left" && right && right.from !== left.from
+      ? [{ left: key(left.from), right: key(right.from) }]
+      : [];
+  });
+  dagre.layout(graph, { constraints });
   const placed = new Map([...pinned].filter(([id]) => ids.includes(id)));
   const isTaken = ({ x, y }: Point): boolean =>
     [...placed.values()].some((other) => Math.abs(other.x - x) < width && Math.abs(other.y - y) < height);

@@ -15,22 +15,37 @@ export interface Link {
   /** The main port's name is empty. */
   port: string;
   to: string;
+  /** Which of a join's inputs it is. */
+  side?: Side;
 }
+
+export const SIDES = ["left", "right"] as const;
+export type Side = (typeof SIDES)[number];
+
+/** By node id, the tables that each `sql` node's query names, as the server has found them. */
+export type Tables = ReadonlyMap<string, { inputs: string[] }>;
 
 const ICONS: Record<string, string> = {
   source: "log-in",
   filter: "funnel",
   map: "square-function",
   split: "split",
+  unnest: "list-tree",
   throttle: "gauge",
   window: "timer",
   top_n: "trophy",
+  aggregate: "sigma",
+  rank: "list-ordered",
+  join: "merge",
+  pattern: "footprints",
+  sql: "file-code",
   dedup: "copy-minus",
   first_seen: "user-plus",
   lookup: "database",
   output: "log-out",
 };
 
+/** What its `input` lists. */
 export function inputsOf(node: TopologyNode): string[] {
   return [node.input ?? []].flat().map(String);
 }
@@ -40,13 +55,28 @@ export function reference({ from, port }: Pick<Link, "from" | "port">): string {
   return port ? `${from}.${port}` : from;
 }
 
-export function linksOf(nodes: TopologyNode[]): Link[] {
+/** The ports that a node reads. */
+export function readBy(node: TopologyNode, tables: Tables): string[] {
+  return [...new Set(node.type === "sql" ? (node.query ? tables.get(node.id)?.inputs : []) : inputsOf(node))];
+}
+
+/** The names of the ports by which rows enter a node. A single one has no name. */
+export function entrancesOf({ type }: TopologyNode): string[] {
+  return type === "source" ? [] : type === "join" ? [...SIDES] : [""];
+}
+
+export function linksOf(nodes: TopologyNode[], tables: Tables): Link[] {
   const ids = new Set(nodes.map((node) => node.id));
   return nodes
     .flatMap((node) =>
-      [...new Set(inputsOf(node))].map((input) => {
+      readBy(node, tables).map((input, at): Link => {
         const [from = "", ...port] = input.split(".");
-        return { from, port: port.join("."), to: node.id };
+        return {
+          from,
+          port: port.join("."),
+          to: node.id,
+          side: node.type === "join" ? SIDES[Math.min(at, 1)] : undefined,
+        };
       }),
     )
     .filter((link) => ids.has(link.from));
@@ -83,7 +113,17 @@ export function summary(node: TopologyNode): string {
     map: [names(node.set ?? node.keep)],
     split: [names(node.routes)],
     throttle: [node.rate && `${String(node.rate)}/s`],
-    window: [sizes, key],
+    unnest: [node.of],
+    window: [node.gap ? t("summary-gap", { gap: String(node.gap) }) : sizes, key],
+    aggregate: [names(node.aggregates), key],
+    rank: [node.n, [node.order_by].flat().join(", "), key],
+    join: [node.on && (node.kind ?? "inner"), node.on],
+    pattern: [Object.keys(node.steps ?? {}).join(" → "), node.within],
+    sql: [
+      String(node.query ?? "")
+        .replace(/\s+/g, " ")
+        .trim(),
+    ],
     top_n: [node.n, node.by],
     lookup: [node.connection, key],
     output: [node.stream],

@@ -40,12 +40,13 @@ export const WIRE = {
 
 export interface Drawn {
   id: string;
-  hasInput: boolean;
+  entrances: string[];
   ports: string[];
 }
 
 const cellId = (id: string): string => `node ${id}`;
-const linkId = (link: Link): string => `link ${reference(link)} ${link.to}`;
+const linkId = (link: Link): string => `link ${reference(link)} ${link.to} ${link.side ?? ""}`;
+const entranceId = (name = ""): string => `in ${name}`.trim();
 
 export class GraphView {
   readonly graph: Graph;
@@ -119,7 +120,7 @@ export class GraphView {
     }
     for (const drawn of nodes) {
       const used = links.filter((link) => link.from === drawn.id).map((link) => link.port);
-      this.setPorts(this.node(drawn.id) ?? this.add(drawn.id, makeFace(drawn.id)), drawn.hasInput, [
+      this.setPorts(this.node(drawn.id) ?? this.add(drawn.id, makeFace(drawn.id)), drawn.entrances, [
         ...new Set([...drawn.ports, ...used]),
       ]);
     }
@@ -130,7 +131,7 @@ export class GraphView {
         id: linkId(link),
         data: link,
         source,
-        target: { cell: cellId(link.to), port: "in" },
+        target: { cell: cellId(link.to), port: entranceId(link.side) },
       });
     }
   }
@@ -138,19 +139,19 @@ export class GraphView {
   private add(id: string, face: HTMLElement): Node {
     faces.set(cellId(id), face);
     const markup = [{ tagName: "circle", selector: "circle", className: "port" }];
-    const label = {
+    const label = (name: string, x: number, y: number): object => ({
       markup: [{ tagName: "text", selector: "text", className: "port-name" }],
-      position: { name: "right", args: { x: 9, y: 8 } },
-    };
+      position: { name, args: { x, y } },
+    });
     const groups = {
-      in: { position: "left", markup, attrs: { circle: { r: 4.5, magnet: "passive" } } },
-      out: { position: "right", markup, label, attrs: { circle: { r: 5.5, magnet: true } } },
+      in: { position: "left", markup, label: label("left", -8, -11), attrs: { circle: { r: 4.5, magnet: "passive" } } },
+      out: { position: "right", markup, label: label("right", 9, 8), attrs: { circle: { r: 5.5, magnet: true } } },
     };
     const { width, height } = this.spacing;
     return this.graph.addNode({ shape: "face", id: cellId(id), data: id, width, height, zIndex: 1, ports: { groups } });
   }
 
-  private setPorts(node: Node, hasInput: boolean, ports: string[]): void {
+  private setPorts(node: Node, entrances: string[], ports: string[]): void {
     // The main port stays level with the next node's input, and a lone side port goes below it.
     const { height } = this.spacing;
     const args = (port: string): object =>
@@ -161,7 +162,12 @@ export class GraphView {
       args: args(port),
       attrs: { text: { text: port } },
     }));
-    const items = hasInput ? [{ id: "in", group: "in" }, ...outs] : outs;
+    const ins = entrances.map((name) => ({
+      id: entranceId(name),
+      group: "in",
+      attrs: { text: { text: name && t(`side-${name}`) } },
+    }));
+    const items = [...ins, ...outs];
     const ids = (ports: { id?: string }[]): string => ports.map(({ id }) => id).join();
     if (ids(items) !== ids(node.getPorts())) node.prop("ports/items", items, { rewrite: true });
   }

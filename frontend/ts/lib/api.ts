@@ -7,6 +7,8 @@ export interface Problem {
   option?: string | null;
   message: string;
   remedy: string;
+  /** Where in the option's SQL. */
+  at?: { line: number; column: number };
 }
 
 /** The server's problem document, or a server out of reach. */

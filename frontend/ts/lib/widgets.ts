@@ -90,7 +90,12 @@ export function describe(problem: Problem): string {
 }
 
 export function placeOf(problem: Problem): string {
-  return [problem.node, problem.option].filter(Boolean).join(" › ");
+  return [problem.node, problem.option, positionOf(problem)].filter(Boolean).join(" › ");
+}
+
+/** The line and column of a problem in a query. An expression is short enough to do without. */
+export function positionOf({ option, at }: Problem): string {
+  return at && option === "query" ? t("line-column", at) : "";
 }
 
 export function problemList(problems: Problem[]): HTMLElement {

@@ -89,3 +89,52 @@ fn a_crawler_is_caught_and_a_visitor_is_not() {
     assert_eq!(host.table("suspects", &["ip", "hits", "pages", "errors"]), ["192.0.2.1 41 30 0"; 6]);
     assert_eq!(host.letters(), []);
 }
+
+/// Runs an example to the end of its sample lines, through a few crashes.
+fn sampled(name: &str) -> Host {
+    let (mut host, _) = example(name);
+    for (source, stream) in &mut host.streams {
+        let path = format!("{}/../../examples/samples/{name}/{source}.txt", env!("CARGO_MANIFEST_DIR"));
+        *stream = Arc::new(Log::ended(&[Vec::from_iter(std::fs::read_to_string(path).unwrap().lines())]));
+    }
+    host.batch_size = 2;
+    host.finish_through_crashes(3, 40);
+    assert_eq!(host.letters(), []);
+    host
+}
+
+#[test]
+fn paid_revenue_follows_payments_refunds_and_deletes() {
+    let table = sampled("paid-revenue").table("revenue", &["shop", "orders", "revenue"]);
+    assert_eq!(table, ["Bookshop 1 45.5", "Tea House 2 175.0"]);
+}
+
+#[test]
+fn an_order_is_unpaid_if_its_payment_is_late_or_never_comes() {
+    let table = sampled("unpaid-orders").table("unpaid", &["order_id", "placed_at", "amount"]);
+    assert_eq!(table, ["2 2026-03-01T10:01:00+08:00 80.0", "3 2026-03-01T10:02:00+08:00 45.5"]);
+}
+
+#[test]
+fn the_funnel_counts_the_sessions_that_took_its_steps_in_order() {
+    let host = sampled("sessions-funnel");
+    assert_eq!(host.table("sessions", &["user_id", "clicks"]), ["1 3", "2 2", "2 2", "3 1"]);
+    assert_eq!(host.table("funnel", &["day", "sessions", "viewed", "carted", "paid"]), ["2026-03-01 4 3 2 1"]);
+}
+
+#[test]
+fn a_request_is_judged_by_the_blacklist_of_its_own_time() {
+    assert_eq!(
+        sampled("blacklist").table("offenders", &["ip", "reason", "requests", "last"]),
+        [
+            "203.0.113.7 crawler 2 2026-03-01T10:08:00+08:00",
+            "203.0.113.9 guessing passwords 1 2026-03-01T10:12:00+08:00"
+        ]
+    );
+}
+
+#[test]
+fn only_many_failures_and_a_prompt_success_make_a_suspect() {
+    let table = sampled("failed-logins").table("suspects", &["account", "failures", "since", "entered_at", "ip"]);
+    assert_eq!(table, ["ann 4 2026-03-01T10:00:00+08:00 2026-03-01T10:04:00+08:00 203.0.113.9"]);
+}

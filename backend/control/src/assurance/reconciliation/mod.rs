@@ -56,7 +56,8 @@ fn range_of(request: &CheckRequest, zone: Tz, window: Period) -> Result<Range, P
     match request {
         CheckRequest { from, to, date: None } => ranges::requested(from.as_ref(), to.as_ref(), zone, window),
         CheckRequest { from: None, to: None, date: Some(date) } => {
-            let unread = || Problem::new(format!("`{date:.100}` is not a date"), "write one such as 2026-03-01").option("date");
+            let unread =
+                || Problem::new(format!("`{date:.100}` is not a date"), "write one such as 2026-03-01").option("date");
             Ok(ranges::day_range(zone, parse_date(zone, date).ok_or_else(unread)?))
         }
         _ => Err(Problem::new("the range is given twice", "give either `date`, or `from` and `to`").option("date")),
