@@ -69,6 +69,7 @@ pub struct Shared {
     stopping: CancellationToken,
     logins: access::Logins,
     bus: live::Bus,
+    stream_survey: tokio::sync::watch::Sender<Arc<streams::Survey>>,
     cluster: cluster::Cluster,
     runs: hosting::Runs,
     delivery: delivery::State,
@@ -110,6 +111,7 @@ impl Control {
             stopping: CancellationToken::new(),
             logins: Default::default(),
             bus: Default::default(),
+            stream_survey: Default::default(),
             cluster: Default::default(),
             runs: Default::default(),
             delivery: Default::default(),
@@ -120,6 +122,7 @@ impl Control {
         control.supervise(weir_store::topologies::WORK, hosting::host);
         control.singleton("upkeep", streams::upkeep);
         tokio::spawn(control.stopping.clone().run_until_cancelled_owned(live::listen(control.clone())));
+        tokio::spawn(control.stopping.clone().run_until_cancelled_owned(streams::survey(control.clone())));
         tokio::spawn(delivery::run(control.clone()));
         tokio::spawn(assurance::run(control.clone()));
         Ok(control)

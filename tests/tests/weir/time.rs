@@ -1,10 +1,10 @@
 //! No punctual row is lost to a wrong clock, an outage, a freeze or a new partition.
 
-use std::{ops::Range, time::Duration};
+use std::{collections::HashMap, ops::Range, time::Duration};
 
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use tokio::{task::block_in_place, time::sleep};
-use weir_model::time::{Millis, now};
+use weir_model::time::{DAY, HOUR, Millis, now};
 use weir_tests::*;
 
 /// Longer than a break in the watch over a stream, and shorter than a lease.
@@ -15,6 +15,7 @@ struct Counting {
     weir: Weir,
     admin: Client,
     topic: Option<Topic>,
+    checkpoints: Scratch,
 }
 
 fn row(time: Millis) -> String {
@@ -23,7 +24,8 @@ fn row(time: Millis) -> String {
 
 impl Counting {
     async fn on(kafka: Option<&Kafka>, partitions: i32) -> Self {
-        let weir = Weir::start().await;
+        let checkpoints = Scratch::new();
+        let weir = Weir::options().env("WEIR_CHECKPOINT_DIR", checkpoints.path().to_string_lossy()).start().await;
         let (admin, mut topic) = (weir.admin(), None);
         if let Some(kafka) = kafka {
             admin.connect_kafka("main", &kafka.brokers()).await;
@@ -31,18 +33,24 @@ impl Counting {
         } else {
             admin.put("/streams/events", json!({"partitions": partitions})).await.ok();
         }
-        Self { weir, admin, topic }
+        Self { weir, admin, topic, checkpoints }
+    }
+
+    /// The source's options that say what it reads.
+    fn input(&self) -> String {
+        let place =
+            self.topic.as_ref().map_or("events".to_owned(), |topic| format!("{}, connection: main", topic.name));
+        format!("stream: {place}, fields: {{k: int, ts: {{type: timestamp, format: epoch_ms}}}}")
     }
 
     async fn deploy(&self, name: &str, source: &str) {
-        let place =
-            self.topic.as_ref().map_or("events".to_owned(), |topic| format!("{}, connection: main", topic.name));
+        let input = self.input();
         let document = format!(
             "name: {name}
 checkpoint_every: 100ms
 memory_limit: 4MiB
 nodes:
-  - {{id: in, type: source, stream: {place}, fields: {{k: int, ts: {{type: timestamp, format: epoch_ms}}}}, {source}}}
+  - {{id: in, type: source, {input}, {source}}}
   - {{id: per_key, type: window, input: in, key: [k], length: 1s, aggregates: {{n: count(*)}}}}
   - {{id: all, type: window, input: per_key, length: 1s, aggregates: {{n: sum(n)}}}}
   - {{id: out, type: output, input: all, stream: {name}}}"
@@ -59,6 +67,16 @@ nodes:
                     .request(reqwest::Method::POST, &format!("/streams/events/records?partition={partition}"));
                 Reply::to(request.body(Vec::from_iter(rows).join("\n"))).await.ok();
             }
+        }
+    }
+
+    async fn grow_to(&mut self, kafka: Option<&Kafka>, partitions: usize) {
+        if let Some((kafka, topic)) = kafka.zip(self.topic.take()) {
+            topic.grow_to(partitions).await;
+            // A new producer knows of the new partition at once.
+            self.topic = Some(kafka.topic_named(&topic.name));
+        } else {
+            self.admin.put("/streams/events", json!({"partitions": partitions})).await.ok();
         }
     }
 
@@ -122,7 +140,7 @@ async fn a_record_stamped_ahead_costs_no_row_live_or_in_a_backlog() {
 async fn a_record_without_a_timestamp_is_never_given_the_clocks() {
     let counting = Counting::on(Some(Kafka::shared().await), 1).await;
     counting.topic.as_ref().unwrap().send_stamped(0, &row(1000), -1).await;
-    counting.deploy("event", "event_time: ts").await;
+    counting.deploy("event", "event_time: ts, start: 2024-05-01").await;
     counting.deploy("arrival", "lag: 0s").await;
     assert_eq!(counting.finish("event", 1).await, (1, vec![]));
     let (counted, messages) = counting.finish("arrival", 1).await;
@@ -147,20 +165,23 @@ async fn rows_that_a_producer_saves_up_while_the_broker_is_down_are_not_late() {
 
 #[tokio::test]
 async fn rows_that_come_while_weir_is_frozen_are_not_late_even_in_a_new_partition() {
-    let kafka = Kafka::shared().await;
-    let mut counting = Counting::on(Some(kafka), 2).await;
-    counting.deploy("event", "event_time: ts, lag: 1s, idle_after: 3s").await;
-    counting.deploy("arrival", "lag: 1s, idle_after: 3s").await;
-    counting.await_idle("event").await;
-    counting.await_idle("arrival").await;
-    counting.weir.freeze();
-    let topic = counting.topic.take().unwrap();
-    topic.grow_to(3).await;
-    counting.topic = Some(kafka.topic_named(&topic.name));
-    let rows = counting.trickle(0..3, OUTAGE).await;
-    counting.weir.thaw();
-    for name in ["event", "arrival"] {
-        assert_eq!(counting.finish(name, rows).await, (rows, vec![]), "{name}");
+    for broker in [Some(Kafka::shared().await), None] {
+        let mut counting = Counting::on(broker, 2).await;
+        counting.deploy("event", "event_time: ts, lag: 1s, idle_after: 3s").await;
+        counting.deploy("arrival", "lag: 1s, idle_after: 3s").await;
+        counting.await_idle("event").await;
+        counting.await_idle("arrival").await;
+        // A second node takes the records for the built-in stream.
+        let other = Weir::options().database(counting.weir.database_url()).env("WEIR_SLOTS", "0");
+        let other = other.env("WEIR_CHECKPOINT_DIR", counting.checkpoints.path().to_string_lossy()).start().await;
+        counting.admin = other.admin();
+        counting.weir.freeze();
+        counting.grow_to(broker, 3).await;
+        let rows = counting.trickle(0..3, OUTAGE).await;
+        counting.weir.thaw();
+        for name in ["event", "arrival"] {
+            assert_eq!(counting.finish(name, rows).await, (rows, vec![]), "{name}");
+        }
     }
 }
 
@@ -204,8 +225,7 @@ async fn a_built_in_partition_with_an_uncommitted_append_is_not_idle() {
 
 #[tokio::test]
 async fn each_row_of_a_partition_that_was_added_during_a_stop_is_counted_or_late() {
-    let kafka = Kafka::shared().await;
-    for broker in [Some(kafka), None] {
+    for broker in [Some(Kafka::shared().await), None] {
         let mut counting = Counting::on(broker, 1).await;
         let seconds = || (0..60).map(|second| row(second * 1000));
         counting.deploy("counts", "event_time: ts, lag: 9s").await;
@@ -213,12 +233,7 @@ async fn each_row_of_a_partition_that_was_added_during_a_stop_is_counted_or_late
         eventually_eq("the closed windows", 50, async || counting.counted("counts").await).await;
         counting.admin.act("counts", "kill", Value::Null).await.ok();
         counting.admin.await_status("counts", "stopped").await;
-        if let Some(topic) = counting.topic.take() {
-            topic.grow_to(2).await;
-            counting.topic = Some(kafka.topic_named(&topic.name));
-        } else {
-            counting.admin.put("/streams/events", json!({"partitions": 2})).await.ok();
-        }
+        counting.grow_to(broker, 2).await;
         counting.send(1, seconds()).await;
         counting.admin.act("counts", "deploy", Value::Null).await.ok();
         let (counted, messages) = counting.finish("counts", 120).await;
@@ -243,5 +258,40 @@ async fn a_quiet_streams_last_window_closes_by_the_clock_on_request() {
         counting.send(0, [row(now())]).await;
         counting.deploy("counts", "event_time: ts, lag: 1s, idle_after: 1s, when_idle: follow_clock").await;
         eventually_eq("the window", 1, async || counting.counted("counts").await).await;
+    }
+}
+
+#[tokio::test]
+async fn new_users_are_counted_on_their_first_day_in_a_backlog_of_four_partitions_and_through_a_crash() {
+    const ROWS: i64 = 60_000;
+    // From a midnight in Shanghai, 20,000 rows a day. A user comes again and again, in any partition.
+    let view = |number: i64| ((number / 3 + number * 7919 % 6000) * 1000, 16 * HOUR + number * DAY / 20_000);
+    let mut first_days = HashMap::new();
+    (0..ROWS).for_each(|number| _ = first_days.entry(view(number).0).or_insert(number / 20_000));
+    let expected = Vec::from_iter((0..3).map(|day| first_days.values().filter(|first| **first == day).count()));
+    assert!(expected.iter().all(|users| *users > 100));
+    for broker in [Some(Kafka::shared().await), None] {
+        let counting = Counting::on(broker, 4).await;
+        for partition in 0..4 {
+            let views = (i64::from(partition)..ROWS).step_by(4).map(view);
+            counting.send(partition, views.map(|(user, time)| json!({"k": user, "ts": time}).to_string())).await;
+        }
+        let document = format!(
+            "name: users
+timezone: Asia/Shanghai
+checkpoint_every: 10ms
+nodes:
+  - {{id: in, type: source, {}, event_time: ts}}
+  - {{id: seen, type: first_seen, input: in, key: [k]}}
+  - {{id: daily, type: window, input: seen, length: 1d, aggregates: {{n: count(*) filter (where is_new)}}}}
+  - {{id: out, type: output, input: daily, stream: users}}",
+            counting.input()
+        );
+        counting.admin.deploy(&document).await;
+        eventually("the first day", async || counting.counted("users").await > 0).await;
+        counting.weir.restart().await;
+        assert_eq!(counting.finish("users", ROWS as usize).await, (first_days.len(), vec![]));
+        let days = counting.admin.table("users").await;
+        assert_eq!(Vec::from_iter(days.values().map(|day| day["n"].as_u64().unwrap() as usize)), expected);
     }
 }

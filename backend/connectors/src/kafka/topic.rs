@@ -155,9 +155,18 @@ impl Topic {
             Start::Time(time) => {
                 let (consumer, mut known) = (&self.shared.consumer, self.at_time.lock());
                 if known.0 != time || known.1.len() != spans.len() {
-                    let at = Offset::Offset(time.max(0));
-                    let question = |patience| offsets(consumer, &self.shared.name, spans.len() as u32, at, patience);
-                    let found = consumer.context().ask(|| listen(consumer), question)?;
+                    let first_from = |time: Millis| {
+                        let (at, partitions) = (Offset::Offset(time.max(0)), spans.len() as u32);
+                        let question = |patience| offsets(consumer, &self.shared.name, partitions, at, patience);
+                        consumer.context().ask(|| listen(consumer), question)
+                    };
+                    // Records without timestamps may have come at any time, so a partition of those is read whole.
+                    let unstamped = first_from(0)?
+                        .into_iter()
+                        .zip(&spans)
+                        .map(|(first, span)| first.is_none().then_some(span.start));
+                    let found =
+                        first_from(time)?.into_iter().zip(unstamped).map(|(first, whole)| first.or(whole)).collect();
                     *known = (time, found);
                 }
                 known.1[partition as usize].unwrap_or(span.end)

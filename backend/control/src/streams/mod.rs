@@ -1,5 +1,6 @@
 //! Built-in streams, as users and engines see them.
 
+mod ends;
 mod reader;
 mod records;
 
@@ -8,8 +9,11 @@ use std::{collections::BTreeSet, time::Duration};
 use weir_model::{problem::Problem, topology::is_stream_name};
 use weir_store::{delivery, topologies};
 
-pub(crate) use self::reader::BuiltIn;
 pub use self::records::*;
+pub(crate) use self::{
+    ends::{Survey, survey},
+    reader::BuiltIn,
+};
 use crate::{
     Caller, Control, DEFAULT_PROJECT, Error, Lease, Result, Role, StreamInfo, StreamSettings, check_name, uses_stream,
 };

@@ -3,10 +3,7 @@
 
 use std::{collections::VecDeque, sync::Arc, task::Waker, time::Duration};
 
-use tokio::{
-    sync::{mpsc, watch},
-    time::MissedTickBehavior,
-};
+use tokio::sync::{mpsc, watch};
 use tokio_util::task::AbortOnDropHandle;
 use weir_model::{
     engine::{Read, Reader, Start, Stream, Watch},
@@ -16,26 +13,13 @@ use weir_model::{
 };
 use weir_store::streams::StoredChunk;
 
+use super::ends::{Ends, follow};
 use crate::{Control, PartitionInfo, StreamInfo};
 
 /// The unpacked size of one fetch, and of one read.
 const STEP_BYTES: usize = 1 << 20;
 const FETCHES_AHEAD: usize = 2;
 const RETRY_AFTER: Duration = Duration::from_millis(500);
-
-/// What the database last said of a stream.
-struct Ends {
-    /// Empty once the stream is gone.
-    partitions: Vec<PartitionInfo>,
-    being_appended: Vec<u32>,
-    watch: Watch,
-}
-
-impl Ends {
-    fn of(&self, partition: u32) -> i64 {
-        self.partitions.get(partition as usize).map_or(0, |partition| partition.next_offset)
-    }
-}
 
 pub(crate) struct BuiltIn {
     control: Control,
@@ -77,30 +61,6 @@ impl BuiltIn {
             }
             (_, None) => Ok(0),
         }
-    }
-}
-
-/// Keeps `ends` up to date for as long as somebody looks. `NOTIFY` tells of new records at once, but only
-/// asking shows that there are none.
-async fn follow(control: Control, stream: i64, ends: watch::Sender<Ends>) {
-    let (mut appended, mut ticks) = (control.appended(stream), tokio::time::interval(Watch::EVERY));
-    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    loop {
-        let is_tick = tokio::select! {
-            _ = ticks.tick() => true,
-            Ok(()) = appended.changed() => false,
-            () = ends.closed() => return,
-        };
-        let asked_at = now();
-        let being_appended = if is_tick { control.store.partitions_being_appended(stream).await.ok() } else { None };
-        let Ok(partitions) = control.store.partitions(stream).await else { continue };
-        ends.send_modify(|ends| {
-            ends.partitions = partitions;
-            if let Some(being_appended) = being_appended {
-                ends.being_appended = being_appended;
-                ends.watch.extend(asked_at);
-            }
-        });
     }
 }
 

@@ -1,7 +1,7 @@
 //! Appending to a stream and reading it. An append locks its partition's row until it commits, so
 //! offsets have no gaps and become visible in order.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use weir_model::{engine::Start, records::Messages, time::Millis};
 
@@ -36,6 +36,14 @@ pub struct Batch {
     pub first_offset: i64,
     pub arrival: Millis,
     pub messages: Messages,
+}
+
+/// Where a stream's partitions end.
+#[derive(Debug)]
+pub struct StreamEnds {
+    pub offsets: Vec<i64>,
+    /// The partitions that an uncommitted append has locked. Its records already have their arrival.
+    pub being_appended: Vec<u32>,
 }
 
 fn deleted() -> Error {
@@ -95,12 +103,22 @@ impl Store {
         Ok(rows.into_iter().map(info).collect())
     }
 
-    /// The partitions that an uncommitted append has locked. Its records already have their arrival.
-    pub async fn partitions_being_appended(&self, stream: i64) -> Result<Vec<u32>> {
-        let sql = "select partition from stream_partitions p
-                   where stream = $1 and p.xmax = any(array(select backend_xid from pg_stat_get_activity(null)))";
-        let partitions: Vec<i32> = sqlx::query_scalar(sql).bind(stream).fetch_all(&self.pool).await?;
-        Ok(partitions.into_iter().map(i32::cast_unsigned).collect())
+    /// By stream id.
+    pub async fn stream_ends(&self) -> Result<HashMap<i64, StreamEnds>> {
+        // A row's `xmax` is the transaction that has updated it since, whether or not that is still open.
+        let rows: Vec<(i64, Vec<i64>, Vec<bool>)> = sqlx::query_as(
+            "select stream, array_agg(next_offset order by partition),
+                    array_agg(xmax = any(array(select backend_xid from pg_stat_get_activity(null))) is true order by partition)
+             from stream_partitions group by stream",
+        )
+        .fetch_all(&self.pool)
+        .await?;
+        let ends = |(stream, offsets, locked): (i64, Vec<i64>, Vec<bool>)| {
+            let being_appended =
+                (0..).zip(locked).filter_map(|(partition, locked)| locked.then_some(partition)).collect();
+            (stream, StreamEnds { offsets, being_appended })
+        };
+        Ok(rows.into_iter().map(ends).collect())
     }
 
     /// The chunks from the one that holds `offset`, until they come to `max_bytes` unpacked. If that

@@ -1,5 +1,6 @@
 //! From a lost figure to its repair, beside a topology that never stops.
 
+use chrono::{Datelike, Months, NaiveTime};
 use weir_tests::*;
 
 use super::{hook::Hook, shop::*};
@@ -179,4 +180,32 @@ async fn sliding_windows_that_reach_past_the_range_are_compared_and_mended_whole
     await_alert(&admin, "mismatch", "resolved").await;
     let table = admin.table("totals").await;
     assert_eq!([2, 3, 5, 6].map(|start| gmv(&table, "Oslo", start)), [30.0, 31.0, 31.0, 30.0].map(Some));
+}
+
+#[tokio::test]
+async fn the_last_whole_month_is_compared_and_mended_unless_a_range_is_given() {
+    let weir = Weir::options().env("WEIR_TIMEZONE", "Asia/Shanghai").start().await;
+    let (admin, mut document) = (weir.admin(), revenue("true"));
+    document["nodes"][1]["length"] = json!("1mo");
+    let now = chrono::Utc::now().with_timezone(&weir_model::time::Tz::Asia__Shanghai);
+    let this_month = now.with_day(1).unwrap().with_time(NaiveTime::MIN).unwrap();
+    let [from, to] = [this_month - Months::new(1), this_month].map(|start| start.timestamp_millis());
+    let order = |ts: i64, amount: i64| json!({"ts": ts, "city": "Oslo", "amount": amount});
+    admin.send("orders", [order(from - 1, 1), order(from, 2), order(to - 1, 4), order(to, 8)]).await;
+    admin.deploy(&document.to_string()).await;
+    admin.await_committed("revenue", 4).await;
+    map_totals(&admin).await;
+    admin.put("/reconciliations/gmv", against_recompute()).await.ok();
+    assert_eq!(verdict(&admin.post("/reconciliations/gmv/run", Value::Null).await.ok()), ("match", [1, 0, 0, 0]));
+
+    let totals = async || Vec::from_iter(admin.table("totals").await.values().map(|row| row["gmv"].as_f64().unwrap()));
+    admin.send("orders", [order(to - 1, 16)]).await;
+    assert_eq!(verdict(&admin.post("/reconciliations/gmv/run", Value::Null).await.ok()), ("mismatch", [1, 0, 0, 1]));
+    admin.post("/reconciliations/gmv/repair", Value::Null).await.ok();
+    await_alert(&admin, "mismatch", "resolved").await;
+    assert_eq!(totals().await, [1.0, 22.0]);
+
+    admin.send("orders", [order(from - 1, 32), order(from, 64)]).await;
+    await_replay(&admin, &admin.act("revenue", "replays", Value::Null).await.ok(), "done").await;
+    assert_eq!(totals().await, [1.0, 86.0]);
 }

@@ -141,7 +141,8 @@ impl Control {
         let whole = self.topology_of(document, &recompute.topology).await?;
         let topology = self.narrowed(&whole, recompute.output.as_deref()).await?;
         let shape = self.output_shape(&topology, None).await?;
-        let present: Vec<_> = shape.columns.iter().chain(&shape.key).collect();
+        let key_only = shape.key.iter().filter(|member| shape.columns.iter().all(|column| column.name != member.name));
+        let present: Vec<_> = shape.columns.iter().chain(key_only).collect();
         let names: Vec<&str> = present.iter().map(|column| column.name.as_str()).collect();
         let columns = positions(wanted, &names)?
             .into_iter()
