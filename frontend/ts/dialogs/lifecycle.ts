@@ -2,16 +2,16 @@
 
 import { api, at } from "../lib/api";
 import { ask } from "../lib/dialog";
-import { type Child, type Tone, h } from "../lib/dom";
+import { type Child, type Tone, fill, h } from "../lib/dom";
 import { t } from "../lib/i18n";
 import { badge, checkbox, labelled, notice } from "../lib/widgets";
 
 interface NodeState {
   node: string;
-  fate: "kept" | "new" | "dropped" | "changed";
+  fate: "kept" | "new" | "dropped" | "changed" | "rebuilt";
 }
 
-const FATES: Record<NodeState["fate"], Tone> = { kept: "good", new: "info", dropped: "warn", changed: "bad" };
+const FATES: Record<NodeState["fate"], Tone> = { kept: "good", new: "info", dropped: "warn", changed: "bad", rebuilt: "warn" };
 
 function stateTable(plan: NodeState[]): HTMLElement {
   const row = ({ node, fate }: NodeState): HTMLElement =>
@@ -36,19 +36,28 @@ export async function deploy(
   const mustReset = plan.some(({ fate }) => fate === "changed");
   const [reset, resetField] = checkbox("deploy-reset");
   const start = h("input", { placeholder: "earliest" });
-  const startField = Object.assign(labelled(t("deploy-start"), start, t("deploy-start.hint")), { hidden: true });
+  const startField = labelled(t("deploy-start"), start, t("deploy-start.hint"));
   reset.required = mustReset;
-  reset.onchange = () => (startField.hidden = !reset.checked);
+  const [partial, partialField] = checkbox("deploy-partial");
+  const [republish, republishField] = checkbox("deploy-republish");
+  const resetFields = h("div", { class: "stack", hidden: true }, startField, partialField, republishField);
+  const fates = h("div", {}, plan.length > 0 && stateTable(plan));
+  reset.onchange = () => {
+    resetFields.hidden = !reset.checked;
+    const rebuilt = plan.map(({ node, fate }): NodeState => ({ node, fate: fate === "dropped" ? fate : "rebuilt" }));
+    fill(fates, plan.length > 0 && stateTable(reset.checked ? rebuilt : plan));
+  };
   return ask({
     title: t(title, { name, version }),
     confirm: t("deploy"),
     body: [
       mustReset ? notice("warn", t("deploy-needs-reset")) : h("p", {}, t(hasState ? "deploy-resumes" : "deploy-fresh")),
-      hasState && [plan.length > 0 && stateTable(plan), resetField, startField],
+      hasState && [fates, resetField, resetFields],
       extra,
     ],
     action: async () => {
-      const state = reset.checked ? { state: "reset", start: start.value || undefined } : {};
+      const options = { start: start.value || undefined, accept_partial: partial.checked, republish: republish.checked };
+      const state = reset.checked ? { state: "reset", ...options } : {};
       await api("POST", at`/topologies/${name}/deploy`, { version: Number(version), ...state });
     },
   });

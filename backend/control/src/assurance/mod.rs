@@ -7,7 +7,7 @@ mod ranges;
 mod reconciliation;
 mod replay;
 mod results;
-mod sorter;
+pub(crate) mod sorter;
 
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;

@@ -40,7 +40,7 @@ pub(super) fn output_of<'a>(topology: &'a Topology, id: Option<&str>) -> Result<
 }
 
 /// Reads an output's stream with its keys and deletes.
-pub(super) struct Results {
+pub(crate) struct Results {
     feed: Feed,
     start: Start,
     cursors: Vec<Cursor>,
@@ -72,7 +72,7 @@ impl Control {
             .unwrap_or_default())
     }
 
-    pub(super) async fn results(&self, project: &str, output: &Output, start: Start) -> Result<Results> {
+    pub(crate) async fn results(&self, project: &str, output: &Output, start: Start) -> Result<Results> {
         let (system, name) = (Caller::system(), output.stream.clone());
         let feed = match &output.connection {
             None => Feed::BuiltIn { control: self.clone(), id: self.stream_for(&system, project, &name).await?.id },

@@ -14,7 +14,7 @@ const RUN_BYTES: usize = 16 << 20;
 /// Each run is an open file.
 const MAX_RUNS: usize = 256;
 
-pub(super) struct Sorter {
+pub(crate) struct Sorter {
     folder: PathBuf,
     run_bytes: usize,
     bytes: Vec<u8>,
@@ -24,7 +24,7 @@ pub(super) struct Sorter {
 }
 
 #[derive(Debug, Default, Clone, PartialEq, Eq)]
-pub(super) struct Entry {
+pub(crate) struct Entry {
     pub key: Vec<u8>,
     pub value: Vec<u8>,
 }
@@ -81,7 +81,7 @@ impl Sorter {
 }
 
 /// Entries by key. Those with equal keys come in the order in which they were added.
-pub(super) struct Sorted {
+pub(crate) struct Sorted {
     runs: Vec<BufReader<File>>,
     heads: BinaryHeap<Reverse<Head>>,
 }

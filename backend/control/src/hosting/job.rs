@@ -62,6 +62,7 @@ impl Control {
             blobs: None,
             restore: None,
             scope: Scope::Live,
+            replaces: None,
             paused: false,
             batch_size: DEFAULT_BATCH_SIZE,
         })

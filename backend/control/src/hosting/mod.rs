@@ -17,7 +17,11 @@ use parking_lot::Mutex;
 use weir_model::{engine::Run, topology::Topology};
 
 pub use self::{direct::DirectPublisher, job::JobOptions, remote::FlinkSql};
-pub(crate) use self::{host::host, remote::cluster_of};
+pub(crate) use self::{
+    host::host,
+    rebuild::{outputs_of, place_of},
+    remote::cluster_of,
+};
 use crate::Control;
 
 /// A run that has not stopped by then is cut off, and its last checkpoint stands.

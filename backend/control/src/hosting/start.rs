@@ -10,7 +10,7 @@ use weir_connectors::{
 };
 use weir_model::{
     connection::Connection,
-    engine::{Job, Scope},
+    engine::Job,
     problem::Problem,
     topology::{Guarantee, Output, Topology},
 };
@@ -46,7 +46,7 @@ impl Control {
     }
 
     /// Shuts every earlier run out and prepares the next, unless the last one drained the topology.
-    /// It starts nothing, so it may be dropped at any point.
+    /// After a reset it first rebuilds the state. It may be dropped at any point.
     pub(super) async fn prepare(
         &self,
         fence: &Fence,
@@ -75,7 +75,9 @@ impl Control {
             (last.sequence, last.marker) = (stored.sequence, stored.body.marker);
         }
         let mut restore = None;
-        if let Some(body) = stored.map(|stored| stored.body).filter(|body| body.lineage == plan.deployment.lineage) {
+        let mut stored = stored.map(|stored| stored.body);
+        let replaced = stored.take_if(|body| body.lineage != plan.deployment.lineage);
+        if let Some(body) = stored {
             last.files = body.files.clone();
             restore = Some(self.adopted(name, &intent.project, body).await?);
         }
@@ -101,13 +103,16 @@ impl Control {
             source_streams: inputs.source_streams,
             transactions,
             last: Mutex::new(last),
-            cut_off,
+            cut_off: cut_off.clone(),
         };
         let job =
             self.job_with(topology, inputs.by_source, Box::new(HostSink::new(commit_log, publishing, rules))).await?;
-        let scope =
-            if restore.is_some() { Scope::Live } else { self.rebuild_scope(&job, intent.high_watermark).await? };
-        Ok(Some(Job { blobs: Some(files), restore, scope, paused: intent.wanted != Wanted::Running, ..job }))
+        let job = Job { blobs: Some(files), restore, paused: intent.wanted != Wanted::Running, ..job };
+        let Some(replaced) = replaced else { return Ok(Some(job)) };
+        match self.rebuild(job, &replaced, intent).await? {
+            Some(job) => Ok(Some(job)),
+            None => Box::pin(self.prepare(fence, intent, plan, cut_off)).await,
+        }
     }
 
     /// Opens the outputs as the guarantee asks.

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use weir_model::{
     engine::{Checkpoint, Fate, NodeState, Site, Start},
     problem::Problem,
+    time::now,
     topology::Topology,
 };
 use weir_store::{
@@ -34,6 +35,12 @@ pub struct Deploy {
     pub state: StateChoice,
     /// Where sources without a stored offset begin: `earliest`, `latest` or a timestamp. Default: as each source says.
     pub start: Option<String>,
+    /// With `state: reset`: input that the old version had read gives its appended rows and dead letters again.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub republish: bool,
+    /// With `state: reset`: state that needs the whole history may be rebuilt from a part of it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub accept_partial: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -42,7 +49,7 @@ pub enum StateChoice {
     /// Resumes from the last checkpoint.
     #[default]
     Keep,
-    /// Drops all state and offsets.
+    /// Rebuilds all state from the input, and publishes the difference to the results that stand.
     Reset,
 }
 
@@ -156,13 +163,27 @@ impl Control {
         let (before, version) = (intent.deployment.clone().unwrap_or_default(), deploy.version.unwrap_or(info.version));
         let same = before.version == version;
         let rebalance = if same { before.rebalance } else { Rebalance::default() };
-        let mut deployment = Deployment { version, lineage: before.lineage, start: None, rebalance };
+        let mut deployment =
+            Deployment { version, lineage: before.lineage, start: None, republish: before.republish, rebalance };
         let topology = self.topology_as_deployed(&info.name, &info.project, &deployment).await?;
         let start = deploy.start.as_deref().map(|start| Start::parse(start, topology.zone())).transpose();
         deployment.start =
             start.map_err(|cause| Problem::new(cause, "write a time such as 2026-03-01 00:00").option("start"))?;
+        if matches!(deployment.start, Some(Start::Time(time)) if time > now()) {
+            return Err(Problem::new("it is in the future", "give a time that has passed, or `latest`")
+                .option("start")
+                .into());
+        }
         if deploy.state == StateChoice::Reset {
-            return Ok(Deployment { lineage: before.lineage + 1, ..deployment });
+            if !deploy.accept_partial && self.store.last_checkpoint(&info.name).await?.is_some() {
+                self.require_whole_history(&topology, deployment.start).await?;
+            }
+            return Ok(Deployment { lineage: before.lineage + 1, republish: deploy.republish, ..deployment });
+        }
+        if deploy.republish {
+            return Err(Problem::new("only a rebuild reads input again", "add `state: reset`")
+                .option("republish")
+                .into());
         }
         let stored = self.stored_state(&info.name, intent).await?;
         // A start stands until a checkpoint has taken its place.
@@ -246,9 +267,11 @@ impl Control {
                 .map(|node| NodeState { node: node.id().to_owned(), fate: Fate::Changed })
                 .collect());
         }
-        let engine = self.engine_for(&topology, Site::default());
+        let (engine, planned) = (self.engine_for(&topology, Site::default()), topology.clone());
         let fates = blocking(move || engine.state_plan(&topology, &checkpoint)).await?;
-        fates.map_err(|fault| Error::Conflict(format!("{fault}; say `state: reset` to start without it")))
+        let fates =
+            fates.map_err(|fault| Error::Conflict(format!("{fault}; say `state: reset` to start without it")))?;
+        self.with_replaced_nodes(&planned, fates).await
     }
 
     async fn settled(&self, caller: &Caller, name: &str) -> Result<TopologyInfo> {

@@ -1,6 +1,7 @@
 //! Topologies: saving and reading them here; checking, running and watching them in the modules below.
 
 mod checks;
+mod edits;
 mod insight;
 mod lifecycle;
 mod preview;

@@ -24,7 +24,7 @@ use crate::{
         source::{Alignment, Feed},
     },
     stages::Stages,
-    state::{Journal, StoredNode},
+    state::{Journal, Manifest, StoredNode},
 };
 
 pub struct Assembly<'a> {
@@ -33,6 +33,8 @@ pub struct Assembly<'a> {
     /// The id of each stage's first task.
     pub first_task: Vec<usize>,
     pub stored: Vec<Option<&'a StoredNode>>,
+    /// For a rebuild: what the old version had read.
+    pub replaced: Option<Manifest>,
     pub shared: Arc<Shared>,
     /// By source id, with the number of partitions.
     pub inputs: HashMap<String, (u32, Arc<Input>)>,
@@ -120,6 +122,11 @@ impl Assembly<'_> {
             tasks: self.stages.widths[step.stage] as u32,
             partitions: *partitions,
             restored: self.stored[step.vertex].and_then(|stored| stored.progress.clone()),
+            replaced: self.replaced.as_ref().map(|old| {
+                let fingerprint = vertex.facts.state.map(|state| state.fingerprint);
+                let same = old.nodes.iter().find(|node| Some(node.fingerprint) == fingerprint);
+                same.and_then(|node| node.progress.clone()).unwrap_or_default()
+            }),
             alignment: self.clocks[step.vertex].clone(),
             waker: self.shared.signals[id].clone().into(),
             batch_size: self.batch_size,

@@ -161,6 +161,8 @@ fn describe(manifest: &Manifest, checkpoint: &mut Checkpoint) {
         .map(|position| position.watermark.max(position.promised))
         .min()
         .filter(|watermark| *watermark > Millis::MIN);
+    let own = sources().flat_map(|(_, positions)| positions).map(|it| it.unsettled.unwrap_or(it.watermark));
+    checkpoint.highest_watermark = own.max().filter(|watermark| *watermark > Millis::MIN);
     checkpoint.files = manifest.files().map(|file| file.0.clone()).collect();
     checkpoint.total_bytes = manifest.files().map(|file| file.1).sum();
     checkpoint.manifest = manifest.write();

@@ -263,6 +263,11 @@ impl Context {
         self.shared.state_bytes.iter().map(|bytes| bytes.load(Ordering::Relaxed)).sum()
     }
 
+    /// Whether the checkpoint that follows is one that a rebuild may take over at.
+    pub fn is_taking_over(&self) -> bool {
+        self.flushing && self.shared.is_rebuild
+    }
+
     pub fn wake_at(&mut self, time: Millis) {
         self.pass.wake_at = self.pass.wake_at.min(time);
     }

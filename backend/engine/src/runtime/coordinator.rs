@@ -79,7 +79,8 @@ impl Coordinator {
         if barrier.id > self.shared.committed.load(SeqCst) || barrier.last.is_some() {
             return Millis::MAX;
         }
-        let last = if self.shared.sources_reading.load(SeqCst) == 0 { Some(Stop::Drain) } else { stop };
+        let at_end = if self.shared.is_rebuild { Stop::Checkpoint } else { Stop::Drain };
+        let last = if self.shared.sources_reading.load(SeqCst) == 0 { Some(at_end) } else { stop };
         let due = *self.due.get_or_insert(now + FIRST_CHECKPOINT_AFTER.min(self.every));
         match (last, self.shared.has_progress.load(SeqCst)) {
             (None, false) => return Millis::MAX,

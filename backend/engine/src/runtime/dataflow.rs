@@ -83,6 +83,7 @@ impl Dataflow {
             state_bytes: plan.vertices.iter().map(|_| Default::default()).collect(),
             sources_reading: source_tasks.len().into(),
             source_tasks,
+            is_rebuild: job.replaces.is_some(),
             paused: job.paused.into(),
             ..Shared::default()
         });
@@ -96,6 +97,8 @@ impl Dataflow {
             stages,
             first_task,
             stored: compatibility.stored,
+            // A reset is also the way out of a damaged checkpoint.
+            replaced: job.replaces.map(|old| Manifest::read(&old.manifest, &job.topology).unwrap_or_default()),
             shared,
             inputs,
             lookups: job.lookups,

@@ -67,6 +67,8 @@ pub struct Shared {
     pub signals: Vec<Arc<Signal>>,
     pub source_tasks: Vec<usize>,
     pub sources_reading: AtomicUsize,
+    /// Whether the end of reading is a stop at a checkpoint, and not the end of the input.
+    pub is_rebuild: bool,
     pub paused: AtomicBool,
     pub sink_is_full: AtomicBool,
     /// How many outputs hold as many changes as they may, until the next checkpoint.

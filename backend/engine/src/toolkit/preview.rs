@@ -80,6 +80,7 @@ pub fn preview(draft: &Draft, samples: &HashMap<String, String>, mut lookups: Lo
         blobs: None,
         restore: None,
         scope: Scope::Live,
+        replaces: None,
         paused: false,
         batch_size: DEFAULT_BATCH_SIZE,
     };

@@ -89,6 +89,9 @@ pub struct Job {
     /// Where state goes. Without it, checkpoints commit results but cannot be restored.
     pub blobs: Option<Arc<dyn Blobs>>,
     pub restore: Option<Checkpoint>,
+    /// For a rebuild: the last checkpoint of the version that it replaces. The run reads as far as that had,
+    /// takes late rows too, and stops there at a checkpoint of its own.
+    pub replaces: Option<Checkpoint>,
     pub scope: Scope,
     /// Whether it begins without reading, as after `deactivate`.
     pub paused: bool,
@@ -173,6 +176,8 @@ pub struct Checkpoint {
     pub offsets: std::collections::BTreeMap<String, Vec<i64>>,
     /// The lowest watermark among the partitions.
     pub watermark: Option<Millis>,
+    /// The highest that the rows of any partition have set.
+    pub highest_watermark: Option<Millis>,
     /// Every window has been closed, so only a run from fresh state can follow.
     pub drained: bool,
     pub written_bytes: u64,

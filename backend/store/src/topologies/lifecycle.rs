@@ -61,6 +61,9 @@ pub struct Deployment {
     pub lineage: i64,
     /// Overrides where sources begin that no checkpoint knows.
     pub start: Option<Start>,
+    /// Whether the rebuild after a reset gives appended rows and dead letters again.
+    #[serde(default)]
+    pub republish: bool,
     pub rebalance: Rebalance,
 }
 

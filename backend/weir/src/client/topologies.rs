@@ -24,6 +24,12 @@ pub struct DeployArgs {
     /// Where to rebuild from: `earliest`, `latest` or a timestamp
     #[arg(long)]
     start: Option<String>,
+    /// With a reset: gives appended rows and dead letters again for input that was read before
+    #[arg(long)]
+    republish: bool,
+    /// With a reset: lets totals, joins and the like start again from a part of their history
+    #[arg(long)]
+    accept_partial: bool,
 }
 
 #[derive(clap::Args)]
@@ -49,7 +55,8 @@ pub async fn list(server: &Server) -> Result<()> {
     server.report(&topologies, rows.iter().map(line).collect::<Vec<_>>().join("\n"))
 }
 
-pub async fn deploy(server: &Server, DeployArgs { topology, mut version, state, start }: DeployArgs) -> Result<()> {
+pub async fn deploy(server: &Server, args: DeployArgs) -> Result<()> {
+    let DeployArgs { topology, mut version, state, start, republish, accept_partial } = args;
     let mut name = topology.clone();
     if Path::new(&topology).is_file() || !is_name(&topology) {
         let written = std::fs::read_to_string(&topology).with_context(|| format!("cannot read {topology}"))?;
@@ -58,7 +65,7 @@ pub async fn deploy(server: &Server, DeployArgs { topology, mut version, state, 
         let saved = server.call(server.request(Method::PUT, &["topologies", &name]).body(written)).await?;
         version = version.or(serde_json::from_value(saved["version"].clone())?);
     }
-    let options = json!({"version": version, "state": state, "start": start});
+    let options = json!({"version": version, "state": state, "start": start, "republish": republish, "accept_partial": accept_partial});
     report(server, &server.post(&["topologies", &name, "deploy"], options).await?)
 }
 

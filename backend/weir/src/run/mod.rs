@@ -150,6 +150,7 @@ fn execute(args: &RunArgs) -> Result<(), Failure> {
         blobs: resume.as_ref().map(|resume| resume.blobs()),
         restore: saved.map(|saved| saved.checkpoint),
         scope: Scope::Live,
+        replaces: None,
         paused: false,
         batch_size: args.batch_size as usize,
     };

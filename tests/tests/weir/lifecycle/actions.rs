@@ -45,7 +45,7 @@ async fn a_drain_closes_every_window_and_the_next_deploy_needs_a_reset() {
 
     sums.act("deploy", json!({"state": "reset", "start": "earliest"}), "running").await;
     sums.feed(&[("a", 8, 13), ("z", 0, 20)]).await;
-    assert_eq!(super::totals(sums.admin.records("totals").await.split_off(3)), ["a@0=1", "a@10=10", "b@10=4"]);
+    assert_eq!(sums.standing().await, ["a@0=1", "a@10=10", "b@10=4"]);
 }
 
 #[tokio::test]

@@ -4,6 +4,7 @@ mod actions;
 mod failures;
 mod kafka;
 mod outputs;
+mod resets;
 mod versions;
 
 use weir_tests::*;
@@ -27,7 +28,11 @@ fn lines(events: &[Event<'_>]) -> Vec<String> {
 
 /// Each result as `k@window_start=total`, sorted, with any repeats.
 fn totals(records: Vec<Record>) -> Vec<String> {
-    let mut totals = Vec::from_iter(records.iter().map(|Record { value, .. }| {
+    spelt(records.iter().map(|record| &record.value))
+}
+
+fn spelt<'a>(results: impl Iterator<Item = &'a Value>) -> Vec<String> {
+    let mut totals = Vec::from_iter(results.map(|value| {
         let start = chrono::DateTime::parse_from_rfc3339(value["window_start"].as_str().unwrap()).unwrap();
         format!("{}@{}={}", value["k"].as_str().unwrap(), start.timestamp(), value["total"])
     }));
@@ -69,6 +74,11 @@ impl Sums {
 
     async fn totals(&self) -> Vec<String> {
         totals(self.admin.records("totals").await)
+    }
+
+    /// The results that no later message has replaced or deleted.
+    async fn standing(&self) -> Vec<String> {
+        spelt(self.admin.table("totals").await.values())
     }
 
     async fn echoed(&self) -> usize {

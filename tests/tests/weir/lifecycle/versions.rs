@@ -89,6 +89,6 @@ async fn a_reset_happens_once_and_not_again_at_a_restart() {
     sums.build_state().await;
     sums.weir.restart().await;
     sums.feed(&[("a", 8, 13), ("z", 0, 20)]).await;
-    assert_eq!(sums.totals().await, ["a@0=1", "a@10=10", "b@10=4"]);
+    assert_eq!(sums.totals().await, ["a@10=10", "b@10=4"], "the first window lacks a row");
     assert_eq!(sums.echoed().await, 6);
 }

@@ -14,7 +14,7 @@ use weir_formats::JsonWriter;
 use weir_model::{
     fault::Fault,
     records::Messages,
-    time::{Millis, Tz},
+    time::{Millis, Tz, rfc3339},
     topology::Guarantee,
 };
 use weir_plan::{Changes, Edge, MessageKey, Output, Vertex};
@@ -51,6 +51,7 @@ pub fn step(output: &Output, vertex: &Vertex, input: &Edge) -> Step {
             windows: Vec::new(),
             digests: Digests::new(&input, is_exact),
             is_full: false,
+            kept_until: None,
             output: output.clone(),
         })
     });
@@ -72,6 +73,8 @@ struct Emitter {
     windows: Vec<(Millis, Vec<u8>)>,
     digests: Digests,
     is_full: bool,
+    /// The end of the last window that a rebuild could not make whole, while it is open.
+    kept_until: Option<Millis>,
 }
 
 impl Operator for Emitter {
@@ -85,6 +88,7 @@ impl Operator for Emitter {
             let window = bounds.as_ref().map(|bounds| bounds(row));
             if window.is_some_and(|(start, end)| start < self.output.range.0 || end > self.output.range.1) {
                 outside += 1;
+                self.kept_until = self.kept_until.max(window.map(|(_, end)| end));
                 continue;
             }
             let mut write_value =
@@ -128,6 +132,7 @@ impl Operator for Emitter {
         } else if !self.held.is_empty() {
             context.note_progress();
         }
+        self.warn_of_kept_windows(watermark, context);
         if self.is_full != (self.held.bytes() > MAX_HELD_BYTES) {
             self.is_full = !self.is_full;
             context.set_output_full(self.is_full);
@@ -155,6 +160,19 @@ impl Emitter {
             Arc::new(StringArray::from_iter_values(ids)) as ArrayRef
         });
         named.iter().map(|(_, column)| batch.columns[*column].clone()).chain(row_ids).collect()
+    }
+
+    fn warn_of_kept_windows(&mut self, watermark: Millis, context: &Context) {
+        let Some(until) = self.kept_until else { return };
+        self.kept_until.take_if(|until| *until <= watermark);
+        let warning = self.kept_until.map(|_| {
+            let [from, until] = [self.output.range.0, until].map(|time| rfc3339(self.zone, time));
+            format!(
+                "the last reset did not read all rows from before {from}, so windows that began before then keep their \
+                 old values and do not change; the last of them ends at {until}"
+            )
+        });
+        context.warn(Some(Vec::from_iter(warning)));
     }
 
     fn publish(&mut self, context: &mut Context) {

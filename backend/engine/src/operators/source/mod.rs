@@ -4,6 +4,7 @@ mod alignment;
 mod lead;
 mod partition;
 mod reader;
+mod rebuild;
 mod rows;
 mod timeline;
 
@@ -32,6 +33,8 @@ pub struct Feed {
     /// How many there were when the run began. Later ones are read from their first record.
     pub partitions: u32,
     pub restored: Option<Progress>,
+    /// For a rebuild: how far the old version had read this input.
+    pub replaced: Option<Progress>,
     pub alignment: Arc<Alignment>,
     pub waker: Waker,
     pub batch_size: usize,
@@ -62,6 +65,7 @@ pub fn step(source: &Source) -> Step {
             follows_clock: options.event_time.is_none() || options.when_idle == Some(WhenIdle::FollowClock),
             memory_limit: setup.plan.settings.memory_limit,
             replayed: feed.replayed,
+            takes_late_rows: feed.replaced.is_some(),
         };
         Reader::open(feed, rules, time_fingerprint)
     }))

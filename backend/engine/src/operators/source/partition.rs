@@ -21,6 +21,7 @@ use super::{
     Feed,
     alignment::{Activity, Status, View, Wakeup},
     lead::Lead,
+    rebuild::Rebuild,
     rows::Rules,
     timeline::Timeline,
 };
@@ -40,6 +41,7 @@ pub struct Partition {
     silent_since: Option<Millis>,
     lead: Lead,
     held_back: bool,
+    rebuild: Option<Rebuild>,
 }
 
 impl Partition {
@@ -62,6 +64,7 @@ impl Partition {
             ..PartitionMetrics::default()
         };
         Ok(Self {
+            rebuild: feed.replaced.as_ref().map(|old| Rebuild::new(old, number, reader.position())),
             reader,
             decoder,
             member: feed.alignment.join(status, wakeup.clone(), metrics),
@@ -84,8 +87,11 @@ impl Partition {
         rules: &Rules,
         context: &mut Context,
     ) -> Result<bool, Fault> {
-        if self.status.activity == Activity::Finished {
+        if self.status.activity == Activity::Finished || self.is_rebuilt() {
             return Ok(false);
+        }
+        if let Some(Rebuild { until, .. }) = self.rebuild {
+            return self.read_again(until, view, feed, rules, context);
         }
         let state = |own: &Self| (discriminant(&own.status.activity), own.held_back, own.reader.position());
         let (before, mut has_read) = (state(self), false);
@@ -120,6 +126,48 @@ impl Partition {
             context.wake_at(context.now);
         }
         Ok(has_read)
+    }
+
+    /// What `poll` does in a rebuild.
+    fn read_again(
+        &mut self,
+        until: i64,
+        view: View,
+        feed: &Feed,
+        rules: &Rules,
+        context: &mut Context,
+    ) -> Result<bool, Fault> {
+        let read = if self.reader.position() < until { self.reader.read(feed.batch_size)? } else { Read::End };
+        match read {
+            Read::Records(mut chunk) => {
+                chunk.records.retain(|record| record.offset < until);
+                self.take(chunk, view, feed, rules, context);
+            }
+            Read::Pending if self.reader.position() < until => return Ok(false),
+            Read::Pending | Read::CaughtUp | Read::End => {
+                let Some(rebuild) = &mut self.rebuild else { return Ok(false) };
+                if rebuild.promised == Millis::MIN {
+                    self.timeline.reach_end(context.now, Millis::MAX);
+                }
+                (rebuild.is_done, self.timeline.promised) = (true, rebuild.promised);
+                let watermark = self.timeline.settled().max(rebuild.promised);
+                // One that has had no rows must not keep the others' windows from being published.
+                let activity = if watermark == Millis::MIN { Activity::Finished } else { Activity::Behind };
+                self.status = Status { watermark, activity };
+                self.report(feed, context.now, None);
+            }
+        }
+        context.wake_at(context.now);
+        Ok(true)
+    }
+
+    pub fn is_rebuilt(&self) -> bool {
+        self.rebuild.as_ref().is_some_and(|rebuild| rebuild.is_done)
+    }
+
+    /// Whether it will bring no more rows, in this run or a later one.
+    fn is_finished(&self) -> bool {
+        self.status.activity == Activity::Finished && self.rebuild.is_none()
     }
 
     fn take(&mut self, mut chunk: Chunk, view: View, feed: &Feed, rules: &Rules, context: &mut Context) {
@@ -181,12 +229,13 @@ impl Partition {
 
     /// The watermark that no later row will be judged below. Nothing, if there is no later row.
     pub fn promise(&self, floor: Millis) -> Option<Millis> {
-        let Status { watermark, activity } = self.status;
-        (activity != Activity::Finished).then(|| watermark.max(self.timeline.promised).max(floor))
+        (!self.is_finished()).then(|| self.status.watermark.max(self.timeline.promised).max(floor))
     }
 
     pub fn position(&self, floor: Millis) -> Position {
-        self.timeline.position(self.reader.position(), self.status.activity == Activity::Finished, floor)
+        // A rebuild's last chunk may have reached further than it took.
+        let offset = self.reader.position().min(self.rebuild.as_ref().map_or(i64::MAX, |rebuild| rebuild.until));
+        self.timeline.position(offset, self.is_finished(), floor)
     }
 
     pub fn warnings(&self) -> Option<Vec<String>> {

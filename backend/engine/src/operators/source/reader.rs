@@ -6,7 +6,7 @@ use weir_model::{
     time::Millis,
 };
 
-use super::{Feed, partition::Partition, rows::Rules};
+use super::{Feed, partition::Partition, rebuild::Rebuild, rows::Rules};
 use crate::{
     batch::Batch,
     operators::Operator,
@@ -33,6 +33,7 @@ pub struct Reader {
 impl Reader {
     pub fn open(mut feed: Feed, rules: Rules, time_fingerprint: u64) -> Result<Self, Fault> {
         let (restored, identity) = (feed.restored.take(), feed.input.stream.identity());
+        feed.replaced.iter_mut().for_each(|old| Rebuild::fit(old, &identity, time_fingerprint));
         let mut reader = Self {
             feed,
             rules,
@@ -143,6 +144,9 @@ impl Operator for Reader {
         if context.draining || (open.is_none() && (!self.partitions.is_empty() || self.feed.replayed.is_some())) {
             context.finish_reading();
             return Ok(Millis::MAX);
+        }
+        if self.feed.replaced.is_some() && self.partitions.iter().all(Partition::is_rebuilt) {
+            context.finish_reading();
         }
         self.promised = self.promised.max(open.unwrap_or(view.floor));
         Ok(self.promised)

@@ -43,6 +43,8 @@ pub struct Rules {
     pub follows_clock: bool,
     pub memory_limit: Bytes,
     pub replayed: Option<Range>,
+    /// A rebuild notes how its rows move the watermark, but judges none by it.
+    pub takes_late_rows: bool,
 }
 
 impl Rules {
@@ -92,6 +94,9 @@ impl Rules {
                 }
             }
             watermarks.push(watermark);
+        }
+        if self.takes_late_rows {
+            watermarks.fill(Millis::MIN);
         }
         timeline.highest = Some(highest).filter(|time| *time > Millis::MIN);
         context.count(Count::Filtered, outside);

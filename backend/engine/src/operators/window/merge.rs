@@ -186,7 +186,7 @@ impl Merge {
         if self.changed.count() == 0 && self.horizon <= self.shown.max(self.closed) {
             return;
         }
-        if context.now < self.next_report {
+        if context.now < self.next_report && !context.is_taking_over() {
             return context.wake_at(self.next_report);
         }
         self.next_report = context.now + every;

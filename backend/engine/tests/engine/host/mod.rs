@@ -106,6 +106,7 @@ impl Host {
             blobs: Some(Arc::new(self.disk.clone())),
             restore: self.disk.0.lock().checkpoint.clone(),
             scope: self.scope,
+            replaces: None,
             paused: false,
             batch_size: self.batch_size,
         }

@@ -1,0 +1,36 @@
+//! A partition in a rebuild. It is read up to where the old version had got, and keeps its watermark to itself
+//! until then, so that no window closes and no row is late.
+
+use weir_model::time::Millis;
+
+use crate::state::Progress;
+
+pub struct Rebuild {
+    /// The first offset that the old version had not read.
+    pub until: i64,
+    /// The old version's watermark. The new one takes it on, so that the windows which were closed are closed again.
+    pub promised: Millis,
+    pub is_done: bool,
+}
+
+impl Rebuild {
+    /// `position` is where its reader begins.
+    pub fn new(old: &Progress, partition: u32, position: i64) -> Self {
+        let own = old.partitions.iter().find(|old| old.partition == partition);
+        Self {
+            until: own.map_or(position, |old| old.offset.max(position)),
+            promised: own.map_or(Millis::MIN, |old| old.watermark.max(old.promised)),
+            is_done: false,
+        }
+    }
+
+    /// Takes out of `old` what says nothing of this source: another stream's offsets, and other times' watermarks.
+    pub fn fit(old: &mut Progress, identity: &str, time_fingerprint: u64) {
+        if old.identity != identity {
+            old.partitions.clear();
+        }
+        for position in old.partitions.iter_mut().filter(|_| old.time_fingerprint != time_fingerprint) {
+            (position.watermark, position.promised) = (Millis::MIN, Millis::MIN);
+        }
+    }
+}
