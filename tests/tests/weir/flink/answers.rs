@@ -39,6 +39,11 @@ async fn every_spelling_of_a_time_is_read_alike() {
 }
 
 #[tokio::test]
+async fn an_access_log_is_read_alike() {
+    gives_the_same_answer("access_log").await;
+}
+
+#[tokio::test]
 async fn windows_rankings_and_repeats_are_the_same() {
     gives_the_same_answer("nodes").await;
 }
