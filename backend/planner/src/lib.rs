@@ -10,6 +10,7 @@ mod graph;
 mod nodes;
 mod relation;
 mod released;
+pub mod script;
 mod sql;
 
 use weir_model::{

@@ -3,6 +3,7 @@
 mod client;
 mod demo;
 mod run;
+mod script;
 mod serve;
 
 use std::process::ExitCode;
@@ -22,6 +23,8 @@ enum Command {
     Run(run::RunArgs),
     /// Lists every problem of a topology
     Validate(run::ValidateArgs),
+    /// Prints the topology that a Flink SQL script stands for
+    Convert(script::ConvertArgs),
     #[command(flatten)]
     Client(client::Command),
     /// Prints completions for a shell
@@ -33,6 +36,7 @@ fn main() -> ExitCode {
         Command::Serve(args) => complete(serve::serve(*args)),
         Command::Run(args) => run::run(args),
         Command::Validate(args) => run::validate(args),
+        Command::Convert(args) => complete(script::print(args)),
         Command::Client(command) => complete(command.run()),
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -25,6 +25,7 @@ pub use self::{
     from::unnest,
     scope::{Name, Scope, Table},
     syntax::{parse_expression, parse_query, parse_sort_key, tables_of},
+    windows::length,
 };
 use crate::relation::Columns;
 

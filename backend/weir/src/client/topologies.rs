@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use weir_model::topology::{is_name, parse_document};
 
 use super::server::{Server, text};
+use crate::script;
 
 const COLUMNS: [&str; 7] = ["name", "project", "status", "version", "deployed_version", "node", "error"];
 
@@ -57,16 +58,42 @@ pub async fn list(server: &Server) -> Result<()> {
 
 pub async fn deploy(server: &Server, args: DeployArgs) -> Result<()> {
     let DeployArgs { topology, mut version, state, start, republish, accept_partial } = args;
-    let mut name = topology.clone();
+    let (mut name, mut mappings) = (topology.clone(), Vec::new());
     if Path::new(&topology).is_file() || !is_name(&topology) {
-        let written = std::fs::read_to_string(&topology).with_context(|| format!("cannot read {topology}"))?;
+        let mut written = std::fs::read_to_string(&topology).with_context(|| format!("cannot read {topology}"))?;
+        if script::is_script(Path::new(&topology)) {
+            (written, mappings) = convert(server, &topology, &written).await?;
+        }
         let document = parse_document(&written).map_err(|problem| anyhow!("{topology}: {problem}"))?;
         document["name"].as_str().with_context(|| format!("{topology} has no `name`"))?.clone_into(&mut name);
         let saved = server.call(server.request(Method::PUT, &["topologies", &name]).body(written)).await?;
         version = version.or(serde_json::from_value(saved["version"].clone())?);
     }
+    for mapping in mappings {
+        let path = ["sink-mappings", mapping["name"].as_str().unwrap_or_default()];
+        server.call(server.request(Method::PUT, &path).json(&mapping)).await.context("the script's sink mapping")?;
+    }
     let options = json!({"version": version, "state": state, "start": start, "republish": republish, "accept_partial": accept_partial});
     report(server, &server.post(&["topologies", &name, "deploy"], options).await?)
+}
+
+/// A script's topology and sink mappings, on the connections that have the script's addresses.
+async fn convert(server: &Server, path: &str, text: &str) -> Result<(String, Vec<Value>)> {
+    let known = server.get(&["connections"]).await?;
+    let connection_at = |address: &str| {
+        let has_it = |connection: &&Value| {
+            let own = connection["brokers"].as_str().or(connection["url"].as_str()).unwrap_or_default();
+            own.split('?').next().and_then(|own| own.rsplit("://").next()?.rsplit('@').next()) == Some(address)
+        };
+        known.as_array()?.iter().find(has_it)?["name"].as_str().map(str::to_owned)
+    };
+    let conversion =
+        script::read(Path::new(path), text, &[], &connection_at).map_err(|problem| anyhow!("{path}: {problem}"))?;
+    let is_missing = |url: &&String| url.split("://").last().and_then(connection_at).is_none();
+    if let Some(url) = conversion.connections.values().find(is_missing) {
+        anyhow::bail!("no connection has the address {url}; ask an admin to add one");
+    }
+    Ok((serde_norway::to_string(&conversion.topology)?, conversion.mappings))
 }
 
 pub async fn kill(server: &Server, KillArgs { name, drain }: KillArgs) -> Result<()> {

@@ -22,10 +22,11 @@ use weir_model::{
 };
 
 use self::{outputs::Outputs, resume::Resume};
+use crate::script;
 
 #[derive(clap::Args)]
 pub struct RunArgs {
-    /// The topology, in YAML or JSON
+    /// The topology, in YAML or JSON, or a Flink SQL script
     topology: PathBuf,
     /// Reads a file (.gz too) or glob in place of a source's stream; each file is one partition
     #[arg(long, value_name = "SOURCE=PATH")]
@@ -55,7 +56,7 @@ pub struct RunArgs {
 
 #[derive(clap::Args)]
 pub struct ValidateArgs {
-    /// The topology, in YAML or JSON
+    /// The topology, in YAML or JSON, or a Flink SQL script
     topology: PathBuf,
     /// Prints the problems and each node's columns as JSON
     #[arg(long)]
@@ -84,10 +85,15 @@ fn exit(outcome: Result<(), Failure>) -> ExitCode {
     ExitCode::from(status)
 }
 
-fn read(path: &Path) -> anyhow::Result<(Option<Topology>, Validation)> {
-    let text =
-        std::fs::read_to_string(path).with_context(|| format!("{} cannot be read as UTF-8 text", path.display()))?;
-    Ok(match parse_document(&text).map(|document| Draft::read(&document)) {
+/// `inputs` are the arguments of `--input`, which also stand in for a script's connectors.
+fn read(path: &Path, inputs: &[String]) -> anyhow::Result<(Option<Topology>, Validation)> {
+    let text = script::read_text(path)?;
+    let replaced: Vec<&str> = inputs.iter().filter_map(|input| input.split('=').next()).collect();
+    let document = match script::is_script(path) {
+        true => script::read(path, &text, &replaced, &|_| None).map(|conversion| conversion.topology),
+        false => parse_document(&text),
+    };
+    Ok(match document.map(|document| Draft::read(&document)) {
         Ok(draft) => (Some(draft.topology.clone()), Embedded.validate(&draft)),
         Err(problem) => (None, Validation { problems: vec![problem], ..Validation::default() }),
     })
@@ -103,7 +109,7 @@ fn refuse_if_any(path: &Path, problems: &[Problem]) -> Result<(), Failure> {
 }
 
 pub fn validate(args: ValidateArgs) -> ExitCode {
-    exit(read(&args.topology).map_err(Failure::Refused).and_then(|(_, validation)| {
+    exit(read(&args.topology, &[]).map_err(Failure::Refused).and_then(|(_, validation)| {
         if args.json {
             crate::client::say(serde_json::to_string_pretty(&validation)?)?;
         } else if validation.problems.is_empty() {
@@ -128,7 +134,7 @@ fn wait_for_all_rows(topology: &mut Topology) {
 }
 
 fn execute(args: &RunArgs) -> Result<(), Failure> {
-    let (topology, validation) = read(&args.topology).map_err(Failure::Refused)?;
+    let (topology, validation) = read(&args.topology, &args.input).map_err(Failure::Refused)?;
     refuse_if_any(&args.topology, &validation.problems)?;
     let mut topology = topology.context("a document without problems is a topology")?;
     topology.settings.parallelism = args.parallelism.or(topology.settings.parallelism);

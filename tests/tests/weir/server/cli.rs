@@ -113,3 +113,35 @@ async fn an_export_has_no_secrets_and_rebuilds_the_installation() {
     assert_eq!(here.exported(), files);
     assert_eq!(new.admin().get("/topologies/vault").await.ok()["document"]["timezone"], "Asia/Shanghai");
 }
+
+#[tokio::test]
+async fn a_flink_script_is_deployed_from_kafka_into_a_table() {
+    let (weir, kafka) = (Weir::start().await, Kafka::shared().await);
+    let (orders, shop) = (kafka.topic("orders", 2).await, Postgres::shared().await.database().await);
+    shop.execute("create table means (city text primary key, mean bigint)").await;
+    let (shell, admin) = (Shell::logged_in(&weir).await, weir.admin());
+    let (topic, brokers, address) = (&orders.name, kafka.brokers(), shop.url.rsplit('@').next().unwrap());
+    let script = format!(
+        "create table orders (city string, amount int)
+         with ('connector' = 'kafka', 'topic' = '{topic}', 'properties.bootstrap.servers' = '{brokers}', 'format' = 'json');
+         create table means (city string primary key not enforced, mean bigint)
+         with ('connector' = 'jdbc', 'url' = 'jdbc:postgresql://{address}', 'table-name' = 'means', 'password' = 'hunter2');
+         insert into means select city, avg(amount) from orders group by city;"
+    );
+    shell.0.write("means.sql", script);
+    assert!(!succeeds(shell.weir("convert means.sql")).await.contains("hunter2"));
+    admin.connect_kafka("main", &brokers).await;
+    fails(shell.weir("deploy means.sql"), "no connection has the address postgres://").await;
+    admin.put("/connections/shop-db", json!({"type": "postgres", "url": shop.url})).await.ok();
+    succeeds(shell.weir("deploy means.sql")).await;
+
+    orders.send(0, [r#"{"city":"上海","amount":1}"#, r#"{"city":"北京","amount":5}"#]).await;
+    orders.send(1, [r#"{"city":"上海","amount":4}"#]).await;
+    eventually_eq("the table", vec![("上海".to_owned(), 2), ("北京".to_owned(), 5)], async || {
+        sqlx::query_as::<_, (String, i64)>("select city, mean from means order by mean")
+            .fetch_all(&shop.pool)
+            .await
+            .unwrap()
+    })
+    .await;
+}

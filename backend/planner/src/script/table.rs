@@ -1,0 +1,184 @@
+//! `create table`, as it is written.
+
+use indexmap::IndexMap;
+use weir_expr::sql::{parse, parse_type, tokenize, type_of};
+use weir_model::{problem::Problem, value::Type};
+
+use super::tokens::{Item, at_line, begins, find, list, names, skip, sql};
+
+#[derive(Clone, Default)]
+pub struct Table {
+    pub line: u32,
+    pub columns: IndexMap<String, Column>,
+    /// The time column, and the expression of the watermark.
+    pub watermark: Option<(String, Vec<Item>)>,
+    pub key: Vec<String>,
+    pub is_partitioned: bool,
+    pub options: IndexMap<String, String>,
+}
+
+/// A type that Weir lacks is a problem only if the table is used.
+#[derive(Clone)]
+pub enum Column {
+    Stored(Result<Type, Problem>),
+    /// With the name of what it reads.
+    Metadata(Result<Type, Problem>, String),
+    Computed(Vec<Item>),
+}
+
+impl Table {
+    /// Reads what follows the table's name, and leaves the query of `as select` in `rest`.
+    pub fn read(line: u32, rest: &mut &[Item], earlier: &IndexMap<String, Table>) -> Result<Self, Problem> {
+        let mut table = Self { line, ..Self::default() };
+        let mut like = None;
+        while let Some(item) = rest.split_off_first().filter(|item| !item.is("as")) {
+            let unreadable = || {
+                at_line(
+                    item.line,
+                    format!("`{}` is not understood here", sql(std::slice::from_ref(item))),
+                    "a `;` may be missing before it",
+                )
+            };
+            if let Some(elements) = item.inside() {
+                for element in list(elements) {
+                    match element {
+                        [word, base @ ..] if word.is("like") => like = Some(base),
+                        _ => table.add(element)?,
+                    }
+                }
+            } else if item.is("with") {
+                for option in list(rest.split_off_first().and_then(Item::inside).ok_or_else(unreadable)?) {
+                    let pair = if let [key, _, value] = option { key.string().zip(value.string()) } else { None };
+                    let (key, value) =
+                        pair.ok_or_else(|| at_line(option[0].line, "this is no option", "write 'key' = 'value'"))?;
+                    table.options.insert(key.to_owned(), value.to_owned());
+                }
+            } else if item.is("like") {
+                like = Some(std::mem::take(rest));
+            } else if item.is("comment partitioned distributed") {
+                table.is_partitioned |= item.is("partitioned");
+                *rest = &rest[rest.iter().position(|next| next.is("partitioned with like as")).unwrap_or(rest.len())..];
+            } else {
+                return Err(unreadable());
+            }
+        }
+        like.map_or(Ok(()), |like| table.inherit(like, earlier))?;
+        Ok(table)
+    }
+
+    fn add(&mut self, element: &[Item]) -> Result<(), Problem> {
+        let unreadable = || at_line(element[0].line, "this is no column, watermark or key", "write one as `name type`");
+        let mut rest = match element {
+            [before @ .., word, text] if word.is("comment") && text.string().is_some() => before,
+            _ => element,
+        };
+        if skip(&mut rest, "watermark for") {
+            let [time, _, expression @ ..] = rest else { return Err(unreadable()) };
+            self.watermark = Some((time.name().ok_or_else(unreadable)?.to_owned(), expression.to_vec()));
+            return Ok(());
+        }
+        let key = find(rest, "primary key");
+        if let Some(columns) = key.and_then(|at| names(rest.get(at + 2)?)) {
+            self.key = columns;
+            return Ok(());
+        }
+        let name = rest.split_off_first().and_then(Item::name).ok_or_else(unreadable)?.to_owned();
+        self.key.extend(key.map(|_| name.clone()));
+        let (kind, marks) =
+            rest.split_at(rest.iter().position(|item| item.is("metadata primary constraint")).unwrap_or(rest.len()));
+        let column = if skip(&mut rest, "as") {
+            Column::Computed(rest.to_vec())
+        } else if begins(marks, "metadata") {
+            Column::Metadata(
+                kind_of(kind, element[0].line),
+                marks.iter().find_map(Item::string).unwrap_or(&name).to_owned(),
+            )
+        } else {
+            Column::Stored(kind_of(kind, element[0].line))
+        };
+        self.columns.insert(name, column);
+        Ok(())
+    }
+
+    /// `like base (excluding options)`
+    fn inherit(&mut self, mut like: &[Item], earlier: &IndexMap<String, Table>) -> Result<(), Problem> {
+        let name = super::tokens::take_name(&mut like).unwrap_or_default();
+        let unknown =
+            || super::in_line(self.line, Problem::unknown("table", &name, earlier.keys().map(String::as_str)));
+        let mut base = earlier.get(&name).ok_or_else(unknown)?.clone();
+        let choices = like.first().and_then(Item::inside).unwrap_or_default();
+        let takes = |part: &str| {
+            let choice =
+                |part: &str| choices.windows(2).find(|pair| pair[1].is(part)).map(|pair| !pair[0].is("excluding"));
+            choice(part).or(choice("all")).unwrap_or(true)
+        };
+        base.columns.retain(|_, column| match column {
+            Column::Stored(_) => true,
+            Column::Metadata(..) => takes("metadata"),
+            Column::Computed(_) => takes("generated"),
+        });
+        base.options.retain(|_, _| takes("options"));
+        base.columns.extend(self.columns.drain(..));
+        base.options.extend(self.options.drain(..));
+        (self.columns, self.options) = (base.columns, base.options);
+        self.watermark = self.watermark.take().or(base.watermark.filter(|_| takes("watermarks")));
+        self.is_partitioned |= base.is_partitioned && takes("partitions");
+        if self.key.is_empty() && takes("constraints") {
+            self.key = base.key;
+        }
+        Ok(())
+    }
+
+    pub fn option(&self, name: &str) -> Option<&str> {
+        self.options.get(name).map(String::as_str)
+    }
+
+    pub fn required(&self, name: &str) -> Result<&str, Problem> {
+        self.option(name).ok_or_else(|| at_line(self.line, format!("the table has no option '{name}'"), "add it"))
+    }
+
+    pub fn connector(&self) -> &str {
+        self.option("connector").unwrap_or_default()
+    }
+
+    pub fn format(&self) -> &str {
+        self.option("value.format").or(self.option("format")).unwrap_or("json")
+    }
+
+    /// The columns that a record holds.
+    pub fn stored(&self) -> Result<Vec<(String, Type)>, Problem> {
+        let stored = |(name, column): (&String, &Column)| match column {
+            Column::Stored(kind) => Some(kind.clone().map(|kind| (name.clone(), kind))),
+            _ => None,
+        };
+        self.columns.iter().filter_map(stored).collect()
+    }
+}
+
+/// Weir's type for one of Flink's. A time of day is text.
+fn kind_of(items: &[Item], line: u32) -> Result<Type, Problem> {
+    let (mut rest, mut words) = (items, Vec::new());
+    while !rest.is_empty() {
+        let is_needless =
+            ["with local time zone", "without time zone", "not null", "null"].iter().any(|it| skip(&mut rest, it));
+        let Some(item) = (!is_needless).then(|| rest.split_off_first()).flatten() else { continue };
+        let (has_digits, is_type) = (
+            rest.first().is_some_and(|next| next.inside().is_some()),
+            rest.first().is_none_or(|next| next.name().is_none() || next.is("not null")),
+        );
+        words.push(match item {
+            _ if item.string().is_some() => continue,
+            _ if is_type && item.is("decimal dec numeric") && !has_digits => "decimal(10,0)".to_owned(),
+            _ if is_type && item.is("time") => {
+                rest = &rest[usize::from(has_digits)..];
+                "string".to_owned()
+            }
+            _ => sql(std::slice::from_ref(item)),
+        });
+    }
+    let parsed = tokenize(&words.join(" ")).and_then(|tokens| parse(tokens, &|_| false, parse_type));
+    parsed.and_then(|name| type_of(&name)).map_err(|_| {
+        let remedy = "leave the column out, or declare it as a string; a map's keys are strings";
+        at_line(line, format!("Weir has no type `{}`", sql(items)), remedy)
+    })
+}
