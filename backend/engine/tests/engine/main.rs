@@ -1,9 +1,10 @@
 //! The engine through its public traits, driven by a seeded simulation. `WEIR_SEED` replays one failure,
-//! and `WEIR_SCHEDULES` sets how many seeds the random tests try.
+//! and `WEIR_SCHEDULES` sets how many seeds the random tests try, from that one on.
 
 mod access_log;
 mod calendar;
 mod cases;
+mod changes;
 mod checkpoints;
 mod examples;
 mod expressions;
@@ -19,6 +20,7 @@ mod nodes;
 mod queries;
 mod random;
 mod reference;
+mod scripts;
 mod time;
 mod validation;
 mod watermarks;

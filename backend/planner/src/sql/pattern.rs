@@ -35,6 +35,9 @@ pub struct Matching {
     time: Id,
 }
 
+/// The values that an expression takes from a match's rows, each under the id by which it reads that.
+type References = Vec<(Id, Reference<Id>)>;
+
 impl Binder<'_> {
     /// Begins a pattern. Each variable takes any row until it is defined.
     pub fn matching(
@@ -137,7 +140,7 @@ impl Binder<'_> {
         matching: &mut Matching,
         expr: &Expr,
         is_measure: bool,
-    ) -> Result<(Tree, Vec<(Id, Reference<Id>)>), Problem> {
+    ) -> Result<(Tree, References), Problem> {
         let (zone, library, mut references) = (self.columns.zone, self.library.clone(), Vec::new());
         let mut resolve = |part: &Expr| {
             if let Expr::Function(call) = part

@@ -19,7 +19,7 @@ use super::{
     scope::Name,
     syntax::table_name,
 };
-use crate::relation::Id;
+use crate::relation::{Id, Relation};
 
 /// A column of the result: its name, and its expression.
 pub type Item = (String, Expr);
@@ -66,7 +66,13 @@ impl Binder<'_> {
         let mut outputs = Scope::default();
         for (name, expr) in &items {
             let tree = self.expression(expr, &mut level)?;
-            let id = self.columns.compute(&mut level.table.relation, name, tree);
+            let mut id = self.columns.compute(&mut level.table.relation, name, tree);
+            // Two equal columns are still two: a grouping set may have one without the other.
+            if outputs.0.iter().any(|output| output.id == id) {
+                let copy = (self.columns.copy(id), self.columns.tree(id));
+                id = copy.0;
+                level.table.relation.wrap(|input| Relation::Extend(input, vec![copy]));
+            }
             self.columns.rename(id, name);
             outputs.0.push(Name::new(name, id));
         }

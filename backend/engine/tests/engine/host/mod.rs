@@ -38,7 +38,8 @@ pub fn topology(yaml: &str) -> Topology {
 
 pub fn seeds(default: u64) -> std::ops::Range<u64> {
     let number = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().unwrap());
-    number("WEIR_SEED").map_or(0..number("WEIR_SCHEDULES").unwrap_or(default), |seed| seed..seed + 1)
+    let first = number("WEIR_SEED");
+    first.unwrap_or(0)..first.unwrap_or(0) + number("WEIR_SCHEDULES").unwrap_or(first.map_or(default, |_| 1))
 }
 
 /// Each text as one file, which lasts as long as the folder.

@@ -14,6 +14,9 @@ use super::super::{
 };
 use crate::state::{KeyedState, decode, encode};
 
+/// The encoded results of a row's functions, or why they cannot be computed.
+type Results = Result<Vec<u8>, String>;
+
 /// How far a key's rows have been computed. Positions count all of its rows ever, also those no longer kept.
 /// This is part of the checkpoint format.
 #[derive(Serialize, Deserialize)]
@@ -53,7 +56,7 @@ impl Cursor {
         rows: &'a [Row],
         state: &mut KeyedState,
         key: &[u8],
-    ) -> Vec<(&'a [u8], Result<Vec<u8>, String>)> {
+    ) -> Vec<(&'a [u8], Results)> {
         let sorted = Sorted::new(over, rows, self.kept_from);
         let mut sessions: Vec<Range<usize>> = vec![0..0; over.functions.len()];
         let mut computed = Vec::new();
