@@ -21,7 +21,7 @@ use weir_model::{
 };
 use weir_plan::{Changes, Edge, Vertex};
 
-use super::{Operator, Step, make, pace::Pace};
+use super::{Operator, Step, make, throttle::RateLimiter};
 use crate::{
     batch::Batch,
     route::Route,
@@ -36,7 +36,7 @@ const ENTRY_OVERHEAD: usize = 112;
 
 pub fn step(lookup: &weir_plan::Lookup, vertex: &Vertex, input: &Edge) -> Step {
     let (weir_plan::Lookup { options, key }, edge) = (lookup.clone(), input.clone());
-    let pace = options.rate.map(|rate| Pace::new(rate.into()));
+    let limiter = options.rate.map(|rate| RateLimiter::new(rate.into()));
     let make = make(move |setup| {
         let field = |(name, field): (&String, &Field)| {
             Ok((Column { name: name.clone(), kind: field.kind }, Converter::new(field, edge.zone)?))
@@ -56,7 +56,7 @@ pub fn step(lookup: &weir_plan::Lookup, vertex: &Vertex, input: &Edge) -> Step {
             cached_bytes: 0,
             promotions: 0,
             options: options.clone(),
-            pace: pace.clone(),
+            limiter: limiter.clone(),
             upserts: edge.changes == Changes::Upserts,
             held: VecDeque::new(),
             failures: 0,
@@ -100,7 +100,7 @@ struct Enricher {
     promotions: usize,
     capacity: Option<NonZeroUsize>,
     cached_bytes: usize,
-    pace: Option<Pace>,
+    limiter: Option<RateLimiter>,
     upserts: bool,
     held: VecDeque<Waiting>,
     failures: u32,
@@ -171,9 +171,9 @@ impl Enricher {
                 return Ok(Some(self.retry_at));
             }
             let count = match self
-                .pace
+                .limiter
                 .as_ref()
-                .map_or(Ok(waiting.missing.len()), |pace| pace.take(waiting.missing.len(), context.now))
+                .map_or(Ok(waiting.missing.len()), |limiter| limiter.take(waiting.missing.len(), context.now))
             {
                 Ok(count) => count,
                 Err(later) => return Ok(Some(later)),

@@ -8,9 +8,9 @@ mod keyed;
 mod lookup;
 pub mod map;
 mod output;
-mod pace;
 mod reorder;
 pub mod source;
+mod throttle;
 mod timing;
 mod top_n;
 pub mod union;
@@ -119,7 +119,7 @@ pub fn steps(vertex: &Vertex) -> Vec<Step> {
         Planned::Source(source) => source::step(source),
         Planned::Filter(conditions) => filter::step(conditions, input()),
         Planned::Project(project) => map::step(project, input()),
-        Planned::Throttle(rate) => pace::throttle(*rate),
+        Planned::Throttle(rate) => throttle::throttle(*rate),
         Planned::Window(window) => return window::steps(window, &vertex.ports[0].edge),
         Planned::TopN(top) => top_n::step(top, input(), &vertex.ports[0].edge),
         Planned::Dedup(dedup) => dedup::step(dedup),

@@ -5,7 +5,7 @@ use std::hint::black_box;
 use crate::state::{Blocks, Index, Keys, Size, Vacancy, same_bytes};
 
 /// The cells with the earliest and the latest span that had a value. They also tell its key.
-pub type Cover = [u32; 2];
+pub type SliceRange = [u32; 2];
 
 #[derive(Default)]
 pub struct Distinct {
@@ -19,7 +19,7 @@ pub struct Distinct {
 struct Entry {
     /// Up to seven bytes and then their count, or the value's number among the long ones and then 0.
     word: [u8; 8],
-    cover: Cover,
+    range: SliceRange,
 }
 
 /// An encoded value, ready to be sought.
@@ -45,7 +45,7 @@ impl Distinct {
     pub fn warm(&self, hashes: &[u32]) {
         self.index.warm(hashes);
         let entries = hashes.iter().filter_map(|hash| self.entries.get(self.index.guess(*hash)));
-        black_box(entries.fold(0, |sum, entry| sum ^ entry.cover[0]));
+        black_box(entries.fold(0, |sum, entry| sum ^ entry.range[0]));
     }
 
     /// The number of the value, as the key had it that `has_key` confirms by one of its cells.
@@ -54,7 +54,7 @@ impl Distinct {
         self.index.probe(value.hash, |id| {
             let entry = &self.entries[id];
             value.word.map_or_else(|| same_bytes(self.value_of(entry), value.bytes), |word| word == entry.word)
-                && has_key(entry.cover[0])
+                && has_key(entry.range[0])
         })
     }
 
@@ -64,7 +64,7 @@ impl Distinct {
             self.long_values.push(value.bytes);
             (self.long_values.count() as u64 - 1).to_le_bytes()
         });
-        self.index.insert(vacancy, value.hash, self.entries.push(Entry { word, cover: [cell; 2] }));
+        self.index.insert(vacancy, value.hash, self.entries.push(Entry { word, range: [cell; 2] }));
     }
 
     #[inline(always)]
@@ -76,18 +76,18 @@ impl Distinct {
     }
 
     #[inline(always)]
-    pub fn cover(&self, id: usize) -> Cover {
-        self.entries[id].cover
+    pub fn range(&self, id: usize) -> SliceRange {
+        self.entries[id].range
     }
 
     #[inline(always)]
-    pub fn cover_mut(&mut self, id: usize) -> &mut Cover {
-        &mut self.entries[id].cover
+    pub fn range_mut(&mut self, id: usize) -> &mut SliceRange {
+        &mut self.entries[id].range
     }
 
-    /// All values with their covers, `size` at a time.
-    pub fn chunks(&self, size: usize) -> impl Iterator<Item = impl Iterator<Item = (&[u8], Cover)> + Clone> {
-        self.entries.chunks(size).map(|entries| entries.iter().map(|entry| (self.value_of(entry), entry.cover)))
+    /// All values with their ranges, `size` at a time.
+    pub fn chunks(&self, size: usize) -> impl Iterator<Item = impl Iterator<Item = (&[u8], SliceRange)> + Clone> {
+        self.entries.chunks(size).map(|entries| entries.iter().map(|entry| (self.value_of(entry), entry.range)))
     }
 
     pub fn size(&self) -> Size {

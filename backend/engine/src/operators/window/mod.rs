@@ -1,15 +1,15 @@
 //! `window`: aggregates by key over time, or over a number of rows.
 //!
-//! A time window is two steps. `intake` runs where the rows are: it judges lateness, and aggregates by
-//! key and slice. Only those partial aggregates cross to `merge`, which keeps them in `pane`s and reports
+//! A time window is two steps. `local` runs where the rows are: it judges lateness, and aggregates by
+//! key and slice. Only those partial aggregates cross to `global`, which keeps them in `pane`s and reports
 //! windows as they close. A window with a count (`count`) needs the rows themselves, in order.
 
 mod accumulator;
 mod backlog;
 mod count;
 mod distinct;
-mod intake;
-mod merge;
+mod global;
+mod local;
 mod pane;
 mod partial;
 mod recent;
@@ -28,7 +28,7 @@ use weir_model::{
 use weir_plan::{Edge, Extent, Window, WindowCall};
 
 pub use self::{accumulator::Accumulator, partial::Partial};
-use self::{count::Counter, intake::Intake, merge::Merge};
+use self::{count::Counter, global::GlobalAggregate, local::LocalAggregate};
 use super::{LATE, Step, compile, make};
 use crate::{
     batch::{Batch, KeyLayout},
@@ -79,9 +79,9 @@ pub fn steps(window: &Window, results: &Edge) -> Vec<Step> {
         Extent::Time(windows) => {
             let (windows, local_spec) = (Arc::new(windows), spec.clone());
             let local_windows = windows.clone();
-            let local = make(move |_| Ok(Intake::new(local_spec.clone()?, local_windows.clone())));
+            let local = make(move |_| Ok(LocalAggregate::new(local_spec.clone()?, local_windows.clone())));
             let global = make(move |setup| {
-                Ok(Merge::new(spec.clone()?, windows.clone(), setup.vertex.downstream.order_matters))
+                Ok(GlobalAggregate::new(spec.clone()?, windows.clone(), setup.vertex.downstream.order_matters))
             });
             vec![Step::anywhere(local), Step::routed(route, global)]
         }

@@ -14,7 +14,7 @@ use weir_plan::Span;
 use super::{
     Partial,
     accumulator::Accumulator,
-    distinct::{Cover, Distinct, Value},
+    distinct::{Distinct, SliceRange, Value},
 };
 use crate::state::{Journal, KeyTable, Size, WARM_KEYS, hash_of, same_bytes};
 
@@ -83,7 +83,7 @@ impl Pane {
     }
 
     #[inline]
-    fn covered(&self, [first, last]: Cover) -> Span {
+    fn windows_of(&self, [first, last]: SliceRange) -> Span {
         Span { first: self.cells[first as usize].span.first, last: self.cells[last as usize].span.last }
     }
 
@@ -105,12 +105,12 @@ impl Pane {
         match found {
             Err(vacancy) => self.distinct[aggregate].insert(vacancy, value, cell),
             Ok(id) => {
-                let cover = self.distinct[aggregate].cover(id);
-                let covered = self.covered(cover);
+                let range = self.distinct[aggregate].range(id);
+                let covered = self.windows_of(range);
                 if covered.first <= span.first && span.last <= covered.last {
                     return;
                 }
-                self.distinct[aggregate].cover_mut(id)[usize::from(span.last > covered.last)] = cell;
+                self.distinct[aggregate].range_mut(id)[usize::from(span.last > covered.last)] = cell;
                 subtract(covered);
             }
         }
@@ -118,7 +118,7 @@ impl Pane {
             let distinct = &pane.distinct[aggregate];
             let has_key = |cell: u32| same_bytes(pane.key_of(cell), self.keys.key(key as usize));
             if let Ok(id) = distinct.find(value, has_key) {
-                subtract(pane.covered(distinct.cover(id)));
+                subtract(pane.windows_of(distinct.range(id)));
             }
         }
         if lacking.first <= lacking.last {
@@ -207,7 +207,7 @@ impl Pane {
                         partial.values[aggregate].encoded.push(value);
                     }
                 }
-                values.flat_map(|(_, cover)| cover).for_each(|cell| places[cell as usize] = NONE);
+                values.flat_map(|(_, range)| range).for_each(|cell| places[cell as usize] = NONE);
                 journal.record(&partial);
             }
         }

@@ -1,4 +1,4 @@
-//! Aggregates of some rows by key and span. This is what crosses from `intake` to `merge`, and what a
+//! Aggregates of some rows by key and span. This is what crosses from `local` to `global`, and what a
 //! time window's checkpoint is made of.
 
 use serde::{Deserialize, Serialize};

@@ -27,7 +27,8 @@ const MAX_HOLD: Millis = 50;
 
 const SLICES_REMEMBERED: usize = 64;
 
-pub struct Intake {
+/// The aggregates of the rows that one task has seen since it last passed some on.
+pub struct LocalAggregate {
     spec: Arc<Spec>,
     windows: Arc<TimeWindows>,
     /// The last row's slice, and others by their place in time.
@@ -41,7 +42,7 @@ pub struct Intake {
     next_end: Millis,
 }
 
-impl Intake {
+impl LocalAggregate {
     pub fn new(spec: Arc<Spec>, windows: Arc<TimeWindows>) -> Self {
         let (partial, slices) = (Partial::new(spec.aggregates.len()), [[Slice::default(); 2]; SLICES_REMEMBERED]);
         Self {
@@ -95,7 +96,7 @@ impl Intake {
     }
 }
 
-impl Operator for Intake {
+impl Operator for LocalAggregate {
     fn process(&mut self, batch: Batch, context: &mut Context) -> Result<(), Fault> {
         let mut failures = Failures::new();
         let arguments = self.spec.arguments(&batch, &mut failures);

@@ -12,13 +12,13 @@ use crate::{batch::Batch, runtime::Context};
 const PORTION_MILLIS: f64 = 20.0;
 
 #[derive(Clone)]
-pub struct Pace {
+pub struct RateLimiter {
     per_second: f64,
     /// The time up to which the rate is spent.
     spent_until: Arc<Mutex<f64>>,
 }
 
-impl Pace {
+impl RateLimiter {
     pub fn new(per_second: f64) -> Self {
         Self { per_second, spent_until: Arc::new(Mutex::new(f64::MIN)) }
     }
@@ -40,14 +40,14 @@ impl Pace {
 }
 
 pub fn throttle(rate: f64) -> Step {
-    let pace = Pace::new(rate);
+    let limiter = RateLimiter::new(rate);
     Step::anywhere(make(move |_| {
-        Ok(Throttler { pace: pace.clone(), held: VecDeque::new(), sent: 0, watermark: Millis::MIN })
+        Ok(Throttler { limiter: limiter.clone(), held: VecDeque::new(), sent: 0, watermark: Millis::MIN })
     }))
 }
 
 struct Throttler {
-    pace: Pace,
+    limiter: RateLimiter,
     held: VecDeque<Batch>,
     /// How many rows of the first batch have gone.
     sent: usize,
@@ -62,7 +62,7 @@ impl Operator for Throttler {
 
     fn advance(&mut self, watermark: Millis, context: &mut Context) -> Result<Millis, Fault> {
         while let Some(batch) = self.held.front() {
-            match self.pace.take(batch.rows() - self.sent, context.now) {
+            match self.limiter.take(batch.rows() - self.sent, context.now) {
                 Ok(granted) => {
                     context.emit_some(0, batch, (self.sent as u32..(self.sent + granted) as u32).collect(), false);
                     self.sent += granted;

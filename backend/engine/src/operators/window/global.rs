@@ -30,7 +30,8 @@ use crate::{
 /// After this many rows a run of closing windows pauses, so that the queues after it stay short.
 const ROWS_AT_A_TIME: usize = 32 << 10;
 
-pub struct Merge {
+/// The windows of the keys that one task owns.
+pub struct GlobalAggregate {
     spec: Arc<Spec>,
     windows: Arc<TimeWindows>,
     panes: Panes,
@@ -49,12 +50,12 @@ pub struct Merge {
     next_report: Millis,
 }
 
-impl Merge {
+impl GlobalAggregate {
     pub fn new(spec: Arc<Spec>, windows: Arc<TimeWindows>, sorted: bool) -> Self {
         let results = Results::new(spec.clone(), windows.changed_by().is_some());
         let (panes, corrected, changed) = Default::default();
         let [closed, next_end, horizon, shown, next_report] = [Millis::MIN; 5];
-        let mut merge = Self {
+        let mut global = Self {
             spec,
             windows,
             panes,
@@ -68,8 +69,8 @@ impl Merge {
             shown,
             next_report,
         };
-        merge.close_up_to(closed);
-        merge
+        global.close_up_to(closed);
+        global
     }
 
     fn close_up_to(&mut self, time: Millis) {
@@ -203,7 +204,7 @@ impl Merge {
     }
 }
 
-impl Operator for Merge {
+impl Operator for GlobalAggregate {
     fn process(&mut self, _: Batch, _: &mut Context) -> Result<(), Fault> {
         unreachable!("rows reach this step as partial aggregates")
     }
@@ -271,7 +272,7 @@ impl Operator for Merge {
     }
 }
 
-impl State for Merge {
+impl State for GlobalAggregate {
     fn size(&self) -> Size {
         [self.panes.size(), Size::new(0, self.changed.bytes())].into_iter().sum()
     }
