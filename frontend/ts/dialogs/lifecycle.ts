@@ -11,7 +11,13 @@ interface NodeState {
   fate: "kept" | "new" | "dropped" | "changed" | "rebuilt";
 }
 
-const FATES: Record<NodeState["fate"], Tone> = { kept: "good", new: "info", dropped: "warn", changed: "bad", rebuilt: "warn" };
+const FATES: Record<NodeState["fate"], Tone> = {
+  kept: "good",
+  new: "info",
+  dropped: "warn",
+  changed: "bad",
+  rebuilt: "warn",
+};
 
 function stateTable(plan: NodeState[]): HTMLElement {
   const row = ({ node, fate }: NodeState): HTMLElement =>
@@ -42,7 +48,9 @@ export async function deploy(
   const [republish, republishField] = checkbox("deploy-republish");
   const resetFields = h("div", { class: "stack", hidden: true }, startField, partialField, republishField);
   const fates = h("div", {}, plan.length > 0 && stateTable(plan));
+  const intro = h("p", {}, t(hasState ? "deploy-resumes" : "deploy-fresh"));
   reset.onchange = () => {
+    intro.hidden = reset.checked;
     resetFields.hidden = !reset.checked;
     const rebuilt = plan.map(({ node, fate }): NodeState => ({ node, fate: fate === "dropped" ? fate : "rebuilt" }));
     fill(fates, plan.length > 0 && stateTable(reset.checked ? rebuilt : plan));
@@ -51,12 +59,16 @@ export async function deploy(
     title: t(title, { name, version }),
     confirm: t("deploy"),
     body: [
-      mustReset ? notice("warn", t("deploy-needs-reset")) : h("p", {}, t(hasState ? "deploy-resumes" : "deploy-fresh")),
+      mustReset ? notice("warn", t("deploy-needs-reset")) : intro,
       hasState && [fates, resetField, resetFields],
       extra,
     ],
     action: async () => {
-      const options = { start: start.value || undefined, accept_partial: partial.checked, republish: republish.checked };
+      const options = {
+        start: start.value || undefined,
+        accept_partial: partial.checked,
+        republish: republish.checked,
+      };
       const state = reset.checked ? { state: "reset", ...options } : {};
       await api("POST", at`/topologies/${name}/deploy`, { version: Number(version), ...state });
     },

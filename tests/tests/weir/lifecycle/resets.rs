@@ -122,3 +122,30 @@ async fn a_window_that_is_renamed_and_changed_at_once_needs_a_reset() {
     sums.admin.deploy(&renamed).await;
     sums.assert_state_was_kept().await;
 }
+
+#[tokio::test]
+async fn results_whose_input_is_no_longer_read_are_not_deleted() {
+    let sums = Sums::start().await;
+    sums.build_state().await;
+    sums.admin.send("moved", lines(&[("a", 8, 21), ("z", 0, 30)])).await;
+    sums.reset_to(&SUMS.replace("stream: events", "stream: moved"), json!({})).await;
+    sums.await_standing(&["a@0=1", "a@20=8"]).await;
+    assert_eq!(sums.echoed().await, 5);
+}
+
+#[tokio::test]
+async fn a_rebuild_that_is_killed_leaves_the_results_as_they_were_and_starts_again() {
+    let sums = Sums::start().await;
+    sums.feed(&Vec::from_iter((0..=20).map(|ts| ("a", 1, ts)))).await;
+    let slow = SUMS.replace("input: in, key", "input: slow, key").replace("length: 10s", "length: 20s")
+        + "  - {id: slow, type: throttle, input: in, rate: 4}";
+    sums.admin.save(&slow).await.ok();
+    let deploy = sums.admin.request(reqwest::Method::POST, "/topologies/sums/deploy").json(&json!({"state": "reset"}));
+    // The call waits for the rebuild, and loses its server meanwhile.
+    tokio::spawn(deploy.send());
+    sums.admin.await_status("sums", "starting").await;
+    assert_eq!(sums.standing().await, ["a@0=10", "a@10=10"]);
+    sums.weir.restart().await;
+    sums.await_standing(&["a@0=20"]).await;
+    assert_eq!((sums.admin.records("totals").await.len(), sums.echoed().await), (2 + 3, 21));
+}

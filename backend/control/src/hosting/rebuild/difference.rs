@@ -121,6 +121,10 @@ impl Difference {
         })
     }
 
+    pub fn delete_nothing(&mut self) {
+        self.outputs.iter_mut().for_each(|destination| destination.own_keys.clear());
+    }
+
     pub fn write_to(self, sink: &mut dyn Sink) -> Result<(), Fault> {
         let (mut sorted, mut batch) = (self.sorter.finish()?, Messages::default());
         while let Some(Entry { key: sort_key, value }) = sorted.take()? {

@@ -56,6 +56,9 @@ impl Control {
         let (Ending::Stopped, Some(mut difference), Some(checkpoint)) = (ending, difference, checkpoint) else {
             return Err(Error::Unavailable("the rebuild was stopped".into()));
         };
+        if !scope::has_read_again((&old_topology, &old.checkpoint), (&topology, &checkpoint)) {
+            difference.delete_nothing();
+        }
         self.add_standing(&mut difference, &topology).await?;
         blocking(move || {
             difference.write_to(sink.as_mut())?;

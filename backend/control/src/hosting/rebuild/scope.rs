@@ -7,10 +7,10 @@ use std::{
 };
 
 use weir_model::{
-    engine::{Read, Start, Stream},
+    engine::{Checkpoint, Read, Start, Stream},
     fault::Fault,
     time::Millis,
-    topology::Topology,
+    topology::{Source, Topology},
 };
 use weir_plan::{Operator, Output, Plan, TimeWindows, Vertex};
 
@@ -72,6 +72,21 @@ pub(super) fn whole_from(skipped_before: Millis, reached: Option<Millis>, old: &
     let next_bound = |time: Millis| changed.iter().fold(time, |time, windows| windows.complete_from(time));
     let bounds = std::iter::successors(Some(from), |time| Some(next_bound(*time)));
     Some(bounds.take(MAX_BOUNDS_TRIED).find(|time| next_bound(*time) == *time).unwrap_or(from))
+}
+
+/// Whether a rebuild has got as far as the old version in each of that one's inputs. If it has not, as when a topic
+/// was made anew or another is read, the old results have lost their input but are not known to be wrong.
+pub(super) fn has_read_again(old: (&Topology, &Checkpoint), new: (&Topology, &Checkpoint)) -> bool {
+    let inputs = |(topology, checkpoint): (&Topology, &Checkpoint)| {
+        let input = |(id, source): (&str, &Source)| {
+            let place = [&source.connection, &source.stream, &source.file].map(Clone::clone);
+            (place, checkpoint.offsets.get(id).cloned().unwrap_or_default())
+        };
+        Vec::from_iter(topology.sources().map(input))
+    };
+    let reaches = |new: &[i64], old: &[i64]| new.len() >= old.len() && new.iter().zip(old).all(|(new, old)| new >= old);
+    let again = inputs(new);
+    inputs(old).iter().all(|(place, old)| again.iter().any(|(other, new)| other == place && reaches(new, old)))
 }
 
 /// In the document's order.
