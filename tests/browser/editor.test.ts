@@ -249,3 +249,41 @@ test("every template opens without a problem", async () => {
     }
   });
 });
+
+test("a function is written in the form, and an expression completes its name", async () => {
+  await on.weir.call("PUT", "/topologies/scripted", revenue("scripted"));
+  await on.visit("/topologies/scripted/edit", async (visitor, page) => {
+    const functions = page.locator("[data-option=functions]");
+    await page.locator(".inspector .more > summary").click();
+    await visitor.press("Add", functions);
+    await page.keyboard.type("doubled");
+    await visitor.press("Add", functions.locator('[data-option="functions.args"]'));
+    await page.keyboard.type("n");
+    await functions.locator('[data-option="functions.args.n"] input').last().fill("float");
+    await visitor.option("functions.returns").fill("float");
+    await visitor.retype(functions, "return n *");
+    await visitor.sees('[data-option="functions.doubled"]', "SyntaxError");
+    await visitor.retype(functions, "return n * 2");
+    await visitor.checkAccess();
+    await visitor.photograph("functions");
+
+    await node(page, "per_city").click();
+    await visitor.retype(page.locator("[data-option=aggregates] .code-input").first(), "sum(doub");
+    await page.keyboard.type("l");
+    await visitor.sees(".cm-tooltip-autocomplete", "doubled");
+    await visitor.retype(page.locator("[data-option=aggregates] .code-input").first(), "sum(doubled(amount))");
+    await visitor.press("Save");
+    await visitor.sees(".toasts", "Saved as version 2.");
+  });
+  assert.match((await saved("scripted")).text, /doubled:[^]*n: float[^]*returns: float[^]*js: return n \* 2/);
+  const chinese = { locale: "zh-CN" };
+  await on.visit(
+    "/topologies/scripted/edit",
+    async (visitor) => {
+      await visitor.sees("[data-option=functions]", "函数体");
+      await visitor.option("functions.js").scrollIntoViewIfNeeded();
+      await visitor.photograph("functions-zh");
+    },
+    chinese,
+  );
+});

@@ -135,7 +135,7 @@ class Editor {
 
   private async save(): Promise<boolean> {
     const { session } = this;
-    await session.validate();
+    while (!(await session.validate()));
     if (session.problems.length) this.results.show("problems");
     if (session.problems.length) throw new Refusal(t("mend-first", { count: session.problems.length }));
     // Under another name it is a new topology, and the old one stays.

@@ -14,7 +14,7 @@ import type { Session } from "./session";
 import { milliseconds, timeline } from "./timeline";
 
 const ADVANCED: Record<string, string[]> = {
-  settings: ["engine", "checkpoint_every", "memory_limit"],
+  settings: ["engine", "checkpoint_every", "memory_limit", "functions"],
   source: [
     "file",
     "start",
@@ -91,7 +91,7 @@ export class Inspector {
     const vocabulary = (): Vocabulary => ({
       columns: session.columns(this.current(node)),
       tables: session.tables(this.current(node)),
-      functions,
+      functions: [...Object.keys(session.document.options?.functions ?? {}), ...functions],
     });
     const suggest = (option: string): string[] => this.suggestions(this.current(node), option);
     const tuning = { owner: "wiring", suggest, omit: ["id", "input"], advanced: ["parallelism", "grouping"] };

@@ -134,11 +134,12 @@ export class Session {
     return new Map(ports.map((port) => [port, this.columnsOf(port)]));
   }
 
-  async validate(): Promise<void> {
+  /** Says whether its answer counts, which it does not if a later call has begun. */
+  async validate(): Promise<boolean> {
     const call = api<Validation>("POST", "/validate", this.document.text);
     const refused = (error: unknown): Validation => ({ problems: asProblems(error), warnings: [], nodes: {} });
     const answer = await this.validation(call.catch(refused));
-    if (!answer) return;
+    if (!answer) return false;
     [this.problems, this.warnings] = [answer.problems, answer.warnings];
     for (const [id, shape] of Object.entries(answer.nodes)) {
       // A node with a problem still says what it reads, but not what it gives.
@@ -146,6 +147,7 @@ export class Session {
       this.shapes.set(id, last?.ports.length ? { ...last, inputs: shape.inputs, input: shape.input } : shape);
     }
     this.announce("validation");
+    return true;
   }
 
   async runPreview(): Promise<void> {

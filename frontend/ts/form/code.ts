@@ -58,6 +58,15 @@ export function sqlInput({ label, text, vocabulary, isQuery }: Code, changed: (t
   return parent;
 }
 
+/** Several lines of JavaScript. */
+export function scriptInput(label: string, text: string, changed: (text: string) => void): HTMLElement {
+  const parent = h("div", { class: "code-input query" });
+  const keys = keymap.of([...standardKeymap, ...historyKeymap]);
+  const extensions = [basics(label, changed), history(), keys, EditorView.lineWrapping, lineNumbers()];
+  new EditorView({ parent, doc: text, extensions });
+  return parent;
+}
+
 /** Underlines the word at which each problem points, in an element that `sqlInput` made. */
 export function underline(element: HTMLElement, problems: Problem[]): void {
   const view = EditorView.findFromDOM(element);

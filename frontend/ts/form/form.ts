@@ -4,7 +4,7 @@ import type { Problem } from "../lib/api";
 import { fill, h } from "../lib/dom";
 import { t, translation } from "../lib/i18n";
 import { describe, positionOf, prose, select } from "../lib/widgets";
-import { sqlInput, underline } from "./code";
+import { scriptInput, sqlInput, underline } from "./code";
 import type { Vocabulary } from "./completion";
 import { type Changed, type Suggest, TYPES, fieldInput, menuInput, namesInput, pairsInput, textInput } from "./inputs";
 import { type Options, type Schema, fits, isOptions, tagOf, typeOf, variantName, variantsOf, wording } from "./schema";
@@ -78,6 +78,7 @@ function control(place: Place, schema: Schema, value: unknown, changed: Changed)
       changed(text || undefined),
     );
   }
+  if (format === "javascript") return scriptInput(label, String(value ?? ""), (text) => changed(text || undefined));
   if (typeOf(only) === "boolean") {
     const box = h("input", { type: "checkbox", "aria-label": label, checked: Boolean(value ?? schema.default) });
     box.onchange = () => changed(box.checked);

@@ -91,7 +91,7 @@ export function wording(owner: string, path: string[], schema: Schema): { label:
   const key = keys.find((key) => translation(key) ?? translation(`${key}.help`)) ?? "";
   const words = (path.at(-1) ?? owner)
     .replaceAll("_", " ")
-    .replace(/\b(url|ttl|id|smtp)\b/g, (word) => word.toUpperCase());
+    .replace(/\b(url|ttl|id|js|smtp)\b/g, (word) => word.toUpperCase());
   return {
     label: translation(key) ?? words.charAt(0).toUpperCase() + words.slice(1),
     help: translation(`${key}.help`) ?? schema.description ?? "",

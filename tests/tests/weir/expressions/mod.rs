@@ -2,4 +2,5 @@
 
 mod databases;
 mod limits;
+mod released;
 mod rows;
