@@ -128,8 +128,8 @@ impl Step<'_> {
             | Operator::Unnest(_)
             | Operator::Pattern(_)
             | Operator::Query(_) => without("Weir does not translate it"),
-            _ if self.is_relational() => {
-                let message = "Weir does not translate sessions, change feeds, or an output's own `key`";
+            Operator::Window(_) | Operator::TopN(_) if self.is_relational() => {
+                let message = "Weir does not translate sessions, windows over changing rows, or aggregates that depend on order";
                 self.refuse("type", message, USE_EMBEDDED);
                 input.clone()
             }
@@ -151,14 +151,10 @@ impl Step<'_> {
         vec![(String::new(), if waits { Rows { released: true, united: false, ..rows } } else { rows })]
     }
 
-    /// Whether the node needs more than its one operator of that name.
+    /// Whether it is planned as a query, as a window of sessions is.
     fn is_relational(&self) -> bool {
-        use weir_plan::{MessageKey, Operator::*};
-        self.vertices.iter().any(|vertex| match &vertex.operator {
-            Output(output) => matches!(output.key, MessageKey::Columns { .. }),
-            Table(_) | Aggregate(_) | Rank(_) | Over(_) | Sessions(_) | AssignWindows(_) | Retime { .. } => true,
-            _ => false,
-        })
+        use weir_plan::Operator::{Aggregate, Table};
+        self.vertices.iter().any(|vertex| matches!(vertex.operator, Table(_) | Aggregate(_)))
     }
 
     fn refuse(&mut self, option: &str, message: &str, remedy: &str) {
