@@ -138,6 +138,11 @@
   inputs: *shop
   expect: {out: [[a, b, n], [上海, 上海, 2], [上海, null, 2], [null, null, 2]]}
 
+- name: pairs-and-conditions-are-counted
+  nodes: [*orders, {id: q, type: sql, query: "select count(distinct shop, amount) as pairs, count_if(amount > 10) as large, any_value(shop) as shop from orders"}, *out]
+  inputs: *shop
+  expect: {out: [[pairs, large, shop], [4, 4, 1]]}
+
 - name: an-estimate-cannot-take-rows-back
   nodes: [*shops, {id: q, type: sql, query: "select approx_count_distinct(city) as n from shops"}, *out]
   inputs: *shop

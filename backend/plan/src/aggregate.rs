@@ -32,6 +32,8 @@ pub const AGGREGATES: &[&str] = &[
     "var_pop",
     "bool_and",
     "bool_or",
+    "count_if",
+    "any_value",
     "first_value",
     "last_value",
 ];

@@ -52,7 +52,11 @@ fn values(host: &Host, output: &str) -> Vec<String> {
 
 #[test]
 fn queries_keep_flinks_meaning() {
-    let cases: [(&str, &[&str]); 14] = [
+    let cases: [(&str, &[&str]); 15] = [
+        (
+            "select count(*) from tumble(table shop.`orders`, descriptor(ts), interval '1' day) group by window_start, window_end",
+            &["4"],
+        ),
         ("select avg(amount), avg(price), avg(cast(id as double)) from orders", &["3 1.333333 2.5"]),
         (
             "select id, avg(amount) over (order by ts rows between 1 preceding and current row) from orders",
@@ -124,7 +128,7 @@ fn a_join_as_of_a_database_is_a_lookup() {
         [("join", &["1 上海", "2 上海", "4 上海"][..]), ("left join", &["1 上海", "2 上海", "3 null", "4 上海"])]
     {
         let query = format!(
-            "select o.id, u.city from orders as o {join} users for system_time as of o.arrived as u on o.`user` = u.id"
+            "select o.id, u.city from orders as o {join} users for system_time as of proctime() as u on o.`user` = u.id"
         );
         let (mut host, store) = (host_of(&format!("{users} {query}")), Store::default());
         store.rows.lock().insert("a".to_owned(), vec![Some("a".to_owned()), Some("上海".to_owned())]);

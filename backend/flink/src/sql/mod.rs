@@ -127,9 +127,17 @@ impl Step<'_> {
             | Operator::Rank(_)
             | Operator::Unnest(_)
             | Operator::Pattern(_)
-            | Operator::Query(_) => without("Weir does not translate it"),
+            | Operator::Query(_) => {
+                self.refuse(
+                    "type",
+                    &format!("Weir does not translate `{}` for Flink", node.operator.type_name()),
+                    USE_EMBEDDED,
+                );
+                input.clone()
+            }
             Operator::Window(_) | Operator::TopN(_) if self.is_relational() => {
-                let message = "Weir does not translate sessions, windows over changing rows, or aggregates that depend on order";
+                let message =
+                    "Weir does not translate sessions, windows over changing rows, or aggregates that depend on order";
                 self.refuse("type", message, USE_EMBEDDED);
                 input.clone()
             }

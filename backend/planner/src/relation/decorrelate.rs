@@ -9,6 +9,9 @@ use weir_plan::{Call, Function, JoinKind, Tree};
 
 use super::{Aggregate, Columns, Id, Relation, reads_only};
 
+/// Each copy of the outer query doubles the relation.
+const MAX_OUTER_COPIES: usize = 6;
+
 /// A bound subquery.
 #[derive(Clone)]
 pub struct Subquery {
@@ -136,7 +139,10 @@ impl Columns {
                 Ok(conditions)
             }
             Relation::Aggregate(mut input, mut total) => {
-                let correlation = self.pull_up_equalities(&mut input, &mut total.key, first);
+                let correlation = match self.total_for_each_value(outer, &mut input, &mut total.key, first)? {
+                    Some(correlation) => correlation,
+                    None => self.pull_up_equalities(&mut input, &mut total.key, first),
+                };
                 // A row that the join finds no group for has a count of 0, not of null.
                 let mut counts = Vec::new();
                 for (id, _) in total.calls.iter_mut().filter(|(_, call)| call.function.counts()) {
@@ -150,6 +156,40 @@ impl Columns {
             }
             _ => Ok(Vec::new()),
         }
+    }
+
+    /// A total under a condition such as `inner < outer` is computed for each distinct value of the outer columns.
+    /// Gives the conditions by which an outer row finds its total, or nothing if equalities are all that there is.
+    fn total_for_each_value(
+        &mut self,
+        outer: &Relation,
+        input: &mut Relation,
+        key: &mut Vec<Id>,
+        first: Id,
+    ) -> Result<Option<Vec<Tree>>, Problem> {
+        let conditions = self.pull_up(input, first);
+        let is_plain = conditions.iter().all(|it| reads_only(it, |id| *id < first) || equality(it, first).is_some());
+        let (condition, own) = (Tree::all(conditions), outer.ids());
+        let read: Vec<Id> = condition.columns().into_iter().filter(|id| *id < first).collect();
+        if is_plain || !read.iter().all(|id| own.contains(id)) {
+            input.filter(condition);
+            return Ok(None);
+        }
+        self.outer_copies += 1;
+        if self.outer_copies > MAX_OUTER_COPIES {
+            let message =
+                format!("more than {MAX_OUTER_COPIES} subqueries take a total under an inequality with the outer row");
+            return Err(Problem::new(message, "spread them over several nodes"));
+        }
+        let copies: Vec<(Id, Tree)> = read.iter().map(|id| (self.copy(*id), self.tree(*id))).collect();
+        key.extend(copies.iter().map(|(copy, _)| copy));
+        let found = |(copy, value): &(Id, Tree)| self.call("is not distinct from", [self.tree(*copy), value.clone()]);
+        let found = copies.iter().map(found).collect::<Result<_, _>>()?;
+        let distinct = Aggregate { key: key.clone(), calls: Vec::new(), eager: false };
+        let values = Relation::Aggregate(Box::new(Relation::Extend(Box::new(outer.clone()), copies)), distinct);
+        let copy_of = |id: Id| read.iter().position(|outer| *outer == id).map_or(id, |at| key[at]);
+        input.join(JoinKind::Inner, values, condition.renumber(&copy_of), None);
+        Ok(Some(found))
     }
 
     /// Takes the conditions on outer columns out of a relation.
@@ -185,19 +225,11 @@ impl Columns {
 
     /// Pulls up through an operator that works on groups. `inner = outer` picks whole groups once `inner` is in the key.
     fn pull_up_equalities(&mut self, input: &mut Relation, key: &mut Vec<Id>, first: Id) -> Vec<Tree> {
-        let is_outer = |tree: &Tree| reads_only(tree, |id| *id < first);
-        let is_inner = |tree: &Tree| reads_only(tree, |id| *id >= first);
         let mut pulled = Vec::new();
         for condition in self.pull_up(input, first) {
-            let sides = match condition.as_call() {
-                Some((name @ ("=" | "is not distinct from"), [a, b])) => {
-                    [(a, b), (b, a)].into_iter().find(|(a, b)| is_inner(a) && is_outer(b)).map(|sides| (name, sides))
-                }
-                _ => None,
-            };
-            match sides {
-                _ if is_outer(&condition) => pulled.push(condition),
-                Some((name, (inner, outer))) => {
+            match equality(&condition, first) {
+                _ if reads_only(&condition, |id| *id < first) => pulled.push(condition),
+                Some((name, inner, outer)) => {
                     let id = self.compute(input, "key", inner.clone());
                     key.extend((!key.contains(&id)).then_some(id));
                     pulled.extend(self.call(name, [self.tree(id), outer.clone()]));
@@ -207,6 +239,15 @@ impl Columns {
         }
         pulled
     }
+}
+
+/// The name of an equality between the subquery and the query around it, with its inner and its outer side.
+fn equality(condition: &Tree, first: Id) -> Option<(&str, &Tree, &Tree)> {
+    let (name @ ("=" | "is not distinct from"), [a, b]) = condition.as_call()? else { return None };
+    let is_split = |(_, inner, outer): &(_, &Tree, &Tree)| {
+        reads_only(inner, |id| *id >= first) && reads_only(outer, |id| *id < first)
+    };
+    [(name, a, b), (name, b, a)].into_iter().find(is_split)
 }
 
 /// Whether it is a total without a key, or a `select` without `from`, with only filters and expressions on top.

@@ -161,6 +161,8 @@ impl Relation {
 pub struct Columns {
     pub zone: Tz,
     known: Vec<Known>,
+    /// How often a subquery has needed a copy of the query around it.
+    outer_copies: usize,
 }
 
 #[derive(Clone)]
@@ -175,7 +177,7 @@ struct Known {
 
 impl Columns {
     pub fn new(zone: Tz) -> Self {
-        Self { zone, known: Vec::new() }
+        Self { zone, known: Vec::new(), outer_copies: 0 }
     }
 
     pub fn add(&mut self, name: &str, kind: Type) -> Id {

@@ -19,6 +19,8 @@ impl Script<'_> {
         while let Some(at) = find(items.get(done..).unwrap_or_default(), "for system_time as of").map(|at| done + at) {
             let (name, mut rest) = (items[at - 1].name().unwrap_or_default().to_owned(), &items[at + 4..]);
             take_name(&mut rest);
+            // The time may be `proctime()` itself.
+            rest = &rest[usize::from(rest.first().and_then(Item::inside).is_some())..];
             match self.tables.get(&name).cloned() {
                 Some(table) if table.connector() == "jdbc" && !self.surroundings.replaced.contains(&name.as_str()) => {
                     (items, done) = (self.lookup(&items, at - 1, rest, &table)?, 1);

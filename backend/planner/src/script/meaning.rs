@@ -5,13 +5,13 @@ use weir_model::{problem::Problem, topology::MAX_DOCUMENT_BYTES, value::Type};
 use super::{
     Script,
     table::Column,
-    tokens::{Item, Part, at_line, begins, find, list, sql},
+    tokens::{Item, Part, at_line, begins, find, list, sql, take_name},
 };
 
 impl Script<'_> {
     /// A query or an expression, from its innermost brackets outwards.
     pub(super) fn respell(&mut self, items: &[Item]) -> Result<Vec<Item>, Problem> {
-        let mut items = items.to_vec();
+        let mut items = self.without_catalogs(items);
         for select in selects(&items).into_iter().rev() {
             let joined = self.temporal_joins(items[select.clone()].to_vec())?;
             items.splice(select, joined);
@@ -40,6 +40,23 @@ impl Script<'_> {
             items.splice(select, grouped);
         }
         Ok(items)
+    }
+
+    /// `catalog.database.table` is the script's table of that name.
+    fn without_catalogs(&self, mut rest: &[Item]) -> Vec<Item> {
+        let mut items: Vec<Item> = Vec::new();
+        while let Some(item) = rest.first() {
+            let mut after = rest;
+            let name = take_name(&mut after).filter(|name| {
+                self.tables.contains_key(name) || self.views.contains_key(name) || self.read.contains_key(name)
+            });
+            let name = name.filter(|_| {
+                rest.len() - after.len() > 1 && items.last().is_some_and(|word| word.is("from join table"))
+            });
+            rest = if name.is_some() { after } else { &rest[1..] };
+            items.push(name.map_or_else(|| item.clone(), |name| item.renamed(&name)));
+        }
+        items
     }
 
     /// If the items begin with a call that differs: how many belong to it, and its SQL.

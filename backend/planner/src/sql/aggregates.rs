@@ -98,16 +98,30 @@ fn typed_call(
         let tree = bind(&key.expr)?;
         order.push(sorted_by(key, tree.clone(), tree.kind)?);
     }
-    let values: Vec<Option<Tree>> =
+    let mut values: Vec<Option<Tree>> =
         arguments.values.iter().map(|value| value.map(&mut *bind).transpose()).collect::<Result<_, _>>()?;
+    // Several values are counted as one row of them, unless one is null.
+    if name == "count"
+        && values.len() > 1
+        && let Some(parts) = values.iter().cloned().collect::<Option<Vec<Tree>>>()
+    {
+        for part in &parts {
+            filters.push(weir_expr::call("not", vec![weir_expr::call("is null", vec![part.clone()], zone)?], zone)?);
+        }
+        values = vec![Some(weir_expr::call("row", parts, zone)?)];
+    }
     let variance = |sample: bool| Function::Variance { sample, root: name.starts_with("stddev") };
     let function = match (name.as_str(), &values[..]) {
         ("count", [Some(_)]) if arguments.distinct => Function::CountDistinct,
         ("count", [_]) if !arguments.distinct => Function::Count,
+        ("count_if", [Some(condition @ Tree { kind: Type::Bool, .. })]) if !arguments.distinct => {
+            filters.push(condition.clone());
+            Function::Count
+        }
         ("approx_count_distinct", [Some(_)]) => Function::ApproxCountDistinct,
         ("sum", [Some(_)]) => Function::Sum,
         ("avg", [Some(_)]) => Function::Avg,
-        ("min", [Some(_)]) | ("bool_and", [Some(Tree { kind: Type::Bool, .. })]) => Function::Min,
+        ("min" | "any_value", [Some(_)]) | ("bool_and", [Some(Tree { kind: Type::Bool, .. })]) => Function::Min,
         ("max", [Some(_)]) | ("bool_or", [Some(Tree { kind: Type::Bool, .. })]) => Function::Max,
         ("stddev" | "stddev_samp" | "variance" | "var_samp", [Some(_)]) => variance(true),
         ("stddev_pop" | "var_pop", [Some(_)]) => variance(false),
@@ -173,7 +187,7 @@ fn usage(name: &str) -> String {
         "approx_percentile" => "write approx_percentile(x, 0.99)".to_owned(),
         "arg_min" | "arg_max" | "min_by" | "max_by" => format!("write {name}(value, what_to_compare)"),
         "string_agg" | "listagg" => format!("write {name}(x, ',' order by y), with a constant between the values"),
-        "bool_and" | "bool_or" => format!("write {name}(condition)"),
+        "bool_and" | "bool_or" | "count_if" => format!("write {name}(condition)"),
         _ => format!("write {name}(x)"),
     }
 }

@@ -127,6 +127,16 @@ impl Binder<'_> {
                 let exists = self.columns.exists(&mut level.table.relation, subquery, Tree::bool(true))?;
                 self.negated_if(*negated, exists)?
             }
+            Expr::BinaryOp { left, op: op @ (BinaryOperator::Eq | BinaryOperator::NotEq), right }
+                if let Expr::Tuple(values) = &**left =>
+            {
+                let is_equal = self.is_among(values, std::slice::from_ref(right), level)?;
+                self.negated_if(*op == BinaryOperator::NotEq, is_equal)?
+            }
+            Expr::InList { expr, list, negated } if let Expr::Tuple(values) = &**expr => {
+                let is_among = self.is_among(values, list, level)?;
+                self.negated_if(*negated, is_among)?
+            }
             Expr::InSubquery { expr, subquery, negated } => {
                 let any = self.any(expr, "=", false, subquery, level)?;
                 self.negated_if(*negated, any)?
@@ -209,6 +219,31 @@ impl Binder<'_> {
         let compared =
             self.negated_if(opposite, self.columns.call(comparison, [value.clone(), self.columns.tree(column)])?)?;
         self.columns.any(&mut level.table.relation, subquery, compared, (value, column))
+    }
+
+    /// `(a, b) in ((1, 2), ...)`
+    fn is_among(&mut self, values: &[Expr], list: &[Expr], level: &mut Level) -> Result<Tree, Problem> {
+        let mut alternatives = Vec::new();
+        for item in list {
+            let others = if let Expr::Tuple(others) = item { others } else { std::slice::from_ref(item) };
+            let mut bound =
+                |values: &[Expr]| values.iter().map(|value| self.bind(value, level)).collect::<Result<Vec<_>, _>>();
+            let (values, others) = (bound(values)?, bound(others)?);
+            alternatives.push(self.all_equal(values, others)?);
+        }
+        weir_expr::call("or", alternatives, self.columns.zone)
+    }
+
+    pub(super) fn all_equal(&self, values: Vec<Tree>, others: Vec<Tree>) -> Result<Tree, Problem> {
+        if values.len() != others.len() {
+            return Err(Problem::new(
+                format!("{} values are compared with {}", values.len(), others.len()),
+                "give as many on each side",
+            ));
+        }
+        Ok(Tree::all(
+            values.into_iter().zip(others).map(|(a, b)| self.columns.call("=", [a, b])).collect::<Result<_, _>>()?,
+        ))
     }
 
     fn negated_if(&self, negated: bool, tree: Tree) -> Result<Tree, Problem> {

@@ -4,8 +4,14 @@ use sqlparser::ast::{
     self, Expr, NamedWindowDefinition, NamedWindowExpr, NullTreatment, WindowFrameBound, WindowFrameUnits, WindowSpec,
     WindowType,
 };
-use weir_model::{number::scaled, problem::Problem, time::DAY, value::Type};
-use weir_plan::{Frame, Numbering, SortKey, Tree, WindowFunction};
+use weir_expr::Expression;
+use weir_model::{
+    number::scaled,
+    problem::Problem,
+    time::DAY,
+    value::{Column, Type},
+};
+use weir_plan::{Call, Frame, Function, Numbering, SortKey, Tree, WindowFunction};
 
 use super::{
     Binder,
@@ -15,7 +21,18 @@ use super::{
 };
 use crate::relation::{Id, Over, Relation};
 
-const NAMES: [&str; 7] = ["row_number", "rank", "dense_rank", "lag", "lead", "first_value", "last_value"];
+const NAMES: [&str; 10] = [
+    "row_number",
+    "rank",
+    "dense_rank",
+    "ntile",
+    "percent_rank",
+    "cume_dist",
+    "lag",
+    "lead",
+    "first_value",
+    "last_value",
+];
 
 /// How far a frame or `lag` may reach. Sums of such distances stay far from overflow.
 const MAX_DISTANCE: i64 = 1 << 50;
@@ -35,24 +52,73 @@ impl Binder<'_> {
                 window.partition_by.iter().map(|expr| self.column(expr, level)).collect::<Result<_, _>>()?;
             let order: Vec<SortKey<Id>> =
                 window.order_by.iter().map(|key| self.sort_key(key, level)).collect::<Result<_, _>>()?;
-            let (id, function) = self.window_function(call, &window, &order, level).map_err(located(call))?;
-            computed.push((call.clone(), self.columns.tree(id)));
-            let shares = |over: &&mut Over| {
-                !is_place(over)
-                    && !matches!(function, WindowFunction::Place(_))
-                    && over.key == key
-                    && over.order == order
+            let mut add = |id: Id, function: WindowFunction<Id>, order: &[SortKey<Id>]| {
+                let is_numbering = matches!(function, WindowFunction::Place(_));
+                match overs
+                    .iter_mut()
+                    .find(|over| !is_place(over) && !is_numbering && over.key == key && over.order == order)
+                {
+                    Some(over) => over.functions.push((id, function)),
+                    None => {
+                        overs.push(Over { key: key.clone(), order: order.to_vec(), functions: vec![(id, function)] })
+                    }
+                }
             };
-            match overs.iter_mut().find(shares) {
-                Some(over) => over.functions.push((id, function)),
-                None => overs.push(Over { key, order, functions: vec![(id, function)] }),
-            }
+            let tree = match name_of(call).as_str() {
+                "ntile" | "percent_rank" | "cume_dist" => {
+                    let (place, all) = (self.columns.add("place", Type::Int), self.columns.add("rows", Type::Int));
+                    let (function, tree) = self.distribution(call, [place, all], level).map_err(located(call))?;
+                    add(place, function, &order);
+                    add(all, rows_until(None), &[]);
+                    tree
+                }
+                _ => {
+                    let (id, function) = self.window_function(call, &window, &order, level).map_err(located(call))?;
+                    add(id, function, &order);
+                    self.columns.tree(id)
+                }
+            };
+            computed.push((call.clone(), tree));
         }
         // A numbering comes last and alone, so that a filter on it can turn it into a rank that keeps few rows.
         overs.sort_by_key(is_place);
         overs.into_iter().for_each(|over| level.table.relation.wrap(|input| Relation::Over(input, over)));
         level.computed.extend(computed);
         Ok(())
+    }
+
+    /// A function of a row's place and of the number of all rows. Gives how that place is found, and the result.
+    fn distribution(
+        &mut self,
+        call: &ast::Function,
+        ids: [Id; 2],
+        level: &mut Level,
+    ) -> Result<(WindowFunction<Id>, Tree), Problem> {
+        let (name, arguments) = (name_of(call), Arguments::of(call)?);
+        let values: Vec<Tree> =
+            arguments.values.iter().flatten().map(|value| self.expression(value, level)).collect::<Result<_, _>>()?;
+        let (function, formula) = match (name.as_str(), &values[..]) {
+            ("cume_dist", []) => (rows_until(Some(0)), "cast(place as float) / total".to_owned()),
+            ("percent_rank", []) => {
+                (WindowFunction::Place(Numbering::Rank), "cast(place - 1 as float) / greatest(total - 1, 1)".to_owned())
+            }
+            // The first `total % n` tiles have one row more than the others.
+            ("ntile", [tiles]) if let Some(n @ 1..) = tiles.as_int() => {
+                let formula = format!(
+                    "1 + greatest((place - 1) / (total / {n} + 1), (place - 1 - total % {n}) / greatest(total / {n}, 1))"
+                );
+                (WindowFunction::Place(Numbering::RowNumber), formula)
+            }
+            _ => {
+                return Err(Problem::new(
+                    format!("`{name}` does not take these arguments"),
+                    "write ntile(4), percent_rank() or cume_dist()",
+                ));
+            }
+        };
+        let columns = ["place", "total"].map(|name| Column { name: name.to_owned(), kind: Type::Int });
+        let tree = Expression::compile(&formula, &columns, self.columns.zone)?.tree().clone();
+        Ok((function, tree.renumber(&|column| ids[column])))
     }
 
     fn window_function(
@@ -137,6 +203,12 @@ impl Binder<'_> {
             end: bound(end)?,
         })
     }
+}
+
+/// Counts a partition's rows, up to a bound of a `range`.
+fn rows_until(end: Option<i64>) -> WindowFunction<Id> {
+    let count = Call::plain(Function::Count, None, Type::Bool, Type::Int);
+    WindowFunction::Aggregate(count, Frame { counts_rows: false, start: None, end })
 }
 
 fn is_place(over: &Over) -> bool {

@@ -120,6 +120,18 @@ impl Binder<'_> {
                 let (subquery, _) = self.subquery(subquery, level)?;
                 self.columns.keep_where_exists(&mut level.table.relation, subquery, Tree::bool(true), !negated)
             }
+            Expr::InSubquery { expr, subquery, negated: false } if let Expr::Tuple(values) = &**expr => {
+                let values: Vec<Tree> =
+                    values.iter().map(|value| self.expression(value, level)).collect::<Result<_, _>>()?;
+                let (subquery, scope) = self.subquery(subquery, level)?;
+                let is_equal = self.all_equal(values, scope.starred().map(|name| self.columns.tree(name.id)).collect());
+                self.columns.keep_where_exists(
+                    &mut level.table.relation,
+                    subquery,
+                    is_equal.map_err(located(condition))?,
+                    true,
+                )
+            }
             Expr::InSubquery { expr, subquery, negated: false } => {
                 let value = self.expression(expr, level)?;
                 let (subquery, column) = self.subquery_of_one_column(subquery, level)?;

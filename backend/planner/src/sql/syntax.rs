@@ -5,7 +5,7 @@
 use std::ops::ControlFlow;
 
 use sqlparser::{
-    ast::{Expr, ObjectName, OrderByExpr, Query, Spanned, Visit, Visitor},
+    ast::{Expr, ObjectName, OrderByExpr, Query, Spanned, TableFactor, Visit, Visitor},
     keywords::Keyword,
     tokenizer::{Location, Token, TokenWithSpan},
 };
@@ -150,7 +150,10 @@ pub fn tables_of(query: &Query) -> Vec<(String, Option<Position>)> {
             ControlFlow::Continue(())
         }
 
-        fn pre_visit_relation(&mut self, relation: &ObjectName) -> ControlFlow<()> {
+        fn pre_visit_table_factor(&mut self, factor: &TableFactor) -> ControlFlow<()> {
+            let TableFactor::Table { name: relation, args: None, .. } = factor else {
+                return ControlFlow::Continue(());
+            };
             let name = table_name(relation);
             let is_defined =
                 self.defined.iter().flatten().any(|(own, end)| *own == name && *end < relation.span().start);

@@ -73,6 +73,12 @@ impl Binder<'_> {
                 Window { length: Some(size(length)?), step: Some(period(step)?), ..Window::default() }
             }
             ("session", [gap]) => Window { gap: Some(Interval(length(gap)?.max(1))), ..Window::default() },
+            ("tumble", [_, _]) | ("hop" | "cumulate", [_, _, _]) => {
+                return Err(Problem::new(
+                    "a window has no offset",
+                    "set the topology's `timezone`, whose clock windows follow",
+                ));
+            }
             _ => return Err(usage()),
         };
         match (options.gap, extent(&options, self.columns.zone)) {

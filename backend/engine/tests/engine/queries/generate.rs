@@ -161,10 +161,14 @@ impl Generator<'_> {
             "current row and unbounded following",
             "3 preceding and 1 preceding",
         ];
-        match self.random.random_range(0..6) {
+        match self.random.random_range(0..7) {
+            6 => format!(
+                "cast(floor(97 * {} over ({key} order by v)) as bigint)",
+                self.pick(&["percent_rank()", "cume_dist()"])
+            ),
             0 => format!(
                 "{} over ({key} order by {order})",
-                self.pick(&["lag(w)", "lead(w)", "lag(v, 2, -1)", "row_number()"])
+                self.pick(&["lag(w)", "lead(w)", "lag(v, 2, -1)", "row_number()", "ntile(3)"])
             ),
             1 => format!(
                 "{} over ({key} order by {order} rows between {})",
@@ -185,7 +189,8 @@ impl Generator<'_> {
     fn subquery_condition(&mut self, depth: usize) -> String {
         let (y, not) = (self.table(depth), self.pick(&["", "not"]));
         let correlation = self.pick(&["y.k = x.k", "y.k = x.k and y.v > x.v", "y.w = x.v", "y.v > 3"]);
-        let condition = match self.random.random_range(0..6) {
+        let condition = match self.random.random_range(0..7) {
+            6 => return format!("(x.k, x.v) in (select k, v from ({y}) y) and (x.k, x.w) not in ((1, 2), (0, null))"),
             0..=1 => format!("{not} exists (select 1 from ({y}) y where {correlation})"),
             2..=3 => format!("x.v {not} in (select v from ({y}) y where {correlation})"),
             4 => {
@@ -206,6 +211,10 @@ impl Generator<'_> {
     }
 
     fn scalar(&mut self, y: &str) -> String {
+        if self.random.random_bool(0.3) {
+            let condition = self.pick(&["y.v < x.v", "y.k = x.k and y.w >= x.w", "y.v > x.v or x.k is null"]);
+            return format!("(select {} from ({y}) y where {condition})", self.pick(&["count(*)", "max(y.w)"]));
+        }
         let (value, filter) =
             (self.pick(&["count(*)", "max(y.v)", "count(y.v) + 1", "sum(y.w)"]), self.pick(&["", "where y.k = x.k"]));
         format!("(select {value} from ({y}) y {filter} {})", self.pick(&["", "", "having count(*) < 2"]))
