@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use weir_control::{
     CheckpointInfo, DEFAULT_PROJECT, Deploy, Failure, FlinkSql, Kill, OpenWindows, PreviewRequest, Rebalance,
-    TopologyDetail, TopologyInfo, Version,
+    TopologyDetail, TopologyInfo, Version, assurance::ResultRows,
 };
 use weir_model::{
     engine::{NodeState, Preview, Proposal, Validation},
@@ -38,11 +38,24 @@ pub fn routes() -> Routes {
         .get("/topologies/{name}/checkpoints", "Lists recent checkpoints, newest first", checkpoints)
         .get("/topologies/{name}/failures", "Lists recent failures, newest first", failures)
         .get("/topologies/{name}/windows", "Reads what open windows hold now, by node", windows)
+        .get(
+            "/topologies/{name}/results/{output}",
+            "Reads the rows that stand in an output. Parameters are `order`, `limit` and columns",
+            results,
+        )
         .post("/validate", "Lists a topology's problems and each node's columns", validate)
         .post("/preview", "Gives each node's rows for sample input, and writes nothing", preview)
         .post("/propose", "Proposes a source's options for a sample", propose)
         .post("/sample", "Gives the newest records of a topic or built-in stream as text", sample)
         .get("/functions", "Lists the functions that expressions may call", functions)
+}
+
+async fn results(
+    Call(control, caller): Call,
+    Path((name, output)): Path<(String, String)>,
+    Query(parameters): Query<BTreeMap<String, String>>,
+) -> Reply<ResultRows> {
+    Ok(Json(control.result_rows(&caller, &name, &output, &parameters).await?))
 }
 
 async fn list(Call(control, caller): Call) -> Reply<Vec<TopologyInfo>> {

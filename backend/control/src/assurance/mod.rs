@@ -8,6 +8,7 @@ mod reconciliation;
 mod replay;
 mod results;
 pub(crate) mod sorter;
+mod standing;
 
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -16,7 +17,10 @@ use tokio::sync::Notify;
 use weir_model::{problem::Problem, topology::read_options};
 pub use weir_store::assurance::alerts::{AlertFilter, StatusFilter};
 
-pub use self::metrics::{HistoryQuery, Overview};
+pub use self::{
+    metrics::{HistoryQuery, Overview},
+    standing::ResultRows,
+};
 use crate::{Control, Result, check_name};
 
 #[derive(Default)]
