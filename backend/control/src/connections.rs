@@ -3,13 +3,10 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
-use weir_model::{
-    connection::{Connection, ConnectionDocument},
-    mapping::Mapping,
-};
+use weir_model::connection::{Connection, ConnectionDocument};
 use weir_store::connections::SealedConnection;
 
-use crate::{Caller, Control, Error, Result, Role, check_name, connection_names};
+use crate::{Caller, Control, Error, Result, Role, check_name, dependents::Dependency};
 
 #[derive(Clone, Serialize, JsonSchema)]
 pub struct ConnectionInfo {
@@ -42,6 +39,12 @@ impl Control {
             Some(saved) => connection.keeping_secrets_of(saved)?,
             None => connection,
         };
+        if saved
+            .as_ref()
+            .is_some_and(|saved| (saved.kind(), saved.project()) != (connection.kind(), connection.project()))
+        {
+            self.require_unused(Dependency::Connection(name), "change its type or project").await?;
+        }
         if saved.as_ref() != Some(&connection) {
             let sealed = self.secrets.seal(&serde_json::to_vec(connection.revealed()).map_err(Error::internal)?);
             let project = connection.project().to_owned();
@@ -54,22 +57,7 @@ impl Control {
     pub async fn delete_connection(&self, caller: &Caller, name: &str) -> Result<()> {
         caller.require_admin()?;
         let sealed = self.sealed_connection(name).await?;
-        let mut deployed = self.store.deployed_topologies().await?.into_iter();
-        if let Some(user) = deployed.find(|topology| connection_names(topology).contains(name)) {
-            return Err(Error::Conflict(format!(
-                "the topology `{}` uses this connection; kill it first",
-                user.settings.name
-            )));
-        }
-        let mut mappings = self.store.mappings().await?.into_iter();
-        let uses =
-            |Mapping { from, to, .. }: &Mapping| to.connection == name || from.connection.as_deref() == Some(name);
-        if let Some(user) = mappings.find(|saved| uses(&saved.mapping)) {
-            return Err(Error::Conflict(format!(
-                "the sink mapping `{}` uses this connection; delete it first",
-                user.name
-            )));
-        }
+        self.require_unused(Dependency::Connection(name), "be deleted").await?;
         self.store.delete_connection(name).await?;
         self.audit(caller, "connection.delete", Some(&sealed.project), name, "").await;
         Ok(())

@@ -8,6 +8,7 @@ pub mod assurance;
 mod cluster;
 mod connections;
 pub mod delivery;
+mod dependents;
 mod error;
 mod files;
 mod hosting;

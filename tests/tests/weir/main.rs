@@ -12,6 +12,7 @@ mod lifecycle;
 mod lookup;
 mod main_job;
 mod manual;
+mod results;
 mod server;
 mod support;
 mod time;

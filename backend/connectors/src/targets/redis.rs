@@ -117,9 +117,6 @@ impl Keys {
         if !nulls.is_empty() {
             commands.cmd("HDEL").arg(key).arg(nulls);
         }
-        if let Some(ttl) = ttl {
-            commands.cmd("PEXPIRE").arg(key).arg(ttl);
-        }
     }
 }
 
@@ -134,13 +131,18 @@ impl Target for Keys {
     }
 
     async fn write(&self, shape: &Shape, context: WriteContext<'_>, rows: &[Row]) -> Result<(), Failure> {
-        let mut commands = redis::pipe();
+        let (mut commands, mut expiries) = (redis::pipe(), redis::pipe());
         for row in decisive(rows, self.mapping.mode) {
             let key = row.fill(&self.pattern, shape, self.mapping.zone())?;
             match self.mapping.to.layout.unwrap_or_default() {
                 _ if row.delete => drop(commands.cmd("DEL").arg(key)),
                 Layout::String => self.set_string(&mut commands, &key, shape, row),
-                Layout::Hash => self.set_hash(&mut commands, &key, shape, row),
+                Layout::Hash => {
+                    self.set_hash(&mut commands, &key, shape, row);
+                    if let Some(ttl) = self.mapping.to.ttl.filter(|_| self.mapping.mode == Mode::Upsert) {
+                        expiries.cmd("PEXPIRE").arg(key).arg(ttl.0);
+                    }
+                }
             }
         }
         if commands.is_empty() {
@@ -148,7 +150,11 @@ impl Target for Keys {
         }
         let idle = self.idle.lock().pop();
         let mut link = if let Some(link) = idle { link } else { Link::connect(&self.client).await? };
-        let outcome = self.transact(&mut link, context, &mut commands).await;
+        let mut outcome = self.transact(&mut link, context, &mut commands).await;
+        // A transaction goes on after a command has failed, so within it a key of another type would expire too.
+        if outcome.is_ok() && !expiries.is_empty() {
+            outcome = link.run(&expiries).await;
+        }
         match outcome {
             // What broke one connection has most likely broken them all.
             Err(Failure::Fault(_)) => self.idle.lock().clear(),

@@ -21,6 +21,7 @@ pub(crate) use self::checks::{connection_names, uses_stream};
 pub use self::{insight::*, lifecycle::*, preview::*};
 use crate::{
     Caller, Control, DEFAULT_PROJECT, Error, Rebalance, Result, Role, Status, TopologyInfo, Version, check_name,
+    dependents::Dependency,
 };
 
 #[derive(Debug, Clone, Serialize, JsonSchema)]
@@ -164,6 +165,7 @@ impl Control {
         if info.status != Status::Stopped || intent.wanted != Wanted::Stopped {
             return Err(Error::Conflict(format!("`{name}` is {}; kill it before deleting it", info.status.name())));
         }
+        self.require_unused(Dependency::Topology(name), "be deleted").await?;
         let mut tx = self.store.begin().await?;
         topologies::delete(&mut tx, name).await?;
         weir_store::commit(tx).await?;

@@ -64,7 +64,7 @@ async fn redis_takes_hashes_and_strings_and_waits_out_an_outage() {
     }
     let strings: Vec<Option<String>> = redis.mget(&["n:a", "n:b", "n:c", "j:a"]).await.unwrap();
     assert_eq!(json!(strings), json!(["5", null, null, r#"{"city":"a","n":5,"note":"好"}"#]));
-    for (key, lives) in [("h:a", 1..=3600), ("f:a", 1..=3600), ("n:a", -1..=-1)] {
+    for (key, lives) in [("h:a", 1..=3600), ("f:a", 1..=3600), ("n:a", -1..=-1), ("h:list", -1..=-1)] {
         assert!(lives.contains(&redis.ttl::<_, i64>(key).await.unwrap()), "{key}");
     }
     let careless =

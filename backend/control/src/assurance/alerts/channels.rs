@@ -11,7 +11,7 @@ use weir_model::{
 };
 use weir_store::assurance::channels::StoredChannel;
 
-use crate::{Caller, Control, Error, Result, assurance::read_named};
+use crate::{Caller, Control, Error, Result, assurance::read_named, dependents::Dependency};
 
 /// Chat services put their token in the path or the query, so only the server is shown.
 fn redacted(channel: &Channel) -> Channel {
@@ -76,6 +76,7 @@ impl Control {
 
     pub async fn delete_channel(&self, caller: &Caller, name: &str) -> Result<()> {
         self.stored_channel(caller, name).await?;
+        self.require_unused(Dependency::Channel(name), "be deleted").await?;
         self.store.delete_channel(name).await?;
         self.audit(caller, "channel.delete", None, name, "").await;
         Ok(())

@@ -119,7 +119,9 @@ impl Control {
         }
         check_name("project", &document.project)?;
         caller.require(Role::Editor, &document.project)?;
-        document.timezone.get_or_insert(Zone(self.config.timezone));
+        // A mapping writes times without an offset in its own zone.
+        let filling = self.mappings_into(&document).await?.into_iter().find_map(|it| it.mapping.timezone);
+        document.timezone.get_or_insert(filling.unwrap_or(Zone(self.config.timezone)));
         let next_run_at =
             schedule::next_run(&document, Utc::now()).map_err(|problem| problems.push(problem)).unwrap_or_default();
         self.check_document(caller, &document, problems).await?;

@@ -37,13 +37,19 @@ impl Control {
         Ok(self.deployed_topology(name).await?.1)
     }
 
-    pub(super) async fn provenance(&self, document: &Reconciliation) -> Result<Provenance> {
+    /// The mappings that fill the tables of its real-time side.
+    pub(super) async fn mappings_into(&self, document: &Reconciliation) -> Result<Vec<MappingView>> {
         let query = document.realtime.query.as_deref().unwrap_or_default();
         let mut mappings: Vec<MappingView> = self.mappings(&Caller::system()).await?;
         mappings.retain(|it| {
             Some(&it.mapping.to.connection) == document.realtime.connection.as_ref()
                 && it.mapping.to.table.as_deref().is_some_and(|table| mentions(query, table))
         });
+        Ok(mappings)
+    }
+
+    pub(super) async fn provenance(&self, document: &Reconciliation) -> Result<Provenance> {
+        let mappings = self.mappings_into(document).await?;
         let mapped_output = |topology: &Topology| {
             let is_mapped = |connection, stream| {
                 mappings.iter().any(|it| (&it.mapping.from.connection, &it.mapping.from.stream) == (connection, stream))

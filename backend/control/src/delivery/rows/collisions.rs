@@ -32,9 +32,15 @@ const SOME_DAY: Millis = 19_730 * DAY;
 const TRIALS: i64 = 40;
 
 pub fn collision(converter: &mut Converter, mapping: &Mapping, schema: &Schema) -> Option<Problem> {
-    let writer = schema.writer.as_ref().filter(|_| !schema.key.is_empty() && !converter.shape.key.is_empty())?;
+    let writer = schema.writer.as_ref().filter(|_| !schema.key.is_empty())?;
     let names = schema.key.iter().map(|column| column.name.as_str()).collect::<Vec<_>>().join(", ");
     let results = format!("the results of `{}` have the key ({names})", writer.topology);
+    if converter.shape.key.is_empty() {
+        // A topic or an HTTP service may well want each version.
+        let message = format!("{results} and can change, so the table would get a row for each version");
+        return (writer.changing && mapping.to.table.is_some())
+            .then(|| Problem::new(message, format!("set `key: [{names}]`")).option("key"));
+    }
     if mapping.mode == Mode::KeepFirst {
         return None;
     }
