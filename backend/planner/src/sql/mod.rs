@@ -6,6 +6,8 @@
 mod aggregates;
 mod expressions;
 mod from;
+mod groups;
+mod match_recognize;
 mod over;
 pub mod pattern;
 mod query;

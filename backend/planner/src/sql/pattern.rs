@@ -1,9 +1,6 @@
-//! `match_recognize`, and what the `pattern` node shares with it: conditions and measures over the rows of a match.
+//! Conditions and measures over the rows of a match, for `match_recognize` and the `pattern` node.
 
-use sqlparser::ast::{
-    self, AfterMatchSkip, Expr, Ident, MatchRecognizePattern as Syntax, MatchRecognizeSymbol, RepetitionQuantifier,
-    RowsPerMatch, TableFactor,
-};
+use sqlparser::ast::Expr;
 use weir_model::{problem::Problem, time::Millis, value::Type};
 use weir_plan::{Condition, EVENT_TIME, Instruction, Pick, Reference, Resume, Search, SortKey, Tree, WindowFunction};
 
@@ -11,10 +8,8 @@ use super::{
     Binder, Scope, Table, aggregate_call,
     aggregates::{Arguments, is_aggregate, name_of},
     expressions::Level,
-    located, place, refusal,
+    located, refusal,
     scope::Name,
-    syntax::WITHIN,
-    windows::length,
 };
 use crate::relation::{Id, Over, Pattern, Relation};
 
@@ -32,7 +27,7 @@ pub struct Matching {
     references: Vec<(Id, Reference<Id>)>,
     measures: Vec<(String, Tree)>,
     /// The column with a match's time.
-    time: Id,
+    pub(super) time: Id,
 }
 
 /// The values that an expression takes from a match's rows, each under the id by which it reads that.
@@ -239,165 +234,5 @@ impl Binder<'_> {
             self.expression(&column, &mut matching.level).map(Some)
         };
         weir_expr::sql::bind(expr, &mut resolve, zone, &library)
-    }
-
-    pub(super) fn match_recognize(&mut self, factor: &TableFactor) -> Result<Table, Problem> {
-        let TableFactor::MatchRecognize {
-            table,
-            partition_by,
-            order_by,
-            measures,
-            rows_per_match,
-            after_match_skip,
-            pattern,
-            symbols,
-            ..
-        } = factor
-        else {
-            unreachable!("this is for `match_recognize`")
-        };
-        if matches!(rows_per_match, Some(RowsPerMatch::AllRows(_))) {
-            return Err(Problem::new(
-                "Weir's SQL has no `all rows per match`",
-                "collect them in a measure, with array_agg",
-            ));
-        }
-        let mut level = Level::new(self.table(table)?);
-        let key = partition_by.iter().map(|expr| self.column(expr, &mut level)).collect::<Result<_, _>>()?;
-        let order: Vec<SortKey<Id>> =
-            order_by.iter().map(|key| self.sort_key(key, &mut level)).collect::<Result<_, _>>()?;
-        if order.first().is_none_or(|time| time.descending) {
-            return Err(Problem::new(
-                "a pattern takes rows in order of their event time",
-                "write `order by` that column, ascending",
-            ));
-        }
-        let mut compiler = Compiler::default();
-        if compiler.compile(pattern)? == 0 {
-            return Err(Problem::new("the pattern also matches no row at all", "make one of its parts required"));
-        }
-        let mut matching = self.matching(level.table, key, order, compiler.variables.clone());
-        self.columns.set_place(matching.time, order_by.first().and_then(place));
-        let mut within = None;
-        for ast::SymbolDefinition { symbol, definition } in symbols {
-            match symbol.value == WITHIN {
-                true => within = Some(length(definition)?),
-                false => self.define(&mut matching, compiler.find(symbol)?, definition)?,
-            }
-        }
-        measures.iter().try_for_each(|measure| self.measure(&mut matching, &measure.alias.value, &measure.expr))?;
-        let resume = match after_match_skip {
-            None | Some(AfterMatchSkip::PastLastRow) => Resume::PastLastRow,
-            Some(AfterMatchSkip::ToNextRow) => Resume::NextRow,
-            Some(AfterMatchSkip::ToFirst(name)) => Resume::First(compiler.find(name)?),
-            Some(AfterMatchSkip::ToLast(name)) => Resume::Last(compiler.find(name)?),
-        };
-        Ok(self.matches(matching, compiler.program, within.map(|within| within.max(1)), resume))
-    }
-}
-
-/// Turns a pattern's syntax into a program.
-#[derive(Default)]
-struct Compiler {
-    program: Vec<Instruction>,
-    variables: Vec<String>,
-}
-
-impl Compiler {
-    fn find(&self, name: &Ident) -> Result<usize, Problem> {
-        let found = self.variables.iter().position(|known| known.eq_ignore_ascii_case(&name.value));
-        found.ok_or_else(|| {
-            located(&Expr::Identifier(name.clone()))(Problem::unknown(
-                "variable",
-                &name.value,
-                self.variables.iter().map(String::as_str),
-            ))
-        })
-    }
-
-    /// Gives the least number of rows that it matches.
-    fn compile(&mut self, pattern: &Syntax) -> Result<usize, Problem> {
-        if self.program.len() > MAX_INSTRUCTIONS {
-            return Err(Problem::new(
-                format!("the pattern has more than {MAX_INSTRUCTIONS} steps, with its repetitions written out"),
-                "use `+`, and test count(a.x) in `define`",
-            ));
-        }
-        match pattern {
-            Syntax::Symbol(MatchRecognizeSymbol::Named(name)) => {
-                self.variables.extend(self.find(name).is_err().then(|| name.value.clone()));
-                self.program.push(Instruction::Take(self.find(name)?));
-                Ok(1)
-            }
-            Syntax::Group(inner) => self.compile(inner),
-            Syntax::Concat(parts) => parts.iter().map(|part| self.compile(part)).sum(),
-            Syntax::Alternation(ways) => {
-                let (mut least, mut exits) = (usize::MAX, Vec::new());
-                for (at, way) in ways.iter().enumerate() {
-                    let fork = self.reserve();
-                    least = least.min(self.compile(way)?);
-                    exits.push(self.reserve());
-                    let is_last = at + 1 == ways.len();
-                    self.program[fork] = if is_last {
-                        Instruction::Jump(fork + 1)
-                    } else {
-                        Instruction::Fork(fork + 1, self.program.len())
-                    };
-                }
-                let end = self.program.len();
-                exits.into_iter().for_each(|exit| self.program[exit] = Instruction::Jump(end));
-                Ok(least)
-            }
-            // The parser reads the `?` that makes a repetition reluctant as another repetition.
-            Syntax::Repetition(inner, quantifier) => match (&**inner, quantifier) {
-                (Syntax::Repetition(inner, quantifier), RepetitionQuantifier::AtMostOne) => {
-                    self.repeat(inner, quantifier, false)
-                }
-                _ => self.repeat(inner, quantifier, true),
-            },
-            _ => Err(Problem::new(
-                format!("a pattern cannot hold `{pattern}`"),
-                "use variables, brackets, `|` and repetitions",
-            )),
-        }
-    }
-
-    fn repeat(&mut self, pattern: &Syntax, quantifier: &RepetitionQuantifier, greedy: bool) -> Result<usize, Problem> {
-        let (least, most) = match *quantifier {
-            RepetitionQuantifier::ZeroOrMore => (0, None),
-            RepetitionQuantifier::OneOrMore => (1, None),
-            RepetitionQuantifier::AtMostOne => (0, Some(1)),
-            RepetitionQuantifier::Exactly(count) => (count, Some(count)),
-            RepetitionQuantifier::AtLeast(least) => (least, None),
-            RepetitionQuantifier::AtMost(most) => (0, Some(most)),
-            RepetitionQuantifier::Range(least, most) => (least, Some(most)),
-        };
-        let (mut rows, mut forks) = (0, Vec::new());
-        for round in 0..most.unwrap_or(least.saturating_add(1)) {
-            forks.extend((round >= least).then(|| self.reserve()));
-            rows = self.compile(pattern)?;
-            if rows == 0 {
-                break;
-            }
-        }
-        if rows == 0 || most.is_some_and(|most| most < least) {
-            return Err(Problem::new(
-                format!("`{pattern}{quantifier}` repeats what may be no row"),
-                "repeat something that takes a row",
-            ));
-        }
-        self.program.extend(forks.last().filter(|_| most.is_none()).map(|fork| Instruction::Jump(*fork)));
-        let end = self.program.len();
-        for fork in forks {
-            self.program[fork] =
-                if greedy { Instruction::Fork(fork + 1, end) } else { Instruction::Fork(end, fork + 1) };
-        }
-        Ok(rows * least as usize)
-    }
-
-    /// A place for an instruction whose targets are not yet known.
-    fn reserve(&mut self) -> usize {
-        self.program.push(Instruction::Jump(0));
-        self.program.len() - 1
     }
 }
