@@ -3,6 +3,7 @@
 mod actions;
 mod failures;
 mod kafka;
+mod operator;
 mod outputs;
 mod resets;
 mod versions;
