@@ -6,7 +6,10 @@ mod records;
 
 use std::{collections::BTreeSet, time::Duration};
 
-use weir_model::{problem::Problem, topology::is_stream_name};
+use weir_model::{
+    problem::Problem,
+    topology::{Draft, is_stream_name},
+};
 use weir_store::{delivery, topologies};
 
 pub use self::records::*;
@@ -15,7 +18,8 @@ pub(crate) use self::{
     reader::BuiltIn,
 };
 use crate::{
-    Caller, Control, DEFAULT_PROJECT, Error, Lease, Result, Role, StreamInfo, StreamSettings, check_name, uses_stream,
+    Caller, Control, DEFAULT_PROJECT, Error, Lease, Result, Role, StreamInfo, StreamSettings, blocking, check_name,
+    delivery::Schema, uses_stream,
 };
 
 pub const MAX_PARTITIONS: u32 = 256;
@@ -67,6 +71,9 @@ impl Control {
                 .option("partitions")
                 .into());
         }
+        if let Some(saved) = saved.as_ref().filter(|_| settings.partitions.is_some_and(|count| count > least)) {
+            self.require_no_keys(saved).await?;
+        }
         if owner.is_some_and(|owner| owner != project) {
             // Work that is under way would go on using it.
             let mut users = self.users_of(name).await?.into_iter();
@@ -82,6 +89,24 @@ impl Control {
         self.store.save_stream(name, &settings).await?;
         self.audit(caller, "stream.save", Some(&project), name, &serde_json::json!(settings).to_string()).await;
         self.stream(caller, name).await
+    }
+
+    /// With more partitions a key would move, and its old value could then be read after its new one.
+    async fn require_no_keys(&self, stream: &StreamInfo) -> Result<()> {
+        let (planner, name) = (self.planner.clone(), stream.name.clone());
+        let writers = self.store.writers_of(&name, None, &stream.project).await?;
+        let keyed = move |writer| {
+            Schema::of(&*planner, &Draft::read(&writer), &name, None).filter(|it| !it.key.is_empty())?.writer
+        };
+        let Some(writer) = blocking(move || writers.into_iter().find_map(keyed)).await? else { return Ok(()) };
+        let is_running = self.store.deployed_topologies().await?.iter().any(|it| it.settings.name == writer.topology);
+        if !is_running && stream.bytes() == 0 {
+            return Ok(());
+        }
+        let message =
+            format!("`{}` writes keyed results here, and each key has to stay in its partition", writer.topology);
+        let remedy = "make a new stream with more partitions, point the output at it, and deploy with `state: reset`";
+        Err(Problem::new(message, remedy).option("partitions").into())
     }
 
     pub async fn delete_stream(&self, caller: &Caller, name: &str) -> Result<()> {

@@ -70,6 +70,7 @@ async fn equal_keys_share_a_partition_and_a_new_partition_is_read() {
     admin.put("/streams/keyed-out", json!({"partitions": 4})).await.ok();
     admin.deploy(&copier("keyed", "default").replace("keyed-out", "keyed-out, key: n")).await;
     admin.send("keyed-in", numbers(0..100)).await;
+    admin.put("/streams/keyed-out", json!({"partitions": 5})).await.refused(422, "stay in its partition");
     admin.put("/streams/keyed-in", json!({"partitions": 2})).await.ok();
     append(&admin, "keyed-in/records?partition=1", noisy(0..100)).await.ok();
     append(&admin, "keyed-in/records?partition=2", "x").await.refused(404, "no partition 2");
