@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 
 use super::{twins::*, *};
 
-async fn gives_the_same_answer(case: &str) {
-    let (bench, case) = (Bench::start().await, read_yaml(&format!("tests/tests/weir/flink/cases/{case}.yaml")));
+async fn gives_the_same_answer(bench: Bench, case: &str) {
+    let case = read_yaml(&format!("tests/tests/weir/flink/cases/{case}.yaml"));
     let mut inputs = BTreeMap::new();
     for (stream, records) in case["streams"].as_object().unwrap() {
         let topic = bench.kafka.topic(stream, 2).await;
@@ -25,30 +25,35 @@ async fn gives_the_same_answer(case: &str) {
 
 #[tokio::test]
 async fn expressions_mean_the_same() {
-    gives_the_same_answer("expressions").await;
+    gives_the_same_answer(Bench::start().await, "expressions").await;
 }
 
 #[tokio::test]
-async fn records_are_read_and_times_are_written_alike() {
-    gives_the_same_answer("formats").await;
+async fn json_and_csv_are_read_alike() {
+    gives_the_same_answer(Bench::start().await, "formats").await;
+}
+
+#[tokio::test]
+async fn offsets_epochs_and_changes_of_the_clocks_are_read_alike() {
+    gives_the_same_answer(Bench::alone().await, "offsets").await;
 }
 
 #[tokio::test]
 async fn every_spelling_of_a_time_is_read_alike() {
-    gives_the_same_answer("times").await;
+    gives_the_same_answer(Bench::alone().await, "times").await;
 }
 
 #[tokio::test]
 async fn an_access_log_is_read_alike() {
-    gives_the_same_answer("access_log").await;
+    gives_the_same_answer(Bench::start().await, "access_log").await;
 }
 
 #[tokio::test]
 async fn windows_rankings_and_repeats_are_the_same() {
-    gives_the_same_answer("nodes").await;
+    gives_the_same_answer(Bench::start().await, "nodes").await;
 }
 
 #[tokio::test]
 async fn changing_results_end_the_same() {
-    gives_the_same_answer("changing").await;
+    gives_the_same_answer(Bench::start().await, "changing").await;
 }

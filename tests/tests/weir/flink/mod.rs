@@ -28,7 +28,7 @@ impl Bench {
         Self::taking(1).await
     }
 
-    /// For a test that kills parts of the cluster.
+    /// For a test that kills parts of the cluster, or whose many times take Flink long to plan.
     async fn alone() -> Self {
         Self::taking(PLACES).await
     }

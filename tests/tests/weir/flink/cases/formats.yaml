@@ -14,12 +14,6 @@ topology:
         deep: {type: int, path: "a.b[1].c"}
         beside: {type: string, path: a.d}
         dots: {type: int, path: 'a["e.f"]'}
-        iso: timestamp
-        day: date
-        seconds: {type: timestamp, format: epoch_s}
-        nanos: {type: timestamp, format: epoch_ns}
-        local: {type: timestamp, format: "%d/%m/%Y %H:%M"}
-        precise: {type: timestamp, format: "%F %T%.f %z"}
     - {id: json_out, type: output, input: json, stream: out}
     - id: csv
       type: source
@@ -37,15 +31,11 @@ topology:
     - {id: hours_out, type: output, input: hours, stream: out}
 streams:
   json: |
-    {"n": "12", "text": 12.50, "price": "3.5", "yes": 1, "dotted.name": 1.5, "a": {"b": [{"c": 1}, {"c": 2}], "d": "x", "e.f": 3}, "iso": "2024-10-27T02:30:00", "day": "2024-02-29"}
-    {"n": 12.0, "text": "", "price": 1e2, "yes": "FALSE", "a": {"b": []}, "iso": "2024-03-31 02:30", "seconds": 1709251200.25, "nanos": 1709251200123999999}
-    {"n": 1e3, "text": null, "price": "", "yes": true, "a": null, "iso": "2024-05-01T08:00:00.123456+05:30", "local": "3/2/2024 8:05", "day": "2024-05-01T00:00:00Z"}
-    {"n": -9223372036854775808, "text": "\u4e2d\t", "iso": "2024-05-01", "precise": "2024-05-01 08:00:00.5 -0330"}
-    {"n": "", "text": true, "iso": "2024-05-01t08:00:01,5z", "precise": "2024-05-01 08:00:00 +00:00", "unread": [1, {"x": 2}]}
-    {"iso": "2024-02-29T23:59:59.999-03:30"}
-    {"iso": "2039-12-31 00:00:00Z"}
-    {"iso": "2024-05-01T08:00:00.5+08:00"}
-    {"iso": "2024-05-01 08:00 -03", "seconds": "1709251200"}
+    {"n": "12", "text": 12.50, "price": "3.5", "yes": 1, "dotted.name": 1.5, "a": {"b": [{"c": 1}, {"c": 2}], "d": "x", "e.f": 3}}
+    {"n": 12.0, "text": "", "price": 1e2, "yes": "FALSE", "a": {"b": []}}
+    {"n": 1e3, "text": null, "price": "", "yes": true, "a": null}
+    {"n": -9223372036854775808, "text": "\u4e2d\t"}
+    {"n": "", "text": true, "unread": [1, {"x": 2}]}
   csv: |
     2024-10-26T23:59:59.999Z;x;"Müller; ""M""";12.5
     2024-10-27T00:30:00Z;;;
