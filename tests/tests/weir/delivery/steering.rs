@@ -110,7 +110,7 @@ async fn a_new_column_waits_for_the_table_and_a_new_partition_is_delivered() {
     let (_weir, admin, db) = start().await;
     let topology = |fields| {
         format!(
-            "{{name: copy, nodes: [{{id: in, type: source, stream: raw, fields: {fields}}}, {{id: out, type: output, input: in, stream: rows, key: id}}]}}"
+            "{{name: copy, nodes: [{{id: in, type: source, stream: raw, fields: {fields}}}, {{id: out, type: output, input: in, stream: rows}}]}}"
         )
     };
     admin.deploy(&topology("{id: int}")).await;
@@ -121,7 +121,11 @@ async fn a_new_column_waits_for_the_table_and_a_new_partition_is_delivered() {
     admin.act("copy", "kill", Value::Null).await.ok();
     admin.put("/streams/rows", json!({"partitions": 4})).await.ok();
     admin.deploy(&topology("{id: int, n: int}")).await;
-    admin.send("raw", (1..21).map(|id| json!({"id": id, "n": 1}))).await;
+    let row = |id: i64| json!({"id": id, "n": 1});
+    admin.send("raw", (1..20).map(row)).await;
+    Reply::to(admin.request(reqwest::Method::POST, "/streams/rows/records?partition=3").body(row(20).to_string()))
+        .await
+        .ok();
     mapping.await_error("failing", "no table column `n`").await;
     db.execute("alter table t add n int").await;
     mapping.await_counts(21, 0).await;
