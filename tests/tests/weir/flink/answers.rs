@@ -30,7 +30,7 @@ async fn expressions_mean_the_same() {
 
 #[tokio::test]
 async fn json_and_csv_are_read_alike() {
-    gives_the_same_answer(Bench::start().await, "formats").await;
+    gives_the_same_answer(Bench::alone().await, "formats").await;
 }
 
 #[tokio::test]

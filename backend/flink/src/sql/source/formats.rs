@@ -123,6 +123,8 @@ fn json(fields: &Fields) -> Result<Layout, Problem> {
 fn csv(source: &Source, fields: &Fields) -> Result<Layout, Problem> {
     let columns = source.columns.as_deref().unwrap_or_default();
     let text = |field: (&String, &Field)| match columns.iter().position(|column| column == locator(field)) {
+        // Neither spelling of null reads as a time, whose text is named so often that `NULLIF` costs minutes of planning.
+        Some(at) if matches!(field.1.kind, Type::Timestamp | Type::Date) => Ok(format!("cell_{at}")),
         Some(at) => Ok(format!(r"NULLIF(NULLIF(cell_{at}, ''), '\N')")),
         None => {
             let message = "on Flink a field must be spelt exactly as in `columns`";
