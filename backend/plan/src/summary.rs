@@ -13,6 +13,10 @@ impl Plan {
         Validation { nodes, problems: self.problems.clone(), warnings: self.warnings.clone() }
     }
 
+    pub fn shape_of(&self, id: &str) -> Option<NodeShape> {
+        self.node(id).map(|node| self.shape(node))
+    }
+
     fn shape(&self, node: &Node) -> NodeShape {
         let output = self.output(&node.id);
         let shown =

@@ -50,7 +50,7 @@ impl Control {
     /// The columns and the key of the output of that id, or else of the only one.
     pub(super) async fn output_shape(&self, topology: &Topology, id: Option<&str>) -> Result<NodeShape> {
         let id = output_of(topology, id)?.0;
-        Ok(self.plan_of(topology).await?.validation().nodes.shift_remove(id).unwrap_or_default())
+        Ok(self.plan_of(topology).await?.shape_of(id).unwrap_or_default())
     }
 
     /// The topology with only one output and the nodes that feed it.

@@ -68,11 +68,22 @@ impl Control {
 
     /// The stream's columns according to the topology that writes it, if one does.
     pub(super) async fn written_schema(&self, mapping: &Mapping) -> Result<Option<Schema>> {
-        let (from, planner) = (mapping.from.clone(), self.planner.clone());
-        let documents = self.store.writers_of(&from.stream, from.connection.as_deref(), &mapping.project).await?;
-        let schema =
-            move |document| Schema::of(&*planner, &Draft::read(&document), &from.stream, from.connection.as_deref());
-        blocking(move || documents.into_iter().find_map(schema)).await
+        let (stream, connection) = (&mapping.from.stream, mapping.from.connection.as_deref());
+        let writers = self.store.writers_of(stream, connection, &mapping.project).await?;
+        self.find_schema(writers, stream, connection, |_| true).await
+    }
+
+    /// The first schema that passes the test, of those in which these topologies write to the stream.
+    pub(crate) async fn find_schema(
+        &self,
+        writers: Vec<serde_json::Value>,
+        stream: &str,
+        connection: Option<&str>,
+        test: fn(&Schema) -> bool,
+    ) -> Result<Option<Schema>> {
+        let (planner, stream, connection) = (self.planner.clone(), stream.to_owned(), connection.map(str::to_owned));
+        let schema = move |writer| Schema::of(&*planner, &Draft::read(&writer), &stream, connection.as_deref());
+        blocking(move || writers.into_iter().filter_map(schema).find(test)).await
     }
 
     /// The stream's columns, and its first records if they are `wanted` or are all there is to go by.

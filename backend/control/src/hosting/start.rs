@@ -135,7 +135,7 @@ impl Control {
                     (Some(name), Publishing::AtOnce(direct)) => direct.kafka[name].publisher().rules(&output.stream)?,
                     (Some(name), Publishing::OnCommit(_)) => transactions[name].rules(&output.stream)?,
                 };
-                let keyless = || planned.validation().nodes.get(id).is_some_and(|shape| shape.key.is_empty());
+                let keyless = || planned.shape_of(id).is_some_and(|shape| shape.key.is_empty());
                 if rules.needs_keys && keyless() {
                     let message =
                         format!("the topic `{}` is compacted, and takes no message without a key", output.stream);

@@ -6,10 +6,7 @@ mod records;
 
 use std::{collections::BTreeSet, time::Duration};
 
-use weir_model::{
-    problem::Problem,
-    topology::{Draft, is_stream_name},
-};
+use weir_model::{problem::Problem, topology::is_stream_name};
 use weir_store::{delivery, topologies};
 
 pub use self::records::*;
@@ -18,8 +15,7 @@ pub(crate) use self::{
     reader::BuiltIn,
 };
 use crate::{
-    Caller, Control, DEFAULT_PROJECT, Error, Lease, Result, Role, StreamInfo, StreamSettings, blocking, check_name,
-    delivery::Schema, uses_stream,
+    Caller, Control, DEFAULT_PROJECT, Error, Lease, Result, Role, StreamInfo, StreamSettings, check_name, uses_stream,
 };
 
 pub const MAX_PARTITIONS: u32 = 256;
@@ -93,12 +89,9 @@ impl Control {
 
     /// With more partitions a key would move, and its old value could then be read after its new one.
     async fn require_no_keys(&self, stream: &StreamInfo) -> Result<()> {
-        let (planner, name) = (self.planner.clone(), stream.name.clone());
-        let writers = self.store.writers_of(&name, None, &stream.project).await?;
-        let keyed = move |writer| {
-            Schema::of(&*planner, &Draft::read(&writer), &name, None).filter(|it| !it.key.is_empty())?.writer
-        };
-        let Some(writer) = blocking(move || writers.into_iter().find_map(keyed)).await? else { return Ok(()) };
+        let writers = self.store.writers_of(&stream.name, None, &stream.project).await?;
+        let keyed = self.find_schema(writers, &stream.name, None, |schema| !schema.key.is_empty()).await?;
+        let Some(writer) = keyed.and_then(|schema| schema.writer) else { return Ok(()) };
         let is_running = self.store.deployed_topologies().await?.iter().any(|it| it.settings.name == writer.topology);
         if !is_running && stream.bytes() == 0 {
             return Ok(());

@@ -12,7 +12,7 @@ use weir_model::{
     topology::{Changes, Draft, Field, Source, Topology},
 };
 
-use crate::{Caller, Control, Result, Role, blocking, delivery::Schema};
+use crate::{Caller, Control, Result, Role, delivery::Schema};
 
 impl Control {
     /// Fills in `changes`, `key` and `fields` for each such source.
@@ -82,12 +82,8 @@ impl Control {
             }
             let mut writers = self.store.writers_of(stream, connection, project).await?;
             writers.retain(|writer| writer["name"] != topology.settings.name);
-            let (planner, stream, connection) = (self.planner.clone(), stream.to_owned(), source.connection.clone());
-            let changing = move |writer: &Value| {
-                Schema::of(&*planner, &Draft::read(writer), &stream, connection.as_deref())
-                    .filter(|schema| schema.writer.as_ref().is_some_and(|writer| writer.changing))
-            };
-            if let Some(schema) = blocking(move || writers.iter().find_map(changing)).await? {
+            let is_changing = |schema: &Schema| schema.writer.as_ref().is_some_and(|writer| writer.changing);
+            if let Some(schema) = self.find_schema(writers, stream, connection, is_changing).await? {
                 return Ok(Some(schema));
             }
         }

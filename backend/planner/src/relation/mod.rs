@@ -238,7 +238,7 @@ impl Columns {
     }
 
     pub fn is_not_null(&self, tree: Tree) -> Result<Tree, Problem> {
-        self.call("not", [self.call("is null", [tree])?])
+        is_not_null(tree, self.zone)
     }
 
     pub fn scan(&mut self, port: PortId, edge: &Edge) -> Relation {
@@ -264,6 +264,10 @@ impl Columns {
         relation.wrap(|input| Relation::Extend(input, vec![(id, tree)]));
         id
     }
+}
+
+pub fn is_not_null(tree: Tree, zone: Tz) -> Result<Tree, Problem> {
+    weir_expr::call("not", vec![weir_expr::call("is null", vec![tree], zone)?], zone)
 }
 
 /// Whether a tree reads no other columns than these.

@@ -289,7 +289,7 @@ impl<'a> Script<'a> {
     }
 
     fn columns_of(&self, node: &str) -> Result<Vec<Column>, Problem> {
-        Ok(self.plan()?.validation().nodes.shift_remove(node).unwrap_or_default().columns)
+        Ok(self.plan()?.shape_of(node).unwrap_or_default().columns)
     }
 
     fn finish(mut self) -> Result<Conversion, Problem> {

@@ -12,7 +12,7 @@ use super::{
     expressions::{Level, sorted_by},
     located, place, refusal,
 };
-use crate::relation::{Id, Relation};
+use crate::relation::{Id, Relation, is_not_null};
 
 pub fn name_of(call: &ast::Function) -> String {
     call.name.to_string().to_lowercase()
@@ -101,7 +101,7 @@ fn typed_call(
         && let Some(parts) = values.iter().cloned().collect::<Option<Vec<Tree>>>()
     {
         for part in &parts {
-            filters.push(weir_expr::call("not", vec![weir_expr::call("is null", vec![part.clone()], zone)?], zone)?);
+            filters.push(is_not_null(part.clone(), zone)?);
         }
         values = vec![Some(weir_expr::call("row", parts, zone)?)];
     }
@@ -129,7 +129,7 @@ fn typed_call(
         }
         ("arg_min" | "min_by" | "arg_max" | "max_by", [Some(_), Some(by)]) if !by.kind.is_nested() => {
             order.insert(0, SortKey { value: by.clone(), descending: name.contains("max"), nulls_first: false });
-            filters.push(weir_expr::call("not", vec![weir_expr::call("is null", vec![by.clone()], zone)?], zone)?);
+            filters.push(is_not_null(by.clone(), zone)?);
             Function::First
         }
         ("approx_percentile", [Some(_), Some(_)]) => {

@@ -70,7 +70,7 @@ fn place(syntax: &impl Spanned) -> Option<Position> {
 
 /// Says where a problem is, unless it has a more exact place already.
 fn located(syntax: &impl Spanned) -> impl FnOnce(Problem) -> Problem {
-    move |problem| Problem { at: problem.at.or_else(|| place(syntax)), ..problem }
+    move |problem| weir_expr::sql::located(problem, syntax)
 }
 
 fn refusal<T>(syntax: &impl Spanned, message: impl Into<String>, remedy: impl Into<String>) -> Result<T, Problem> {

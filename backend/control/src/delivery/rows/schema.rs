@@ -29,7 +29,7 @@ impl Schema {
         let (id, _) =
             topology.outputs().find(|(_, it)| it.stream == stream && it.connection.as_deref() == connection)?;
         let plan = planner.plan(draft);
-        let shape = plan.validation().nodes.shift_remove(id)?;
+        let shape = plan.shape_of(id)?;
         let mut windows: Vec<TimeWindows> = plan.output(id)?.0.input.as_ref()?.time_windows().cloned().collect();
         if windows.is_empty() {
             // The results of a query do not say which windows they are of.
