@@ -3,12 +3,14 @@
 //! That is enough to pass over a value that nothing reads, whatever a sloppy writer has put in it: `NaN`, half an
 //! emoji, nginx's `\x22`. A record that was cut off is still noticed, since its quotes or brackets never close.
 
-use std::ops::Range;
+use std::{mem, ops::Range};
+
+use fearless_simd::{Level, dispatch, prelude::*, u8x64};
 
 const MAX_DEPTH: usize = 200;
 
 /// Why a value has no end.
-#[derive(PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq)]
 pub enum Endless {
     /// The text ends first.
     Open,
@@ -17,42 +19,77 @@ pub enum Endless {
 }
 
 /// The length of the value at the start of `text`. It is 0 where a writer has left the value out.
+#[inline]
 pub fn extent(text: &[u8]) -> Result<usize, Endless> {
-    extent_by(text, |at| Some(at + memchr::memchr3(b'"', b'\\', b'\n', text.get(at..)?)?))
-}
-
-/// Like [`extent`]. `special` finds the next quote, backslash or line feed, and may also stop at other bytes.
-#[inline(always)]
-pub fn extent_by(text: &[u8], special: impl Fn(usize) -> Option<usize>) -> Result<usize, Endless> {
-    if !matches!(text.first(), Some(b'"' | b'{' | b'[')) {
-        return text.iter().position(|byte| b",:{}[]\" \t\r\n".contains(byte)).ok_or(Endless::Open);
-    }
-    let (mut at, mut depth) = (0, 0);
-    loop {
-        match text.get(at).ok_or(Endless::Open)? {
-            b'"' => at = closing_quote(text, at + 1, &special)?,
-            b'{' | b'[' if depth == MAX_DEPTH => return Err(Endless::Broken),
-            b'{' | b'[' => depth += 1,
-            b'}' | b']' => depth -= 1,
-            _ => {}
-        }
-        at += 1;
-        if depth == 0 {
-            return Ok(at);
-        }
+    match text.first() {
+        Some(b'"' | b'{' | b'[') => dispatch!(Level::new(), simd => closing_sign(simd, text)).map(|at| at + 1),
+        _ => text.iter().position(|byte| b",:{}[]\" \t\r\n".contains(byte)).ok_or(Endless::Open),
     }
 }
 
+/// Finds the quote or bracket that closes the first one. It looks at 64 bytes at a time, with one bit for each.
 #[inline(always)]
-fn closing_quote(text: &[u8], mut at: usize, special: impl Fn(usize) -> Option<usize>) -> Result<usize, Endless> {
-    loop {
-        at = special(at).ok_or(Endless::Open)?;
-        match text[at..] {
-            [b'"', ..] => return Ok(at),
-            [b'\n', ..] | [b'\\', b'\n', ..] => return Err(Endless::Broken),
-            [b'\\', ..] => at += 2,
-            _ => at += 1,
+fn closing_sign<S: Simd>(simd: S, text: &[u8]) -> Result<usize, Endless> {
+    let (mut strings, mut depth, mut padded) = (Strings::default(), 0, None);
+    for (start, bytes) in (0..).step_by(64).zip(text.chunks(64)) {
+        let block = bytes.first_chunk().unwrap_or_else(|| {
+            let padded = padded.insert([0; 64]);
+            padded[..bytes.len()].copy_from_slice(bytes);
+            padded
+        });
+        let block = u8x64::load_array_ref(simd, block);
+        let quotes = strings.unescaped(block.simd_eq(b'"').to_bitmask(), block.simd_eq(b'\\').to_bitmask());
+        let line_ends = block.simd_eq(b'\n').to_bitmask();
+        let mut stops = if text[0] == b'"' {
+            (quotes & !u64::from(start == 0)) | line_ends
+        } else {
+            // A square bracket differs from a curly one only in this bit.
+            let brackets = ((block | 0x20).simd_eq(b'{') | (block | 0x20).simd_eq(b'}')).to_bitmask();
+            let inside = strings.inside(quotes);
+            (brackets & !inside) | (line_ends & inside)
+        };
+        while stops != 0 {
+            let at = start + stops.trailing_zeros() as usize;
+            match text[at] {
+                b'\n' => return Err(Endless::Broken),
+                b'{' | b'[' if depth == MAX_DEPTH => return Err(Endless::Broken),
+                b'{' | b'[' => depth += 1,
+                _ if depth <= 1 => return Ok(at),
+                _ => depth -= 1,
+            }
+            stops &= stops - 1;
         }
+    }
+    Err(Endless::Open)
+}
+
+/// Follows the strings of a text from block to block.
+#[derive(Default)]
+struct Strings {
+    /// Whether the next block begins with an escaped byte, and whether it begins inside a string.
+    is_escaped: bool,
+    is_inside: bool,
+}
+
+impl Strings {
+    /// Those of the next block's quotes that are not escaped.
+    #[inline(always)]
+    fn unescaped(&mut self, quotes: u64, backslashes: u64) -> u64 {
+        let mut escapes = backslashes & !u64::from(self.is_escaped);
+        // A backslash after one that escapes is only text. The lowest such pair is always a true one.
+        while let pairs @ 1.. = escapes & escapes << 1 {
+            escapes ^= 1 << pairs.trailing_zeros();
+        }
+        quotes & !(escapes << 1 | u64::from(mem::replace(&mut self.is_escaped, escapes >> 63 == 1)))
+    }
+
+    /// The next block's bytes from each opening quote to just before the closing one.
+    #[inline(always)]
+    fn inside(&mut self, quotes: u64) -> u64 {
+        // Each bit becomes the parity of the quotes up to it.
+        let inside = [1, 2, 4, 8, 16, 32].iter().fold(quotes ^ u64::from(self.is_inside), |bits, by| bits ^ bits << by);
+        self.is_inside = inside >> 63 == 1;
+        inside
     }
 }
 
@@ -98,4 +135,24 @@ pub fn first_object(text: &[u8], complete: bool) -> Option<Range<usize>> {
         }
     };
     Some(start..end.or(complete.then_some(text.len()))?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_ends_at_its_own_sign_wherever_a_block_ends() {
+        let strings = [r#""""#, r#""\"""#, r#""\\""#, r#""\\\"]}""#, r#""\\\\\/[{""#, r#""城\u5e02""#];
+        for (padding, string) in (0..140).flat_map(|padding| strings.map(|string| ("x".repeat(padding), string))) {
+            let string = format!("\"{padding}{}", &string[1..]);
+            for value in [format!("{{{string}:[1,\n{{}},{string}]}}"), format!("[{string}]"), string] {
+                assert_eq!(extent(format!("{value},\"\n]}}").as_bytes()), Ok(value.len()), "{value}");
+                assert_eq!(extent(&value.as_bytes()[..value.len() - 1]), Err(Endless::Open), "{value}");
+            }
+            assert_eq!(extent(format!("[\"{padding}\n\"]").as_bytes()), Err(Endless::Broken));
+        }
+        let nested = |depth| extent(("[".repeat(depth) + &"]".repeat(depth)).as_bytes());
+        assert_eq!([200, 201].map(nested), [Ok(400), Err(Endless::Broken)]);
+    }
 }

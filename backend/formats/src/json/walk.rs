@@ -10,7 +10,7 @@ use jiter::Jiter;
 use weir_model::path::Step;
 
 use super::{
-    extent::extent_by,
+    extent::extent,
     tree::{Member, Target, Tree},
 };
 use crate::{
@@ -67,6 +67,7 @@ impl Walk<'_, '_> {
                 let Some(start) = member.lead.after(text.bytes, at) else { break };
                 at = match (member.target, plain(text, start)) {
                     (Target::Nothing, Some((end, _))) => end,
+                    (Target::Nothing, None) => self.skip(start)?,
                     (Target::Field(field), Some((end, place))) => {
                         self.row.places[field] = place;
                         end
@@ -229,9 +230,9 @@ impl Walk<'_, '_> {
     }
 
     fn skip_sloppy(&self, start: usize) -> Option<usize> {
-        let special = |at| Some(self.text.specials.next(start + at, self.end) - start);
-        let value = self.text.bytes.get(start..self.end)?;
-        Some(start + extent_by(value, |at| special(at).filter(|at| *at < value.len())).ok()?)
+        // The bytes after the record spare its last block a copy.
+        let text = self.text.bytes.get(start..self.text.bytes.len().min(self.end + 64))?;
+        Some(start + extent(text).ok()?).filter(|end| *end <= self.end)
     }
 
     /// Copies a string whose only escapes are `\/`, `\"` and `\\`. Gives where it ends, and the copy's place.
