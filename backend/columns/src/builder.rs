@@ -91,9 +91,8 @@ impl Builder {
             Type::Date => Arc::new(Date32Array::new(words.into_iter().map(|day| day as i32).collect(), nulls)),
             Type::Bool => Arc::new(BooleanArray::new(words.into_iter().map(|word| word != 0).collect(), nulls)),
             Type::String | Type::Json | Type::Array(_) | Type::Map(_) | Type::Row(_) => {
-                let offsets = OffsetBuffer::new([0].into_iter().chain(words.iter().map(|&end| end as i32)).collect());
                 let room = Vec::with_capacity(self.text.len() + self.text.len() / 8);
-                Arc::new(StringArray::try_new(offsets, mem::replace(&mut self.text, room).into(), nulls).ok()?)
+                Arc::new(strings(mem::replace(&mut self.text, room), &words, nulls)?)
             }
         })
     }
@@ -111,4 +110,15 @@ impl Builder {
         self.wide.drain(..).for_each(|(row, value)| values[row] = value);
         Arc::new(Decimal128Array::new(values.into(), nulls).with_data_type(data_type(kind, self.zone)))
     }
+}
+
+/// `None` unless each text is UTF-8. Arrow's own check takes several times as long on Chinese.
+fn strings(text: Vec<u8>, ends: &[i64], nulls: Option<NullBuffer>) -> Option<StringArray> {
+    let offsets = OffsetBuffer::new([0].into_iter().chain(ends.iter().map(|&end| end as i32)).collect());
+    let checked = simdutf8::basic::from_utf8(&text).ok()?;
+    offsets.iter().all(|offset| checked.is_char_boundary(*offset as usize)).then_some(())?;
+    assert!(nulls.as_ref().is_none_or(|nulls| nulls.len() == ends.len()));
+    // SAFETY: the text is UTF-8, each offset is at a character's boundary within it, and `nulls` has one bit a row.
+    #[expect(unsafe_code, reason = "Arrow cannot be told that a text has been checked")]
+    Some(unsafe { StringArray::new_unchecked(offsets, text.into(), nulls) })
 }

@@ -45,6 +45,12 @@ impl<'a> Cells<'a> {
         Self { nulls: array.nulls(), values }
     }
 
+    /// The values of a column of integers or timestamps that has no nulls.
+    #[inline(always)]
+    pub fn ints(&self) -> Option<&'a [i64]> {
+        if let (None, Values::Int(values)) = (self.nulls, &self.values) { Some(values) } else { None }
+    }
+
     /// The texts of all rows, and where this row's lies among them, if it has one.
     #[inline(always)]
     pub fn text(&self, row: usize) -> Option<(&'a [u8], Range<usize>)> {
@@ -52,6 +58,11 @@ impl<'a> Cells<'a> {
         self.nulls
             .is_none_or(|nulls| nulls.is_valid(row))
             .then(|| (texts, offsets[row] as usize..offsets[row + 1] as usize))
+    }
+
+    #[inline(always)]
+    pub fn is_null(&self, row: usize) -> bool {
+        matches!(self.values, Values::Absent) || self.nulls.is_some_and(|nulls| nulls.is_null(row))
     }
 
     #[inline(always)]

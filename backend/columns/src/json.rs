@@ -1,8 +1,10 @@
 //! Cells as JSON.
 
+use std::ops::Range;
+
 use weir_model::{time::TimeWriter, value::Type};
 
-use crate::Cell;
+use crate::{Cell, SHORT_BYTES};
 
 /// Appends a value as an output writes it.
 #[inline(always)]
@@ -28,17 +30,38 @@ pub fn write_cell(kind: Type, cell: Cell<'_>, times: &mut TimeWriter, out: &mut 
             out.push(b'"');
         }
         (Type::Decimal { .. }, cell) => write_decimal(cell.as_number().unwrap_or_default(), kind, out),
-        (_, Cell::Int(value)) => out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes()),
+        (_, Cell::Int(value)) => write_int(value, out),
         (_, Cell::Wide(value)) => write_decimal(value, Type::Int, out),
     }
 }
 
-#[inline]
-pub fn write_string(text: &[u8], out: &mut Vec<u8>) {
-    let is_special = |byte: &u8| (*byte == b'"') | (*byte == b'\\') | (*byte < b' ');
-    out.push(b'"');
+#[inline(always)]
+fn needs_escapes(text: &[u8]) -> bool {
     // A fold has no early exit, and so is compiled to vector code.
-    if text.iter().fold(false, |any, byte| any | is_special(byte)) {
+    text.iter().fold(0, |any, byte| any | u8::from((*byte == b'"') | (*byte == b'\\') | (*byte < b' '))) != 0
+}
+
+/// Like `write_string`, for a text that lies among others. It works on whole blocks, and then cuts off what belongs to
+/// the next text.
+#[inline(always)]
+pub fn write_string_at(texts: &[u8], span: Range<usize>, out: &mut Vec<u8>) {
+    let (start, padded) = (out.len(), texts[span.start..].get(..span.len().next_multiple_of(SHORT_BYTES)));
+    out.push(b'"');
+    let is_copied = |block: &[u8; SHORT_BYTES]| {
+        out.extend_from_slice(block);
+        !needs_escapes(block)
+    };
+    if padded.is_some_and(|padded| padded.as_chunks().0.iter().all(is_copied)) {
+        out.truncate(start + 1 + span.len());
+        return out.push(b'"');
+    }
+    out.truncate(start);
+    write_string(&texts[span], out);
+}
+
+pub fn write_string(text: &[u8], out: &mut Vec<u8>) {
+    out.push(b'"');
+    if needs_escapes(text) {
         for &byte in text {
             match byte {
                 b'"' | b'\\' => out.extend_from_slice(&[b'\\', byte]),
@@ -54,22 +77,97 @@ pub fn write_string(text: &[u8], out: &mut Vec<u8>) {
     out.push(b'"');
 }
 
-pub fn write_decimal(unscaled: i128, kind: Type, out: &mut Vec<u8>) {
-    let scale = if let Type::Decimal { scale, .. } = kind { scale } else { 0 };
-    let mut buffer = itoa::Buffer::new();
-    let digits = buffer.format(unscaled.unsigned_abs()).as_bytes();
-    let (whole, fraction) = digits.split_at(digits.len().saturating_sub(scale.into()));
-    if unscaled < 0 {
+#[inline(always)]
+pub fn write_int(value: i64, out: &mut Vec<u8>) {
+    if value < 0 {
         out.push(b'-');
     }
-    out.extend_from_slice(if whole.is_empty() { b"0" } else { whole });
-    if scale > 0 {
-        out.push(b'.');
-        out.resize(out.len() + usize::from(scale) - fraction.len(), b'0');
-        out.extend_from_slice(fraction);
+    write_digits(value.unsigned_abs().into(), out);
+}
+
+pub fn write_decimal(unscaled: i128, kind: Type, out: &mut Vec<u8>) {
+    let (size, unit) = (unscaled.unsigned_abs(), 10u128.pow(kind.scale().into()));
+    out.extend((unscaled < 0).then_some(b'-'));
+    write_digits(size / unit, out);
+    if unit > 1 {
+        // A leading 1 keeps the fraction's zeros, and then gives way to the point.
+        let point = out.len();
+        write_digits(unit + size % unit, out);
+        out[point] = b'.';
         if kind.is_quotient() {
             while out.pop_if(|digit| *digit == b'0').is_some() {}
             out.pop_if(|sign| *sign == b'.');
+        }
+    }
+}
+
+/// Most numbers have up to 16 digits. Those are written with no call, and no branch on their length.
+#[inline(always)]
+fn write_digits(number: u128, out: &mut Vec<u8>) {
+    const EIGHT_DIGITS: u64 = 100_000_000;
+    let mut append = |digits: u64, skipped: u32| {
+        out.extend_from_slice(&(digits >> (8 * skipped) | u64::from_le_bytes([b'0'; 8])).to_le_bytes());
+        out.truncate(out.len() - skipped as usize);
+    };
+    let mut append_first = |digits: u64| append(digits, (digits | 1 << 56).trailing_zeros() / 8);
+    match u64::try_from(number) {
+        Ok(small @ ..EIGHT_DIGITS) => append_first(eight_digits(small)),
+        Ok(large) if large < EIGHT_DIGITS * EIGHT_DIGITS => {
+            append_first(eight_digits(large / EIGHT_DIGITS));
+            append(eight_digits(large % EIGHT_DIGITS), 0);
+        }
+        _ => out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes()),
+    }
+}
+
+/// One digit in each byte, the first in the lowest. Each step halves all parts of the word at once: into fours, pairs
+/// and single digits. The multiplications and shifts divide by 100 and by 10.
+#[inline(always)]
+fn eight_digits(number: u64) -> u64 {
+    let fours = (number / 10_000) | (number % 10_000) << 32;
+    let hundreds = (fours * 10_486) >> 20 & 0x0000_007f_0000_007f;
+    let pairs = hundreds | (fours - hundreds * 100) << 16;
+    let tens = (pairs * 103) >> 10 & 0x000f_000f_000f_000f;
+    tens | (pairs - tens * 10) << 8
+}
+
+#[cfg(test)]
+mod tests {
+    use weir_model::time::Tz;
+
+    use super::*;
+
+    fn written(kind: Type, number: i128) -> String {
+        let mut out = Vec::new();
+        write_cell(kind, Cell::number(number), &mut TimeWriter::new(Tz::UTC), &mut out);
+        String::from_utf8(out).unwrap()
+    }
+
+    #[test]
+    fn integers_are_written_as_the_standard_library_writes_them() {
+        let around_powers = (0..38).flat_map(|power| [-1, 0, 1].map(|step| 10i128.pow(power) + step));
+        for number in (0..10_000).map(|part| part * 10_001).chain(around_powers).chain([1 << 63]) {
+            assert_eq!([number, -number].map(|it| written(Type::Int, it)), [number, -number].map(|it| it.to_string()));
+        }
+    }
+
+    #[test]
+    fn decimals_keep_their_zeros() {
+        let cases = [(5, 2), (-1200, 2), (7, 0), (10i128.pow(38) - 1, 38)];
+        assert_eq!(
+            cases.map(|(number, scale)| written(Type::Decimal { precision: 38, scale }, number)),
+            ["0.05", "-12.00", "7", &format!("0.{}", "9".repeat(38))]
+        );
+    }
+
+    #[test]
+    fn a_text_is_written_alike_whatever_follows_it() {
+        let texts = [&[b'a'; 40][..], b"\"", &[b'b'; 70]].concat();
+        for span in (0..texts.len()).flat_map(|start| (start..=texts.len()).map(move |end| start..end)) {
+            let (mut among, mut alone) = (Vec::new(), Vec::new());
+            write_string_at(&texts, span.clone(), &mut among);
+            write_string(&texts[span], &mut alone);
+            assert_eq!(among, alone);
         }
     }
 }

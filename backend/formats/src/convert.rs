@@ -68,14 +68,15 @@ impl Converter {
         self.kind
     }
 
-    /// The fast path, for an integer or an epoch time that is only digits. Gives whether it has added the value.
+    /// The fast path, for a time, or an integer that is only digits. Gives whether it has added the value.
     #[inline(always)]
-    pub(crate) fn push_plain(&self, (block, length): (&[u8; 32], usize), column: &mut Builder) -> bool {
+    pub(crate) fn push_plain(&mut self, (block, length): (&[u8; 32], usize), column: &mut Builder) -> bool {
         let number = match self.kind {
             Type::Int => leading_int(block, length),
             Type::Timestamp if let Some(unit) = self.times.millis_per_unit() => {
                 leading_int(block, length).and_then(|count| count.checked_mul(unit)).filter(|it| INSTANTS.contains(it))
             }
+            Type::Timestamp if self.encoded.is_none() && length > 0 => self.times.instant(&block[..length]),
             _ => None,
         };
         number.map(|number| column.push(Cell::Int(number))).is_some()

@@ -6,7 +6,7 @@ use arrow::array::ArrayRef;
 use chrono::NaiveDate;
 use weir_columns::{
     Cell, Cells, SHORT_BYTES, append,
-    json::{write_cell, write_decimal, write_string},
+    json::{write_cell, write_decimal, write_int, write_string, write_string_at},
 };
 use weir_model::{
     time::{TimeWriter, Tz},
@@ -44,7 +44,11 @@ impl JsonWriter {
         out.push(b'{');
         for ((kind, lead), column) in self.members.iter().zip(columns) {
             append(out, &self.leads, lead.clone());
-            write_cell(*kind, column.get(row), &mut self.times, out);
+            match column.text(row) {
+                Some((texts, span)) if matches!(kind, Type::String) => write_string_at(texts, span, out),
+                _ if let (Type::Int, Some(ints)) = (kind, column.ints()) => write_int(ints[row], out),
+                _ => write_cell(*kind, column.get(row), &mut self.times, out),
+            }
         }
         out.push(b'}');
     }

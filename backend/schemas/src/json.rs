@@ -19,6 +19,11 @@ pub fn write(value: impl Serialize, out: &mut Vec<u8>) {
     serde_json::to_writer(out, &value).expect("a plain value is written to memory");
 }
 
+#[inline]
+pub fn write_text(text: &str, out: &mut Vec<u8>) {
+    weir_columns::json::write_string(text.as_bytes(), out);
+}
+
 /// For text that needs no escapes.
 pub fn write_quoted(text: impl Display, out: &mut Vec<u8>) {
     write!(out, "\"{text}\"").expect("it is written to memory");
@@ -47,6 +52,7 @@ pub fn write_instant(instant: DateTime<Utc>, out: &mut Vec<u8>) {
 }
 
 /// Comes before each part of an array or object. It keeps a short message from unfolding without end.
+#[inline]
 pub fn begin_part(out: &mut Vec<u8>, start: usize) -> Result<(), Message> {
     if !matches!(out.last(), Some(b'{' | b'[')) {
         out.push(b',');
@@ -58,7 +64,7 @@ pub fn begin_part(out: &mut Vec<u8>, start: usize) -> Result<(), Message> {
 }
 
 pub fn write_key(key: &str, out: &mut Vec<u8>) {
-    write(key, out);
+    write_text(key, out);
     out.push(b':');
 }
 

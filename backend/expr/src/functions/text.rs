@@ -139,13 +139,18 @@ fn join(row: &Row<'_>, first: usize, separator: &str, out: &mut Out) -> Outcome 
     Ok(())
 }
 
+/// Whether all characters are ASCII, or Chinese and the like (U+3000 to U+9FFF), which have no cases.
+fn has_only_ascii_cases(text: &[u8]) -> bool {
+    text.iter().fold(true, |all, byte| all & matches!(byte, ..0xc0 | 0xe3..=0xe9))
+}
+
 fn recase(ascii: impl Fn(&u8) -> u8 + Copy + Send + Sync + 'static, any: fn(&str) -> String) -> Kernel {
     vectorized(
         move |batch, operands| {
             let (texts, length) = (operands[0].array.as_string::<i32>(), text_bytes(&operands[0].array));
             let first = texts.value_offsets()[0];
             let bytes = &texts.value_data()[first as usize..][..length];
-            (bytes.is_ascii() && batch.has_room_for(length)).then(|| {
+            (has_only_ascii_cases(bytes) && batch.has_room_for(length)).then(|| {
                 let offsets = OffsetBuffer::new(texts.value_offsets().iter().map(|offset| offset - first).collect());
                 let recased: Vec<u8> = bytes.iter().map(ascii).collect();
                 Arc::new(StringArray::new(offsets, recased.into(), texts.nulls().cloned())) as ArrayRef
@@ -200,4 +205,14 @@ fn translate(row: &Row<'_>, out: &mut Out) -> Outcome {
         Some(at) => out.put(to.chars().nth(at)),
         None => out.put(sign),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_characters_that_recasing_passes_over_have_no_cases() {
+        let passed = ('\u{80}'..=char::MAX).map(String::from).filter(|it| super::has_only_ascii_cases(it.as_bytes()));
+        let text: String = passed.collect();
+        assert_eq!((text.chars().count(), text.to_uppercase(), text.to_lowercase()), (0x7000, text.clone(), text));
+    }
 }

@@ -60,6 +60,7 @@ pub struct TimeReader {
     groups: Option<CaptureLocations>,
     /// A grammar is slow to apply, and a log repeats each second many times.
     recent: Vec<(Vec<u8>, Option<Reading>)>,
+    last_minute: iso::LastMinute,
 }
 
 impl TimeReader {
@@ -71,8 +72,8 @@ impl TimeReader {
 
     /// The reader of every spelling that has one meaning.
     pub fn of_text(zone: Tz) -> Self {
-        let zone = ZoneCache::new(zone);
-        Self { format: TimeFormat::Any, written: None, zone, pattern: None, groups: None, recent: Vec::new() }
+        let (written, pattern, groups, recent, last_minute) = Default::default();
+        Self { format: TimeFormat::Any, written, zone: ZoneCache::new(zone), pattern, groups, recent, last_minute }
     }
 
     /// The milliseconds in one unit, if the format is an epoch in seconds or milliseconds. For a caller that reads
@@ -133,11 +134,11 @@ impl TimeReader {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn read(&mut self, text: &[u8]) -> Option<Reading> {
         let text = text.trim_ascii();
         let reading = match self.format {
-            TimeFormat::Any => iso::read(text).or_else(|| self.remembered(text))?,
+            TimeFormat::Any => iso::read(text, &mut self.last_minute).or_else(|| self.remembered(text))?,
             TimeFormat::Epoch(scale) => Reading { local: scaled(text, scale)?.value.try_into().ok()?, offset: Some(0) },
             TimeFormat::Pattern(_) => self.remembered(text)?,
         };

@@ -2,6 +2,7 @@
 
 use chrono::{DateTime, NaiveDate};
 use serde::de::IgnoredAny;
+use weir_columns::json::write_int;
 use weir_model::message::{Message, message};
 
 use super::{Node, Schema};
@@ -41,10 +42,10 @@ impl<'a> Decoder<'a> {
             Node::Boolean => {
                 json::write(*self.choice(&[false, true], |decoder| Ok(decoder.take(1)?[0].into()))?, self.out)
             }
-            Node::Int | Node::Long => json::write(self.long()?, self.out),
+            Node::Int | Node::Long => write_int(self.long()?, self.out),
             Node::Float => json::write_float(f32::from_le_bytes(self.array()?), self.out),
             Node::Double => json::write_float(f64::from_le_bytes(self.array()?), self.out),
-            Node::String => json::write(self.text()?, self.out),
+            Node::String => json::write_text(self.text()?, self.out),
             Node::Json => match self.text()? {
                 text if serde_json::from_str::<IgnoredAny>(text).is_err() => json::write(text, self.out),
                 text => self.out.extend(text.trim().replace(['\n', '\r'], " ").bytes()),
@@ -79,7 +80,7 @@ impl<'a> Decoder<'a> {
                 self.out.push(b'{');
                 for field in fields {
                     json::begin_part(self.out, self.start)?;
-                    json::write_key(&field.name, self.out);
+                    self.out.extend_from_slice(&field.key);
                     self.value(&field.node, depth + 1).map_err(in_field(&field.name))?;
                 }
                 self.out.push(b'}');

@@ -64,6 +64,8 @@ enum Node {
 
 struct Field {
     name: String,
+    /// The name as a key in JSON, with its colon.
+    key: Vec<u8>,
     node: Node,
     default: Option<Box<RawValue>>,
 }
@@ -209,8 +211,10 @@ impl Parser {
             _ => {
                 let namespace = name.rsplit_once('.').map_or("", |(namespace, _)| namespace);
                 let field = |field: &Value| {
+                    let name = field["name"].as_str().ok_or_else(|| lacking(message!("schema-field-name")))?;
                     Ok(Field {
-                        name: field["name"].as_str().ok_or_else(|| lacking(message!("schema-field-name")))?.to_owned(),
+                        name: name.to_owned(),
+                        key: format!("{}:", field["name"]).into_bytes(),
                         node: self.node(&field["type"], namespace)?,
                         default: field.get("default").and_then(|value| serde_json::value::to_raw_value(value).ok()),
                     })

@@ -78,7 +78,7 @@ fn write_value(value: &Value, kind: &Kind, start: usize, out: &mut Vec<u8>) -> R
         Value::U64(number) => json::write(number, out),
         Value::F32(number) => json::write_float(*number, out),
         Value::F64(number) => json::write_float(*number, out),
-        Value::String(text) => json::write(text, out),
+        Value::String(text) => json::write_text(text, out),
         Value::Bytes(bytes) => json::write_bytes(bytes, out),
         Value::EnumNumber(number) => match kind.as_enum().and_then(|names| names.get_value(*number)) {
             Some(known) => json::write(known.name(), out),
