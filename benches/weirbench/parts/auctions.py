@@ -13,6 +13,8 @@ from ..settings import Settings
 
 #: Flink has no frame over changing rows.
 REFUSED_BY_FLINK = {"q6"}
+#: As often as Flink takes them.
+CHECKPOINTS = "set 'execution.checkpointing.interval' = '10s';"
 #: Those with an aggregate or a join that mini-batches may speed up. Flink's better time counts.
 MAY_BATCH = {"q3", "q4", "q7", "q9", "q15", "q16", "q17", "q18", "q19", "q20"}
 
@@ -37,7 +39,7 @@ def queries(settings: Settings) -> None:
     for name in settings.queries:
         with scratch() as folder:
             script = folder / f"{name}.sql"
-            script.write_text(f"{events.tables()}\n{QUERIES[name]};\n")
+            script.write_text(f"{CHECKPOINTS} {events.tables()}\n{QUERIES[name]};\n")
             on_weir(script, "--out", folder)
             check(answers, QUERIES[name], folder / "result.jsonl")
             (folder / "result.jsonl").unlink()
