@@ -16,7 +16,7 @@ use weir_model::{
 
 use weir_plan::{Edge, Producer};
 
-use crate::{lateness::WatermarkCause, operators::RESULT_BATCH_ROWS, state::decode};
+use crate::{lateness::WatermarkCause, operators::RESULT_BATCH_ROWS, state::take_cell};
 
 /// Some rows as Arrow columns, with the event time of each row.
 #[derive(Clone)]
@@ -207,9 +207,17 @@ impl RowBuffer {
     #[inline]
     pub fn push_encoded(&mut self, parts: &[&[u8]], time: Millis, weight: i64) {
         let mut columns = self.columns.iter_mut();
-        for part in parts {
-            decode(part).zip(&mut columns).for_each(|(cell, column)| column.push(cell));
+        for &(mut part) in parts {
             self.bytes += part.len();
+            while !part.is_empty()
+                && let Some(column) = columns.next()
+            {
+                take_cell(
+                    &mut part,
+                    #[inline(always)]
+                    |cell| column.push(cell),
+                );
+            }
         }
         self.times.push(time);
         self.weights.push(weight as i8);

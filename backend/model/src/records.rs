@@ -118,6 +118,11 @@ pub struct Messages {
 }
 
 impl Messages {
+    /// With room for so many messages, of so many bytes together.
+    pub fn with_capacity(messages: usize, bytes: usize) -> Self {
+        Self { bytes: Vec::with_capacity(bytes), ends: Vec::with_capacity(messages) }
+    }
+
     pub fn push(&mut self, message: Message<'_>) {
         self.push_with(
             |out| out.extend_from_slice(message.key.unwrap_or_default()),

@@ -84,6 +84,7 @@ impl Jobs {
             lookups: self.resolver.lookups(&Caller::system(), topology).await?,
             sink,
             blobs: None,
+            resumes_after_end: true,
             budget: self.config.budget.clone(),
             restore: None,
             scope: Scope::Live,

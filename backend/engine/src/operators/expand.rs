@@ -1,13 +1,13 @@
 //! Operators that give a row several times, each time with some columns added: for each of its windows, or for each
 //! element of a value. One row may become very many, so they work in portions and let the queues drain in between.
 
-use std::collections::VecDeque;
+use std::{collections::VecDeque, iter::successors};
 
 use weir_columns::{Builder, Cell, Cells, nested::parts};
 use weir_model::{fault::Fault, message::message, time::Millis, value::Type};
-use weir_plan::{AssignWindows, Edge, Unnest, Vertex};
+use weir_plan::{AssignWindows, Edge, Span, Unnest, Vertex};
 
-use super::{LATE, Operator, RESULT_BATCH_ROWS, Step, make};
+use super::{LATE, Operator, RESULT_BATCH_ROWS, Step, make, window::Slices};
 use crate::{
     batch::Batch,
     runtime::{Context, Count},
@@ -18,11 +18,11 @@ const PORTION_BYTES: usize = 16 << 20;
 
 trait Expansion: Clone + Send + Sync + 'static {
     /// Pushes the added columns of each of a row's results.
-    fn expand(&self, batch: &Batch, row: usize, added: &mut [Builder], context: &mut Context);
+    fn expand(&mut self, batch: &Batch, row: usize, added: &mut [Builder], context: &mut Context);
 }
 
 pub fn assign_windows(windows: &AssignWindows) -> Step {
-    step(windows.clone())
+    step(Windows { assign: windows.clone(), slices: Slices::default(), last: None })
 }
 
 pub fn unnest(unnest: &Unnest, input: &Edge) -> Step {
@@ -113,19 +113,31 @@ impl<E: Expansion> Operator for Expander<E> {
     }
 }
 
-impl Expansion for AssignWindows {
-    fn expand(&self, batch: &Batch, row: usize, added: &mut [Builder], context: &mut Context) {
-        let Cell::Int(time) = Cells::new(&batch.columns[self.time]).get(row) else {
+#[derive(Clone)]
+struct Windows {
+    assign: AssignWindows,
+    slices: Slices,
+    /// The last row's span, with the start and end of each of its windows.
+    last: Option<(Span, Vec<(Millis, Millis)>)>,
+}
+
+impl Expansion for Windows {
+    fn expand(&mut self, batch: &Batch, row: usize, added: &mut [Builder], context: &mut Context) {
+        let AssignWindows { time, ref windows, has_late_rows, from } = self.assign;
+        let Cell::Int(time) = Cells::new(&batch.columns[time]).get(row) else {
             return context.count(Count::Filtered, 1);
         };
-        let (windows, watermark) = (&self.windows, if self.has_late_rows { batch.watermark(row) } else { Millis::MIN });
-        let time = windows.shifted(time);
-        let Some(span) = windows.admit(time, windows.slice_at(time).span, windows.shifted(watermark)) else {
+        let (time, watermark) = (windows.shifted(time), if has_late_rows { batch.watermark(row) } else { Millis::MIN });
+        let Some(span) = windows.admit(time, self.slices.span_at(time, windows), windows.shifted(watermark)) else {
             context.set_late_aside(batch, row, message!("late-for-window"));
             return context.emit_some(LATE, batch, vec![row as u32], false);
         };
-        let ends = std::iter::successors(Some(span.first), |end| (*end < span.last).then(|| windows.ends.after(*end)));
-        for (start, end) in ends.map(|end| (windows.start_of(end), end)).filter(|(start, _)| *start >= self.from) {
+        self.last.take_if(|(known, _)| *known != span);
+        let (_, bounds) = self.last.get_or_insert_with(|| {
+            let ends = successors(Some(span.first), |end| (*end < span.last).then(|| windows.ends.after(*end)));
+            (span, ends.map(|end| (windows.start_of(end), end)).filter(|(start, _)| *start >= from).collect())
+        });
+        for &mut (start, end) in bounds {
             added[0].push(Cell::Int(start));
             added[1].push(Cell::Int(end));
         }
@@ -140,7 +152,7 @@ struct Elements {
 }
 
 impl Expansion for Elements {
-    fn expand(&self, batch: &Batch, row: usize, added: &mut [Builder], context: &mut Context) {
+    fn expand(&mut self, batch: &Batch, row: usize, added: &mut [Builder], context: &mut Context) {
         let value = match Cells::new(&batch.columns[self.unnest.value]).get(row) {
             // Of JSON, only an array has elements.
             Cell::Text(text) if self.kind != Type::Json || text.trim_ascii_start().starts_with(b"[") => Some(text),

@@ -52,14 +52,13 @@ pub struct Assembly<'a> {
 }
 
 impl Assembly<'_> {
-    pub fn tasks(&self, to_coordinator: &mut Inbound, passed: u64) -> Result<(Vec<Task>, Vec<VertexMeters>), Fault> {
+    pub fn tasks(&self, to_coordinator: &mut Inbound) -> Result<(Vec<Task>, Vec<VertexMeters>), Fault> {
         let (shared, steps) = (&self.shared, &self.stages.steps);
         let mut tasks: Vec<Task> = Vec::new();
         for index in self.stages.widths.iter().flat_map(|width| 0..*width) {
-            let (id, mut state) = (tasks.len(), TaskState::default());
+            let id = tasks.len();
             let queue = Queue::new(&shared.signals[id], shared.coordinator());
             to_coordinator.add(queue.clone(), 0);
-            state.passed = passed;
             tasks.push(Task {
                 id,
                 index,
@@ -67,7 +66,7 @@ impl Assembly<'_> {
                 inbound: Inbound::default(),
                 steps: Vec::new(),
                 to_coordinator: queue,
-                state,
+                state: TaskState::default(),
             });
         }
         let mut vertices: Vec<VertexMeters> = self.plan.vertices.iter().map(|_| VertexMeters::default()).collect();

@@ -50,6 +50,8 @@ pub struct Committer {
     pub plan: Arc<Plan>,
     pub blobs: Option<Arc<dyn Blobs>>,
     pub whole_from: Option<Millis>,
+    /// The id of the latest checkpoint.
+    pub last_id: u64,
     /// By vertex: each task's segments so far.
     pub chains: BTreeMap<usize, Vec<Vec<StoredFile>>>,
     /// A random number in file names. It keeps this run's files apart from those of a run that has lost the topology
@@ -105,11 +107,9 @@ impl Committer {
     }
 
     fn prepare(&mut self, mut sealed: Sealed) -> Attempt {
-        let mut checkpoint = Checkpoint {
-            id: sealed.barrier.id,
-            drained: sealed.barrier.last == Some(Stop::Drain),
-            ..Checkpoint::default()
-        };
+        self.last_id += 1;
+        let mut checkpoint =
+            Checkpoint { id: self.last_id, drained: sealed.barrier.last == Some(Stop::Drain), ..Checkpoint::default() };
         let mut nodes: BTreeMap<usize, StoredNode> = BTreeMap::new();
         let mut uploads = Vec::new();
         for part in sealed.parts.drain(..) {
@@ -152,7 +152,7 @@ impl Committer {
             checkpoints.0 + 1,
             Some(CheckpointMetrics { id, written_bytes, total_bytes, duration_ms, committed_at: now }),
         );
-        self.shared.committed.store(id, Ordering::SeqCst);
+        self.shared.completed.store(sealed.barrier.id, Ordering::SeqCst);
         self.shared.coordinator().raise();
         let Some(last) = sealed.barrier.last else { return Next::NOW };
         self.shared.end(Ok(if last == Stop::Drain { Ending::Finished } else { Ending::Stopped }));

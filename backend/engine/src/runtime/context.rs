@@ -43,7 +43,7 @@ pub struct Context {
     pub arrival: Millis,
     /// For a join: whether the present rows came by its left input, 0, or its right, 1.
     pub side: usize,
-    /// A checkpoint follows, so nothing may stay held outside the operator's state.
+    /// A barrier follows, so nothing may stay held outside the operator's state.
     pub flushing: bool,
     /// For a source: whether to read now, and whether to close all windows instead.
     pub may_read: bool,
@@ -286,7 +286,7 @@ impl Context {
         }
     }
 
-    /// For an output that holds changes. While it is full, reading pauses and a checkpoint is due.
+    /// For an output that holds changes. While it is full, reading pauses and a barrier is due.
     pub fn set_output_full(&self, is_full: bool) {
         self.shared.full_outputs.fetch_add(if is_full { 1 } else { usize::MAX }, Ordering::SeqCst);
         self.shared.coordinator().raise();

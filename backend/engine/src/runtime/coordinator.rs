@@ -62,6 +62,7 @@ impl Coordinator {
             }
             Envelope::Data { item: Some(Item::Letters(letters)), .. } => self.sink.set_aside(letters)?,
             Envelope::Data { .. } => unreachable!("rows go to tasks"),
+            Envelope::Barrier(barrier) if !barrier.commits => self.shared.completed.store(barrier.id, SeqCst),
             Envelope::Barrier(barrier) => {
                 let (parts, results) = (mem::take(&mut *self.shared.parts.lock()), mem::take(&mut self.uncommitted));
                 *self.shared.sealed.lock() =
@@ -74,23 +75,27 @@ impl Coordinator {
         Ok(())
     }
 
-    /// Begins a checkpoint if one is due. Otherwise gives the time at which one will be, or `Millis::MAX`.
-    fn call_for_checkpoint(&mut self, stop: Option<Stop>, sink_is_full: bool, now: Millis) -> Millis {
+    /// Sends a barrier if a checkpoint is due, or if the sink or an output `is_full`. Otherwise gives the time at which
+    /// one will be due, or `Millis::MAX`.
+    fn call_for_checkpoint(&mut self, stop: Option<Stop>, is_full: bool, now: Millis) -> Millis {
         let mut barrier = self.shared.barrier.lock();
-        if barrier.id > self.shared.committed.load(SeqCst) || barrier.last.is_some() {
+        if barrier.id > self.shared.completed.load(SeqCst) || barrier.last.is_some() {
             return Millis::MAX;
         }
         let at_end = if self.shared.is_rebuild { Stop::Checkpoint } else { Stop::Drain };
         let last = if self.shared.sources_reading.load(SeqCst) == 0 { Some(at_end) } else { stop };
         let due = *self.due.get_or_insert(now + FIRST_CHECKPOINT_AFTER.min(self.every));
-        match (last, self.shared.has_progress.load(SeqCst)) {
+        let commits = match (last, self.shared.has_progress.load(SeqCst)) {
             (None, false) => return Millis::MAX,
-            (None, true) if now < due && !sink_is_full => return due,
-            _ => {}
+            (None, true) if now < due && !is_full => return due,
+            _ => last.is_some() || now >= due || self.sink.is_full(),
+        };
+        let stores_state = commits && (last != Some(Stop::Drain) || self.shared.resumes_after_end);
+        *barrier = Barrier { id: barrier.id + 1, last, commits, stores_state };
+        if commits {
+            self.shared.has_progress.store(false, SeqCst);
+            (self.due, self.began) = (Some(now + self.every), now);
         }
-        self.shared.has_progress.store(false, SeqCst);
-        *barrier = Barrier { id: barrier.id + 1, last };
-        (self.due, self.began) = (Some(now + self.every), now);
         self.shared.signal_sources();
         Millis::MAX
     }

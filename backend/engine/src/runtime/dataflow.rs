@@ -1,9 +1,6 @@
 //! A job as actors that are ready to run.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, atomic::Ordering},
-};
+use std::{collections::HashMap, sync::Arc};
 
 use weir_model::{
     budget::Account,
@@ -82,12 +79,10 @@ impl Dataflow {
             source_tasks,
             is_rebuild: job.replaces.is_some(),
             retries: job.replaces.as_ref().and_then(|old| old.retries.clone()),
+            resumes_after_end: job.resumes_after_end,
             paused: job.paused.into(),
             ..Shared::default()
         });
-        let restored_id = job.restore.as_ref().map_or(0, |checkpoint| checkpoint.id);
-        shared.barrier.lock().id = restored_id;
-        shared.committed.store(restored_id, Ordering::SeqCst);
 
         let (clocks, batch_size) = (clocks_of(&plan), batch_size(&plan, job.batch_size));
         let assembly = Assembly {
@@ -108,7 +103,7 @@ impl Dataflow {
             tap,
         };
         let mut to_coordinator = Inbound::default();
-        let (mut tasks, vertices) = assembly.tasks(&mut to_coordinator, restored_id)?;
+        let (mut tasks, vertices) = assembly.tasks(&mut to_coordinator)?;
         if let Some(blobs) = &job.blobs {
             assembly.restore(&mut tasks, blobs.as_ref())?;
         }
@@ -124,6 +119,7 @@ impl Dataflow {
             plan: plan.clone(),
             blobs: job.blobs,
             whole_from,
+            last_id: job.restore.as_ref().map_or(0, |checkpoint| checkpoint.id),
             chains,
             token: rand::random(),
             attempt: None,

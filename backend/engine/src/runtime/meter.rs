@@ -207,7 +207,7 @@ impl Meters {
         let mut partitions: Vec<_> = self.clocks.iter().flat_map(|clock| clock.metrics()).collect();
         partitions.sort_by(|a, b| (&a.node, a.partition).cmp(&(&b.node, b.partition)));
         let (checkpoints, last_checkpoint) = *self.shared.checkpoints.lock();
-        let checkpoint_pending = self.shared.barrier.lock().id > self.shared.committed.load(Relaxed);
+        let checkpoint_pending = self.shared.barrier.lock().id > self.shared.completed.load(Relaxed);
         let nodes: Vec<NodeMetrics> = self.plan.nodes.iter().filter_map(|node| self.node(node)).collect();
         let disk_bytes = nodes.iter().map(|node| node.disk_bytes).sum();
         RunMetrics {

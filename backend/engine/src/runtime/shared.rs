@@ -51,12 +51,15 @@ impl Wake for Signal {
     }
 }
 
-/// A mark in the flow of data. All that comes before it belongs to the checkpoint `id`, and nothing after it does.
+/// A mark in the flow of data. All that comes before it belongs to its checkpoint, and nothing after it does.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Barrier {
     pub id: u64,
     /// How the run ends, if it does with this checkpoint.
     pub last: Option<Stop>,
+    /// Without a commit there is no checkpoint. The barrier then only lets the outputs pass their changes to the sink.
+    pub commits: bool,
+    pub stores_state: bool,
 }
 
 /// Asks for up to so many rows of each open window node.
@@ -71,10 +74,11 @@ pub struct Shared {
     pub sources_reading: AtomicUsize,
     /// Whether the end of reading is a stop at a checkpoint, and not the end of the input.
     pub is_rebuild: bool,
+    pub resumes_after_end: bool,
     pub retries: Option<Arc<Retries>>,
     pub paused: AtomicBool,
     pub sink_is_full: AtomicBool,
-    /// How many outputs hold as many changes as they may, until the next checkpoint.
+    /// How many outputs hold as many changes as they may, until the next barrier.
     pub full_outputs: AtomicUsize,
     /// Whether a checkpoint would differ from the last.
     pub has_progress: AtomicBool,
@@ -83,8 +87,8 @@ pub struct Shared {
     pub parts: Mutex<Vec<Part>>,
     /// The checkpoint that the committer is to store next.
     pub sealed: Mutex<Option<Sealed>>,
-    /// The id of the last checkpoint that is committed.
-    pub committed: AtomicU64,
+    /// The id of the last barrier whose work is done.
+    pub completed: AtomicU64,
     /// How to stop, and by when.
     pub stop: Mutex<Option<(Stop, Millis)>>,
     pub outcome: Mutex<Option<Result<Ending, Fault>>>,

@@ -43,7 +43,7 @@ pub struct Task {
 pub struct TaskState {
     /// The barrier to pass on once no step holds work. `passed` is the id of the last barrier that was passed on.
     barrier: Option<Barrier>,
-    pub passed: u64,
+    passed: u64,
     holding: bool,
     /// While a step holds work: the arrival of the record that caused the work.
     held_arrival: Option<Millis>,
@@ -174,9 +174,10 @@ impl Task {
             .flat_map(|step| &step.exchanges)
             .flat_map(|(_, exchange)| &exchange.queues)
             .for_each(|queue| queue.push(Envelope::Barrier(barrier)));
-        for step in &mut self.steps {
+        for step in self.steps.iter_mut().filter(|_| barrier.commits) {
             let progress = step.operator.progress();
             let (segments, is_empty) = match step.operator.state() {
+                Some(_) if !barrier.stores_state => continue,
                 Some(state) => (step.context.journal.cut(state), state.size().entries == 0),
                 None if progress.is_some() => (Vec::new(), false),
                 None => continue,
@@ -243,6 +244,7 @@ impl Step {
 
     pub fn spill_if_asked(&mut self) -> Result<(), Fault> {
         let Some(state) = self.operator.state().filter(|_| self.context.spilling) else { return Ok(()) };
+        state.record_deferred(&mut self.context.journal);
         state.spill(&self.context.disk);
         self.context.disk.check()?;
         self.measure()?;

@@ -16,10 +16,9 @@ pub fn encode(cell: Cell<'_>, out: &mut Vec<u8>) {
     match cell {
         Cell::Null => out.push(0),
         Cell::Int(value) => {
-            let length = (72 - (value ^ (value >> 63)).leading_zeros() as usize) / 8;
-            let [a, b, c, d, e, f, g, h] = value.to_le_bytes();
-            out.extend_from_slice(&[length as u8, a, b, c, d, e, f, g, h]);
-            out.truncate(out.len() - 8 + length);
+            let (start, (block, length)) = (out.len(), encoded_int(value));
+            out.extend_from_slice(&block);
+            out.truncate(start + length);
         }
         Cell::Text(text) => {
             match u8::try_from(text.len() + usize::from(SHORT_TEXT)) {
@@ -34,9 +33,19 @@ pub fn encode(cell: Cell<'_>, out: &mut Vec<u8>) {
     }
 }
 
+/// A block that begins with the encoded integer, and the length of that.
+#[inline(always)]
+pub fn encoded_int(value: i64) -> ([u8; 16], usize) {
+    let length = (72 - (value ^ (value >> 63)).leading_zeros()) / 8;
+    ((u128::from(value.cast_unsigned()) << 8 | u128::from(length)).to_le_bytes(), 1 + length as usize)
+}
+
 /// The same as `encode`, and quicker for a short text.
 #[inline(always)]
 pub fn encode_from(column: &Cells<'_>, row: usize, out: &mut Vec<u8>) {
+    if let Some(values) = column.ints() {
+        return encode(Cell::Int(values[row]), out);
+    }
     match column.text(row) {
         Some((texts, span)) if span.len() < usize::from(LONG_TEXT - SHORT_TEXT) => {
             out.push(SHORT_TEXT + span.len() as u8);
@@ -68,24 +77,36 @@ pub fn encoded<'a>(cells: impl IntoIterator<Item = Cell<'a>>) -> Vec<u8> {
 #[inline]
 pub fn decode(mut bytes: &[u8]) -> impl Iterator<Item = Cell<'_>> {
     std::iter::from_fn(move || {
-        Some(match *bytes.split_off_first()? {
-            0 => Cell::Null,
-            length @ 1..=8 => {
-                // Read eight bytes at once if there are that many, and shift out those that belong to the next cell.
-                let word = bytes.first_chunk().map(|word| i64::from_le_bytes(*word));
-                let (body, spare) = (bytes.split_off(..usize::from(length))?, 64 - 8 * length);
-                let word = word.unwrap_or_else(|| body.iter().rev().fold(0, |word, byte| word << 8 | i64::from(*byte)));
-                Cell::Int(word << spare >> spare)
-            }
-            WIDE => Cell::Wide(i128::from_le_bytes(bytes.split_off(..16)?.try_into().ok()?)),
-            FLOAT => Cell::Float(f64::from_le_bytes(bytes.split_off(..8)?.try_into().ok()?)),
-            LONG_TEXT => {
-                let length = u32::from_le_bytes(bytes.split_off(..4)?.try_into().ok()?);
-                Cell::Text(bytes.split_off(..length as usize)?)
-            }
-            tag => Cell::Text(bytes.split_off(..usize::from(tag.checked_sub(SHORT_TEXT)?))?),
-        })
+        let mut next = None;
+        take_cell(&mut bytes, |cell| next = Some(cell));
+        next
     })
+}
+
+/// Takes the first cell off `bytes`, if they have one. Each kind of cell has its own call of `visit`, so that inlining
+/// leaves no cell to be built in memory and taken apart again.
+#[inline(always)]
+pub fn take_cell<'a>(bytes: &mut &'a [u8], visit: impl FnOnce(Cell<'a>)) -> Option<()> {
+    match *bytes.split_off_first()? {
+        0 => visit(Cell::Null),
+        length @ 1..=8 => {
+            // Read eight bytes at once if there are that many, and shift out those that belong to the next cell.
+            let word = bytes.first_chunk().map(|word| i64::from_le_bytes(*word));
+            let (body, spare) = (bytes.split_off(..usize::from(length))?, 64 - 8 * length);
+            let word = word.unwrap_or_else(|| body.iter().rev().fold(0, |word, byte| word << 8 | i64::from(*byte)));
+            visit(Cell::Int(word << spare >> spare));
+        }
+        WIDE => visit(Cell::Wide(i128::from_le_bytes(bytes.split_off(..16)?.try_into().ok()?))),
+        FLOAT => visit(Cell::Float(f64::from_le_bytes(bytes.split_off(..8)?.try_into().ok()?))),
+        tag => {
+            let length = match tag {
+                LONG_TEXT => u32::from_le_bytes(bytes.split_off(..4)?.try_into().ok()?),
+                _ => tag.checked_sub(SHORT_TEXT)?.into(),
+            };
+            visit(Cell::Text(bytes.split_off(..length as usize)?));
+        }
+    }
+    Some(())
 }
 
 /// An integer that sorts as the float does. Applied to that integer's bits, it gives the float's back.
@@ -122,11 +143,19 @@ pub fn encode_in_order(cell: Cell<'_>, key: &SortKey, out: &mut Vec<u8>) {
             }
         };
     };
-    // The number's length comes first: counted down from 127 for a negative number, and up from 128 for any other.
-    let number = if key.descending { !number } else { number };
-    let length = 16 - (number ^ (number >> 127)).leading_zeros() as usize / 8;
-    out.push(if number < 0 { 127 - length as u8 } else { 128 + length as u8 });
-    out.extend_from_slice(&number.to_be_bytes()[16 - length..]);
+    let (start, (tag, block, length)) = (out.len(), number_in_order(if key.descending { !number } else { number }));
+    out.push(tag);
+    out.extend_from_slice(&block);
+    out.truncate(start + 1 + length);
+}
+
+/// A number as a tag, and a block of which so many bytes follow that. The tag is the length, counted down from 127 for
+/// a negative number, and up from 128 for any other.
+#[inline(always)]
+pub fn number_in_order(number: i128) -> (u8, [u8; 16], usize) {
+    let length = 16 - (number ^ (number >> 127)).leading_zeros() / 8;
+    let tag = if number < 0 { 127 - length } else { 128 + length };
+    (tag as u8, number.unbounded_shl(128 - 8 * length).to_be_bytes(), length as usize)
 }
 
 #[cfg(test)]

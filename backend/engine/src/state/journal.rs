@@ -95,6 +95,10 @@ impl Journal {
         Self { log: stored_bytes.map(|_| Log::new(&chain)), chain: Some(chain) }
     }
 
+    pub fn is_recording(&self) -> bool {
+        self.log.is_some()
+    }
+
     #[inline]
     pub fn record(&mut self, entry: &impl Serialize) {
         if let Some(log) = &mut self.log {
@@ -118,7 +122,8 @@ impl Journal {
     }
 
     /// What this checkpoint has to store, in order.
-    pub fn cut(&mut self, state: &dyn State) -> Vec<Segment> {
+    pub fn cut(&mut self, state: &mut dyn State) -> Vec<Segment> {
+        state.record_deferred(self);
         let Some(mut chain) = self.chain.take() else { return Vec::new() };
         let (log, state_bytes) = (self.log.take(), state.size().total());
         let groups = chain.next_groups(log.as_ref().map(Log::bytes), state_bytes);

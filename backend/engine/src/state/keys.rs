@@ -5,7 +5,10 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 use weir_columns::{Cell, Cells, append};
 
-use super::{decode, encode, encode_from};
+use super::{decode, encode_from, encoded_int};
+
+/// One byte string, which needs no allocation if it is as short as most keys are.
+pub type Key = smallvec::SmallVec<[u8; 23]>;
 
 /// Many byte strings, one after the other in one buffer.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -20,6 +23,11 @@ pub struct Keys {
 impl Keys {
     /// Each row's key.
     pub fn of(columns: &[Cells<'_>], rows: usize) -> Self {
+        if let [only] = columns
+            && let Some(values) = only.ints()
+        {
+            return Self::of_ints(&values[..rows]);
+        }
         let mut keys = Self {
             bytes: Vec::with_capacity(rows * columns.len() * 16),
             ends: Vec::with_capacity(rows),
@@ -30,6 +38,20 @@ impl Keys {
             keys.end_key();
         }
         keys
+    }
+
+    /// The most common key, in a loop that keeps all but the bytes in registers.
+    fn of_ints(values: &[i64]) -> Self {
+        let (mut bytes, mut end) = (vec![0; 9 * values.len() + 16], 0);
+        let add = |value: &i64| {
+            let (block, length) = encoded_int(*value);
+            bytes[end..][..block.len()].copy_from_slice(&block);
+            end += length;
+            end as u32
+        };
+        let ends = values.iter().map(add).collect();
+        bytes.truncate(end);
+        Self { bytes, ends, carries: Vec::new() }
     }
 
     #[inline(always)]
@@ -53,8 +75,8 @@ impl Keys {
     }
 
     #[inline(always)]
-    pub fn push_cell(&mut self, cell: Cell<'_>) {
-        encode(cell, &mut self.bytes);
+    pub fn push_cell(&mut self, column: &Cells<'_>, row: usize) {
+        encode_from(column, row, &mut self.bytes);
         self.end_key();
     }
 

@@ -37,6 +37,9 @@ pub trait State {
     /// Moves what [`Size::spillable`] counts to disk, or most of it.
     fn spill(&mut self, _disk: &Disk) {}
 
+    /// Records the changes that it has put off recording. Called before each checkpoint and each spill.
+    fn record_deferred(&mut self, _journal: &mut Journal) {}
+
     /// Writes entries that rebuild these groups, which form one range. Entries of other groups do no harm.
     fn snapshot(&self, groups: Groups, journal: &mut Journal);
 

@@ -79,6 +79,7 @@ pub fn preview(draft: &Draft, samples: &HashMap<String, String>, mut lookups: Lo
         lookups,
         sink,
         blobs: None,
+        resumes_after_end: false,
         budget: weir_model::budget::Budget::unlimited(),
         restore: None,
         scope: Scope::Live,

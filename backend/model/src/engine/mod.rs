@@ -109,6 +109,8 @@ pub struct Job {
     pub sink: Box<dyn Sink>,
     /// Where state goes. Without it, checkpoints commit results but cannot be restored.
     pub blobs: Option<Arc<dyn Blobs>>,
+    /// Whether another run may go on from where the input has ended or was drained. If not, that state is not stored.
+    pub resumes_after_end: bool,
     /// The memory that it shares with all else in the process.
     pub budget: Arc<Budget>,
     pub restore: Option<Checkpoint>,

@@ -190,6 +190,7 @@ fn execute(args: &RunArgs) -> Result<(), Failure> {
         lookups,
         sink: Box::new(outputs.clone()),
         blobs: resume.as_ref().map(|resume| resume.blobs()),
+        resumes_after_end: false,
         restore: saved.map(|saved| saved.checkpoint),
         scope: Scope::Live,
         replaces: None,

@@ -4,13 +4,14 @@
 use std::{
     collections::BTreeMap,
     fs::{self, File},
-    io::{self, BufRead, BufReader, BufWriter, Seek, Write},
+    io::{self, BufReader, BufWriter, Seek, Write},
     os::fd::AsFd,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use anyhow::{Context, Result, ensure};
+use bstr::io::BufReadExt;
 use parking_lot::Mutex;
 use weir_model::{
     dead_letter::DeadLetter,
@@ -174,14 +175,11 @@ fn write_standing(changes: &File, rows: &File, memory: u64) -> io::Result<()> {
 /// Visits the number, the key and the value of each line. The value has its line end.
 fn each_change(mut changes: &File, mut visit: impl FnMut(usize, &[u8], &[u8]) -> io::Result<()>) -> io::Result<()> {
     changes.rewind()?;
-    let (mut lines, mut line) = (BufReader::with_capacity(BUFFER_BYTES, changes), Vec::new());
-    for number in 0.. {
-        line.clear();
-        lines.read_until(b'\n', &mut line)?;
-        let Some(tab) = memchr::memchr(b'\t', &line) else { break };
-        visit(number, &line[..tab], &line[tab + 1..])?;
-    }
-    Ok(())
+    let mut numbers = 0..;
+    BufReader::with_capacity(BUFFER_BYTES, changes).for_byte_record_with_terminator(b'\n', |line| {
+        let Some((tab, number)) = memchr::memchr(b'\t', line).zip(numbers.next()) else { return Ok(false) };
+        visit(number, &line[..tab], &line[tab + 1..]).map(|()| true)
+    })
 }
 
 impl Files {

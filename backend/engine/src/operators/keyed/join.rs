@@ -65,7 +65,7 @@ impl KeyedOperator for Joiner {
         });
         let (verdicts, mut end) = (self.pairs.check(cells, out.context), 0);
         for (at, row) in (first..first + rows.count()).enumerate() {
-            let (entry, key, time, weight) = (rows.get(at), keys.get(row), batch.times[row], batch.weight(row));
+            let (mut entry, key, time, weight) = (rows.get(at), keys.get(row), batch.times[row], batch.weight(row));
             let start = end;
             end += pairs[start..].iter().take_while(|(own, _)| *own == at).count();
             let partners = (start..end).filter(|at| verdicts[*at]).map(|at| candidates.get(pairs[at].1));
@@ -73,18 +73,14 @@ impl KeyedOperator for Joiner {
                 self.emit_alone(side, entry.cells(), false, time, weight, out);
                 continue;
             }
-            let (count, mut is_known) = (partners.clone().map(|other| other.count).sum(), true);
-            entry.update(state, key, |stored| {
-                is_known = stored.count + weight >= 0;
-                (stored.count, stored.partners) = (stored.count + weight, count);
-            });
-            if !is_known {
+            entry.partners = partners.clone().map(|other| other.count).sum();
+            if !entry.apply(weight, state, key) {
                 continue;
             }
             if let Some(bounds) = self.join.bounds {
                 state.set_timer(key, self.timer(side, time_at(entry.cells(), bounds.columns[side]), bounds));
             }
-            self.emit_alone_now(side, entry.cells(), count > 0, time, weight, out);
+            self.emit_alone_now(side, entry.cells(), entry.partners > 0, time, weight, out);
             for other in partners {
                 if self.join.kind.gives_pairs() {
                     out.push(&in_order(side, entry.cells(), other.cells()), time, weight * other.count);

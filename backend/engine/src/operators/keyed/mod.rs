@@ -26,7 +26,7 @@ use crate::{
     batch::{Batch, RowBuffer},
     route::Route,
     runtime::{Context, Count},
-    state::{KeyedState, Keys, State},
+    state::{KeyedState, Keys, State, WARM_KEYS, take_cell},
 };
 
 /// After making this many rows, or looking at this many keys that may be due, an operator pauses.
@@ -226,9 +226,12 @@ impl<O: KeyedOperator> Keyed<O> {
 
     fn fire_timers(&mut self, watermark: Millis, out: &mut Collector<'_>) -> bool {
         // Keys that give no rows count too, since each may come from disk and stays until the next spill.
-        for _ in 0..KEYS_AT_A_TIME {
+        for step in 0..KEYS_AT_A_TIME {
             if out.made >= ROWS_AT_A_TIME || !self.state.has_due(watermark) {
                 break;
+            }
+            if step % WARM_KEYS == 0 {
+                self.state.warm_due(WARM_KEYS);
             }
             if let Some(key) = self.state.next_due(watermark) {
                 self.operator.on_timer(&key, watermark, &mut self.state, out);
@@ -250,10 +253,15 @@ fn passed(time: Millis, delay: Millis) -> Millis {
 }
 
 /// The time in an encoded row's column. A column that follows the watermark has no nulls.
-fn time_at(row: &[u8], column: usize) -> Millis {
-    crate::state::decode(row).nth(column).map_or(Millis::MIN, time_of)
+#[inline]
+fn time_at(mut row: &[u8], column: usize) -> Millis {
+    let mut time = Millis::MIN;
+    (0..column).for_each(|_| _ = take_cell(&mut row, drop));
+    take_cell(&mut row, |cell| time = time_of(cell));
+    time
 }
 
+#[inline]
 fn time_of(cell: weir_columns::Cell<'_>) -> Millis {
     cell.as_number().map_or(Millis::MIN, |time| time as Millis)
 }

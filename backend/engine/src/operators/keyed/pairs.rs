@@ -1,7 +1,7 @@
 //! Checks a join's condition for many pairs of rows at once.
 
 use arrow::array::{Array, AsArray};
-use weir_columns::Builder;
+use weir_columns::{Builder, Cell};
 use weir_expr::{Expression, Failures};
 use weir_model::{dead_letter::Reason, fault::Fault};
 use weir_plan::{Edge, Matching};
@@ -9,7 +9,7 @@ use weir_plan::{Edge, Matching};
 use crate::{
     batch::unread,
     runtime::{Context, Side},
-    state::decode,
+    state::take_cell,
 };
 
 /// How many pairs a join gathers before it checks them.
@@ -20,6 +20,7 @@ pub struct Pairs {
     condition: Option<Expression>,
     /// A builder for each column of a pair that the condition reads, and `None` for the others.
     builders: Vec<Option<Builder>>,
+    left_width: usize,
     null_safe: Vec<bool>,
 }
 
@@ -31,13 +32,22 @@ impl Pairs {
         let reads = on.condition.iter().flat_map(|tree| tree.columns()).collect::<Vec<_>>();
         let builder =
             |column: usize| reads.contains(&column).then(|| Builder::new(pair.fields[column].kind, pair.zone));
-        Ok(Self { condition, builders: pair.all().into_iter().map(builder).collect(), null_safe: on.null_safe.clone() })
+        Ok(Self {
+            condition,
+            builders: pair.all().into_iter().map(builder).collect(),
+            left_width: on.widths[0],
+            null_safe: on.null_safe.clone(),
+        })
     }
 
     /// Whether rows with this key can have partners. A null equals nothing, not even a null.
     #[inline]
-    pub fn can_match(&self, key: &[u8]) -> bool {
-        decode(key).zip(&self.null_safe).all(|(cell, null_safe)| *null_safe || cell != weir_columns::Cell::Null)
+    pub fn can_match(&self, mut key: &[u8]) -> bool {
+        let mut can_match = true;
+        for null_safe in &self.null_safe {
+            take_cell(&mut key, |cell| can_match &= *null_safe || !matches!(cell, Cell::Null));
+        }
+        can_match
     }
 
     /// Whether each pair of encoded rows meets the condition. If evaluating the condition fails, the pair does not meet
@@ -49,9 +59,21 @@ impl Pairs {
     ) -> Vec<bool> {
         let count = pairs.len();
         let Some(condition) = self.condition.as_ref().filter(|_| count > 0) else { return vec![true; count] };
-        for ([left, right], _) in pairs.clone() {
-            let cells = decode(left).chain(decode(right)).zip(&mut self.builders);
-            cells.for_each(|(cell, builder)| builder.iter_mut().for_each(|builder| builder.push(cell)));
+        let (lefts, rights) = self.builders.split_at_mut(self.left_width);
+        for (side, builders) in [lefts, rights].into_iter().enumerate() {
+            let needed = builders.iter().rposition(Option::is_some).map_or(0, |last| last + 1);
+            for mut row in pairs.clone().map(|(rows, _)| rows[side]) {
+                for builder in &mut builders[..needed] {
+                    match builder {
+                        Some(builder) => take_cell(
+                            &mut row,
+                            #[inline(always)]
+                            |cell| builder.push(cell),
+                        ),
+                        None => take_cell(&mut row, drop),
+                    };
+                }
+            }
         }
         let column = |builder: &mut Option<Builder>| builder.as_mut().map_or_else(|| unread(count), Builder::finish);
         let (columns, mut failures) = (self.builders.iter_mut().map(column).collect::<Vec<_>>(), Failures::new());

@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     operators::Step,
-    state::{KeyedState, encode},
+    state::{Key, KeyedState, encode},
 };
 
 pub fn step(rank: &Rank) -> Step {
@@ -40,7 +40,7 @@ const MAX_CONTENDERS: usize = 32;
 struct Ranker {
     rank: Rank,
     rows: RowSet,
-    pending: IndexMap<Box<[u8]>, Pending, RandomState>,
+    pending: IndexMap<Key, Pending, RandomState>,
     /// How many contenders all keys have.
     waiting: usize,
 }
@@ -63,6 +63,8 @@ struct Leaders {
     cutoff: Option<Vec<u8>>,
     /// How many entries of the state the leaders fill. Equal rows share an entry.
     entries: usize,
+    /// Whether the state has rows after the leaders.
+    has_more: bool,
 }
 
 impl KeyedOperator for Ranker {
@@ -74,7 +76,7 @@ impl KeyedOperator for Ranker {
             let at = self.pending.get_index_of(key).unwrap_or_else(|| {
                 let before = self.leaders(state, key);
                 let pending = Pending { before, contenders: Vec::new(), has_changed: false, time: Millis::MIN };
-                self.pending.insert_full(key.into(), pending).0
+                self.pending.insert_full(Key::from_slice(key), pending).0
             });
             let pending = &mut self.pending[at];
             self.rows.begin_name(&columns, row, &mut entry);
@@ -112,7 +114,7 @@ impl KeyedOperator for Ranker {
             pending.drop_losers(&self.rank);
             pending.store(state, &key);
             let after = self.leaders(state, &key);
-            if !self.rank.retracts {
+            if after.has_more && !self.rank.retracts {
                 let behind: Vec<_> =
                     self.rows.rows(state, &key).skip(after.entries).map(|it| it.name.to_vec()).collect();
                 behind.iter().for_each(|name| state.remove(&key, name));
@@ -166,6 +168,7 @@ impl Ranker {
                 let mut next = places;
                 next.advance(is_peer);
                 if next.of(self.rank.numbering) > self.rank.limit {
+                    leaders.has_more = true;
                     break 'entries;
                 }
                 let mut result = Vec::with_capacity(row.cells().len() + 9);

@@ -5,11 +5,11 @@
 
 use std::ops::Range;
 
-use weir_columns::{Cell, Cells};
+use weir_columns::Cells;
 use weir_model::time::Millis;
 use weir_plan::{SortKey, Sorting};
 
-use crate::state::{KeyedState, encode_from, encode_in_order};
+use crate::state::{Key, KeyedState, encode_from, encode_in_order, number_in_order};
 
 /// One set of rows in the keyed state: its tag, and the order of its rows.
 pub struct RowSet {
@@ -47,14 +47,16 @@ impl<B: AsRef<[u8]>> Row<B> {
         self.named(self.name.as_ref().to_vec())
     }
 
-    /// Adds `weight` to the row's count in the state. Gives false, and changes nothing, if that would take back a row
-    /// which is not there, as after it has expired.
+    /// Adds `weight` to the row's count in the state, and stores its `partners`. Gives false, and changes nothing, if
+    /// that would take back a row which is not there, as after it has expired.
     #[inline]
     pub fn apply(&self, weight: i64, state: &mut KeyedState, key: &[u8]) -> bool {
         let mut is_known = true;
         self.update(state, key, |stored| {
             is_known = stored.count + weight >= 0;
-            stored.count += if is_known { weight } else { 0 };
+            if is_known {
+                (stored.count, stored.partners) = (stored.count + weight, self.partners);
+            }
         });
         is_known
     }
@@ -174,10 +176,10 @@ impl RowSet {
         key: &[u8],
     ) -> impl Iterator<Item = Row<&'a [u8]>> + use<'a> {
         let bound = |time: i128| {
-            let mut name = Vec::with_capacity(24);
-            name.push(self.tag);
-            encode_in_order(Cell::number(time), &SortKey::ascending(0), &mut name);
-            name
+            let ((tag, block, length), mut name) = (number_in_order(time), [self.tag; _]);
+            name[1] = tag;
+            name[2..][..block.len()].copy_from_slice(&block);
+            Key::from_buf_and_len(name, 2 + length)
         };
         let end = bound(i128::from(last) + 1);
         state.starting_at(key, &bound(first.into())).take_while(move |(name, _)| **name < *end).map(Row::read)

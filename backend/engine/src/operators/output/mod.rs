@@ -45,6 +45,7 @@ pub fn step(output: &Output, vertex: &Vertex, input: &Edge) -> Step {
             values: JsonWriter::new(&input.select(&output.value), input.zone),
             keys: JsonWriter::new(&output.key_columns(&input), input.zone),
             layout: None,
+            message_bytes: 0,
             zone: input.zone,
             changes: input.changes,
             is_exact,
@@ -66,6 +67,8 @@ struct Emitter {
     /// Writes message keys. For a window's results it is made anew whenever `layout` changes.
     keys: JsonWriter,
     layout: Option<Arc<KeyLayout>>,
+    /// The mean size of the last batch's messages, which the next are likely to have too.
+    message_bytes: usize,
     zone: Tz,
     changes: Changes,
     /// Whether results are published with their checkpoint.
@@ -89,7 +92,9 @@ impl Operator for Emitter {
         let key_columns = self.key_columns(&batch);
         let keys: Vec<Cells<'_>> = key_columns.iter().map(|column| Cells::new(column)).collect();
         let values = (!batch.is_deletes()).then(|| batch.cells(&self.output.value));
-        let (mut messages, bounds, mut outside) = (Messages::default(), batch.bounds(), 0);
+        let (bounds, mut outside) = (batch.bounds(), 0);
+        let expected = if self.changes == Changes::Appended { batch.rows() } else { 0 };
+        let mut messages = Messages::with_capacity(expected, PORTION_BYTES.min(expected * self.message_bytes));
         let (mut key, mut value) = (Vec::new(), Vec::new());
         for row in 0..batch.rows() {
             let window = bounds.as_ref().map(|bounds| bounds(row));
@@ -121,6 +126,7 @@ impl Operator for Emitter {
                 self.windows.push((end, key.clone()));
             }
         }
+        self.message_bytes = messages.size() / messages.len().max(1);
         if !batch.is_deletes() {
             context.count(Count::Filtered, outside);
             context.count(Count::Counted, if self.changes == Changes::Appended { 0 } else { batch.rows() - outside });
@@ -143,7 +149,7 @@ impl Operator for Emitter {
             context.note_progress();
         }
         self.warn_of_kept_windows(watermark, context);
-        // With so much waiting for a checkpoint, reading pauses until there has been one.
+        // With so much waiting, reading pauses until a barrier has let it go to the sink.
         if self.is_full != (self.held.bytes() > context.buffer_bytes) {
             self.is_full = !self.is_full;
             context.set_output_full(self.is_full);

@@ -55,7 +55,7 @@ impl StoredRun {
         let (batch, rows) = (&*run.batch, run.next..run.batch.rows());
         let encoded = |column: &ArrayRef| {
             let (cells, mut encoded) = (Cells::new(column), Keys::default());
-            rows.clone().for_each(|row| encoded.push_cell(cells.get(row)));
+            rows.clone().for_each(|row| encoded.push_cell(&cells, row));
             encoded
         };
         let origin = match &batch.origin {

@@ -5,9 +5,9 @@ use std::{mem, sync::Arc};
 use weir_columns::{Cell, Cells};
 use weir_expr::Failures;
 use weir_model::{fault::Fault, message::message, time::Millis};
-use weir_plan::{Function, Slice, Span, TimeWindows};
+use weir_plan::{Function, Span, TimeWindows};
 
-use super::{LATE, Partial, Spec};
+use super::{LATE, Partial, Slices, Spec};
 use crate::{
     batch::Batch,
     operators::Operator,
@@ -25,15 +25,11 @@ const SPARE_CELLS: usize = 4 << 10;
 /// How stale an open window may be when it is read, corrected or reported early.
 const MAX_HOLD: Millis = 50;
 
-const SLICES_REMEMBERED: usize = 64;
-
 /// The aggregates of the rows that one task has seen since it last passed some on.
 pub struct LocalAggregate {
     spec: Arc<Spec>,
     windows: Arc<TimeWindows>,
-    /// The last row's slice. `slices` caches others, hashed by their time.
-    slice: Slice,
-    slices: [[Slice; 2]; SLICES_REMEMBERED],
+    slices: Slices,
     cells: KeyTable<Span>,
     partial: Partial,
     held_since: Option<Millis>,
@@ -45,32 +41,17 @@ pub struct LocalAggregate {
 
 impl LocalAggregate {
     pub fn new(spec: Arc<Spec>, windows: Arc<TimeWindows>) -> Self {
-        let (partial, slices) = (Partial::new(spec.aggregates.len()), [[Slice::default(); 2]; SLICES_REMEMBERED]);
+        let partial = Partial::new(spec.aggregates.len());
         Self {
             spec,
             windows,
-            slice: Slice::default(),
-            slices,
+            slices: Slices::default(),
             cells: KeyTable::default(),
             partial,
             held_since: None,
             watermark: Millis::MIN,
             next_end: Millis::MIN,
         }
-    }
-
-    #[inline]
-    fn span_at(&mut self, time: Millis) -> Span {
-        let holds = |slice: &Slice| (slice.from..slice.to).contains(&time);
-        if !holds(&self.slice) {
-            let known = &mut self.slices
-                [time.div_euclid(self.windows.ends.every.longest()).rem_euclid(SLICES_REMEMBERED as i64) as usize];
-            self.slice = known.iter().copied().find(holds).unwrap_or_else(|| {
-                *known = [self.windows.slice_at(time), known[0]];
-                known[0]
-            });
-        }
-        self.slice.span
     }
 
     /// Adds rows to one aggregate. `placed` has each row's index with that of its cell.
@@ -81,18 +62,19 @@ impl LocalAggregate {
                 .iter()
                 .for_each(|&(_, cell)| self.partial.accumulators[cell as usize * width + aggregate].add(Cell::Int(1)));
         };
-        let present = placed
-            .iter()
-            .map(|&(row, cell)| (argument.get(row as usize), cell))
-            .filter(|(value, _)| !matches!(value, Cell::Null));
+        let present = placed.iter().map(|&(row, cell)| (row as usize, cell)).filter(|(row, _)| !argument.is_null(*row));
+        let (values, totals) = (&mut self.partial.values[aggregate], &mut self.partial.accumulators);
         if self.spec.aggregates[aggregate].function == Function::CountDistinct {
-            let values = &mut self.partial.values[aggregate];
-            for (value, cell) in present {
+            for (row, cell) in present {
                 values.cells.push(cell);
-                values.encoded.push_cell(value);
+                values.encoded.push_cell(&argument, row);
+            }
+        } else if let Some(ints) = argument.ints() {
+            for &(row, cell) in placed {
+                totals[cell as usize * width + aggregate].add(Cell::Int(ints[row as usize]));
             }
         } else {
-            present.for_each(|(value, cell)| self.partial.accumulators[cell as usize * width + aggregate].add(value));
+            present.for_each(|(row, cell)| totals[cell as usize * width + aggregate].add(argument.get(row)));
         }
     }
 }
@@ -105,7 +87,7 @@ impl Operator for LocalAggregate {
         let (mut admitted, mut late) = (Vec::with_capacity(batch.rows()), Vec::new());
         for (row, &time) in batch.times.iter().enumerate() {
             let time = self.windows.shifted(time);
-            let span = self.span_at(time);
+            let span = self.slices.span_at(time, &self.windows);
             let Some(span) = self.windows.admit(time, span, self.windows.shifted(batch.watermark(row))) else {
                 failures.remove(&row);
                 context.set_late_aside(&batch, row, message!("late-for-window"));

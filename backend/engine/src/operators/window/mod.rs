@@ -17,6 +17,7 @@ mod reading;
 mod recent;
 mod released;
 mod results;
+mod slices;
 mod spilled;
 
 use std::sync::Arc;
@@ -30,7 +31,7 @@ use weir_model::{
 };
 use weir_plan::{Edge, Extent, Window, WindowCall};
 
-pub use self::{accumulator::Accumulator, partial::Partial};
+pub use self::{accumulator::Accumulator, partial::Partial, slices::Slices};
 use self::{count::Counter, global::GlobalAggregate, local::LocalAggregate};
 use super::{LATE, Step, compile, make};
 use crate::{

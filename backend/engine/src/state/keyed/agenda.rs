@@ -25,17 +25,22 @@ pub struct Agenda {
 
 /// What a key takes on the agenda, with its share of half-empty vectors and of the tree.
 fn memory_of(key: &[u8]) -> usize {
-    key.len() + 4 * size_of::<Key>()
+    key.len() + 2 * size_of::<Key>()
 }
 
 impl Agenda {
     pub fn add(&mut self, time: Millis, key: &[u8]) {
         self.memory += memory_of(key);
-        self.keys.entry(time).or_default().push(key.into());
+        self.keys.entry(time).or_default().push(Key::from_slice(key));
     }
 
     pub fn first_time(&self) -> Option<Millis> {
         self.keys.keys().next().into_iter().chain(self.chunks.first().map(|(time, _)| time)).min().copied()
+    }
+
+    /// The keys in memory, in the order in which `pop` gives them.
+    pub fn upcoming(&self) -> impl Iterator<Item = &[u8]> {
+        self.keys.values().flat_map(|keys| keys.iter().rev()).map(Key::as_slice)
     }
 
     /// The first key, if the watermark has reached its time.

@@ -2,6 +2,9 @@
 //!
 //! Each key has a sorted map of bytes and one timer. An operator keeps several collections under a key by giving
 //! their entries' names different prefixes. That is all that an operator sees.
+//!
+//! A change goes into the journal as it is made, unless its key is *new*: made since the last checkpoint. Many keys
+//! change often in their first seconds, or are gone by then, so a new key is journaled once, as the checkpoint finds it.
 
 mod agenda;
 mod page;
@@ -10,7 +13,7 @@ mod spill;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashMap;
+use std::{collections::HashMap, hint::black_box, mem};
 
 use foldhash::fast::RandomState;
 use serde::{Deserialize, Serialize};
@@ -22,14 +25,15 @@ use self::{
     page::Update,
     sorted::{Pager, SortedMap},
 };
-use super::{Disk, Entries, Groups, Journal, Restore, Size, State, group_of};
-
-type Key = Box<[u8]>;
+use super::{Disk, Entries, Groups, Journal, Key, Restore, Size, State, group_of};
 
 /// The sections of the store on disk.
 const SLOTS: i64 = 0;
 const PAGES: i64 = 1;
 const AGENDA: i64 = 2;
+
+/// About as many slots as stay in the processor's cache.
+const CACHED_SLOTS: usize = 16 << 10;
 
 /// The state of one keyed operator in one task.
 #[derive(Default)]
@@ -42,6 +46,10 @@ pub struct KeyedState {
     /// The checkpoint's watermark, while it is being restored.
     restoring: Option<Millis>,
     pub journal: Journal,
+    /// How many keys were made since the last checkpoint, and the first of them. If they are many, it is quicker to
+    /// look at all slots than to find each.
+    new_count: usize,
+    new_keys: Vec<Key>,
 }
 
 /// All that one key has.
@@ -55,11 +63,21 @@ struct Slot {
     is_stored: bool,
     is_dirty: bool,
     is_hot: bool,
+    /// Whether the journal has yet to hear of the key.
+    is_new: bool,
 }
 
 impl Slot {
     fn is_vacant(&self) -> bool {
         self.map.is_empty() && self.times == Times::default()
+    }
+
+    /// Records all that it has.
+    fn snapshot(&self, key: &[u8], pager: &Pager, journal: &mut Journal) {
+        self.map.visit(pager, |name, value| record(journal, key, Change::Put(Bytes::new(name), Bytes::new(value))));
+        if self.times != Times::default() {
+            record(journal, key, Change::Times(self.times));
+        }
     }
 }
 
@@ -149,9 +167,10 @@ impl KeyedState {
         // Under `keep_for` the time of its last change is still needed, in case it gets another entry.
         let keeps_times = self.expires();
         self.change(key, |slot, pager, journal| {
+            let is_new = slot.is_new;
             slot.map.update(name, pager, |old| {
                 let (new, name) = (change(old), Bytes::new(name));
-                if new != old {
+                if !is_new && new != old {
                     record(journal, key, new.map_or(Change::Remove(name), |new| Change::Put(name, Bytes::new(new))));
                 }
                 new
@@ -164,7 +183,9 @@ impl KeyedState {
 
     pub fn clear(&mut self, key: &[u8]) {
         self.change(key, |slot, pager, journal| {
-            record(journal, key, Change::Clear);
+            if !slot.is_new {
+                record(journal, key, Change::Clear);
+            }
             slot.map.clear(pager);
             slot.times = Times::default();
         });
@@ -196,6 +217,19 @@ impl KeyedState {
 
     pub fn expires(&self) -> bool {
         self.keep_for.is_some()
+    }
+
+    /// Fetches these keys' slots and pages into the processor's cache. In a loop of their own, the misses overlap.
+    fn warm<'k>(&self, keys: impl Iterator<Item = &'k [u8]>) {
+        if self.slots.len() > CACHED_SLOTS {
+            let slots: Vec<&Slot> = keys.filter_map(|key| self.slots.get(key)).collect();
+            black_box(slots.iter().fold(0, |sum, slot| sum ^ slot.map.touch()));
+        }
+    }
+
+    /// Warms the first `count` keys on the agenda.
+    pub fn warm_due(&self, count: usize) {
+        self.warm(self.agenda.upcoming().take(count));
     }
 
     pub fn has_due(&self, watermark: Millis) -> bool {
@@ -233,8 +267,12 @@ impl KeyedState {
     }
 
     fn set_times(&mut self, key: &[u8], times: Times) {
-        record(&mut self.journal, key, Change::Times(times));
-        self.change(key, |slot, _, _| slot.times = times);
+        self.change(key, |slot, _, journal| {
+            if !slot.is_new {
+                record(journal, key, Change::Times(times));
+            }
+            slot.times = times;
+        });
     }
 
     #[inline]
@@ -242,8 +280,13 @@ impl KeyedState {
         let slot = match self.slots.get_mut(key) {
             Some(slot) => slot,
             None => {
-                let slot = self.pager.slot_of(key);
-                self.slots.entry(key.into()).or_insert(slot)
+                let is_new = self.journal.is_recording() && self.pager.store.is_empty();
+                self.new_count += usize::from(is_new);
+                if is_new && self.new_count <= self.slots.len() / 16 {
+                    self.new_keys.push(Key::from_slice(key));
+                }
+                let slot = Slot { is_new, ..self.pager.slot_of(key) };
+                self.slots.entry(Key::from_slice(key)).or_insert(slot)
             }
         };
         change(slot, &mut self.pager, &mut self.journal);
@@ -272,14 +315,14 @@ fn record(journal: &mut Journal, key: &[u8], change: Change<'_>) {
     journal.record(&(Bytes::new(key), change));
 }
 
-/// The key, and what the allocator adds to it and to the page.
+/// What a slot takes outside the table: a long key, and what the allocator adds to that and to the page.
 fn slot_memory(key: &[u8]) -> usize {
-    key.len() + 24
+    if key.len() < size_of::<Key>() - size_of::<usize>() { 16 } else { key.len() + 24 }
 }
 
 impl State for KeyedState {
     fn size(&self) -> Size {
-        let table = self.slots.capacity() * size_of::<(Key, Slot)>() / 7 * 8;
+        let table = self.slots.capacity() * size_of::<(Key, Slot)>() / 7 * 8 + size_of_val(self.new_keys.as_slice());
         let (extent, store) = (self.pager.extent, &self.pager.store);
         let own = Size::spillable(extent.entries, table + self.pager.memory.get() + self.agenda.memory);
         let spilled = if store.is_empty() { 0 } else { extent.bytes as u64 };
@@ -290,14 +333,21 @@ impl State for KeyedState {
         self.spill_slots(disk);
     }
 
-    fn snapshot(&self, groups: Groups, journal: &mut Journal) {
-        self.visit_slots(groups, |key, slot| {
-            let mut record = |change: Change<'_>| record(journal, key, change);
-            slot.map.visit(&self.pager, |name, value| record(Change::Put(Bytes::new(name), Bytes::new(value))));
-            if slot.times != Times::default() {
-                record(Change::Times(slot.times));
+    fn record_deferred(&mut self, journal: &mut Journal) {
+        let (count, keys) = (mem::take(&mut self.new_count), mem::take(&mut self.new_keys));
+        let mut record = |key: &Key, slot: &mut Slot| {
+            if mem::take(&mut slot.is_new) {
+                slot.snapshot(key, &self.pager, journal);
             }
-        });
+        };
+        match keys.len() == count {
+            true => keys.iter().for_each(|key| _ = self.slots.get_mut(key).map(|slot| record(key, slot))),
+            false => self.slots.iter_mut().for_each(|(key, slot)| record(key, slot)),
+        }
+    }
+
+    fn snapshot(&self, groups: Groups, journal: &mut Journal) {
+        self.visit_slots(groups, |key, slot| slot.snapshot(key, &self.pager, journal));
     }
 
     fn replay(&mut self, entries: Entries<'_>, restore: Restore) -> Result<(), Fault> {

@@ -225,6 +225,12 @@ impl SortedMap {
         }
     }
 
+    /// Reads both ends of a small map, so that they are in the processor's cache.
+    #[inline]
+    pub fn touch(&self) -> u8 {
+        if let Self::One(Page(bytes)) = self { bytes.first().unwrap_or(&0) ^ bytes.last().unwrap_or(&0) } else { 0 }
+    }
+
     pub fn is_empty(&self) -> bool {
         matches!(self, Self::One(page) if page.0.is_empty())
     }

@@ -13,7 +13,7 @@ impl KeyedState {
     /// Has these keys in memory until the next spill. Changes fetch their keys themselves.
     pub fn fetch<'k>(&mut self, keys: impl Iterator<Item = &'k [u8]>) {
         if self.pager.store.is_empty() {
-            return;
+            return self.warm(keys);
         }
         let (mut missing, mut hits) = (Vec::new(), 0);
         for key in keys {
@@ -32,7 +32,7 @@ impl KeyedState {
 
     /// Adds the slot of a key that is not in memory.
     pub(super) fn load(&mut self, key: &[u8]) -> &Slot {
-        self.slots.entry(key.into()).or_insert(self.pager.slot_of(key))
+        self.slots.entry(Key::from_slice(key)).or_insert(self.pager.slot_of(key))
     }
 
     /// Visits the slots of these groups, wherever they are.

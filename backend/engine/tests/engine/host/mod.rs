@@ -115,6 +115,7 @@ impl Host {
             lookups: self.lookups.clone(),
             sink: self.disk.sink(at_once),
             blobs: Some(Arc::new(self.disk.clone())),
+            resumes_after_end: true,
             budget: self.budget.clone(),
             restore: self.disk.0.lock().checkpoint.clone(),
             scope: self.scope,

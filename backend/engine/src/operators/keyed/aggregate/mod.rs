@@ -3,25 +3,23 @@
 //! A key's totals are read from the state at its first row after a flush, and written back at the next flush.
 //! Its result is reported then, so a key that changes a thousand times between two checkpoints is reported once.
 
+mod distinct;
 mod exact;
 mod total;
 
 use std::{borrow::Cow, mem};
 
-use foldhash::fast::RandomState;
-use indexmap::IndexMap;
-use serde::{Deserialize, Serialize};
 use weir_columns::{Cell, Cells};
 use weir_model::{dead_letter::Reason, message::Message, time::Millis};
 use weir_plan::Aggregate;
 
-use self::total::argument;
+use self::distinct::WaitingValues;
 pub use self::total::{Bags, Total};
 use super::{Collector, KeyedOperator, Rows, passed, time_at};
 use crate::{
     operators::Step,
     runtime::Side,
-    state::{KeyTable, KeyedState, decode, encode},
+    state::{KeyTable, KeyedState, WARM_KEYS, hash_of, serialize},
 };
 
 /// The name of a key's totals in the state. It sorts before all bags.
@@ -35,27 +33,29 @@ const MAX_VALUES: u64 = 512 << 10;
 pub fn step(aggregate: &Aggregate) -> Step {
     let aggregate = aggregate.clone();
     super::step(vec![aggregate.key.clone()], move || {
-        Ok(Aggregator { aggregate: aggregate.clone(), pending: IndexMap::default(), values: KeyTable::default() })
+        let (keys, pending, totals) = Default::default();
+        Ok(Aggregator {
+            values: WaitingValues::for_calls(&aggregate),
+            aggregate: aggregate.clone(),
+            keys,
+            pending,
+            totals,
+        })
     })
 }
 
 struct Aggregator {
     aggregate: Aggregate,
-    pending: IndexMap<Box<[u8]>, Pending, RandomState>,
-    /// Values of `distinct` calls that are not yet in the state, each tagged with its key's index in `pending` and the
-    /// call's number. A value that repeats here is looked up in the state only once. Used only where no row is taken
-    /// back.
-    values: KeyTable<(u32, u32)>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Group {
-    rows: i64,
+    /// Numbers the keys that have had rows since the last flush. The number is the key's index in `pending`.
+    keys: KeyTable,
+    pending: Vec<Pending>,
+    /// Their totals, key after key, with one for each call.
     totals: Vec<Total>,
+    values: Vec<WaitingValues>,
 }
 
 struct Pending {
-    group: Group,
+    rows: i64,
     /// The key's encoded results as they were last reported, if it had any.
     reported: Option<Vec<u8>>,
     time: Millis,
@@ -65,31 +65,34 @@ impl KeyedOperator for Aggregator {
     /// A total without a key has a result even for no rows.
     fn start(&mut self, state: &mut KeyedState, _: &mut Collector<'_>) {
         if self.aggregate.key.is_empty() && state.get(&[], TOTALS).is_none() {
-            self.begin(&[], state);
+            self.number_of(&[], hash_of((), &[]), state);
         }
     }
 
     fn process(&mut self, input: Rows<'_>, state: &mut KeyedState, out: &mut Collector<'_>) -> usize {
-        let (batch, columns, mut encoded) = (input.batch, input.batch.all_cells(), Vec::new());
-        let counted: Vec<_> =
-            input.rows.clone().filter_map(|row| Some((row, self.count(&input, row, state)?))).collect();
-        for (number, call) in self.aggregate.calls.iter().enumerate() {
-            let may_wait = call.distinct && call.order.is_empty() && !self.aggregate.retracts;
-            for &(row, at) in filtered(&counted, call.filter.map(|filter| &columns[filter])).iter() {
-                let cell = |column: usize| columns[column].get(row);
-                let Some(value) = argument(call, cell) else { continue };
-                if may_wait {
-                    encoded.clear();
-                    encode(value, &mut encoded);
-                    self.values.intern((at as u32, number as u32), &encoded);
-                } else {
-                    let bags = &mut Bags { state, key: input.keys.get(row), number };
-                    self.pending[at].group.totals[number].add(call, value, cell, 0, batch.weight(row), bags);
+        let (batch, columns, counted) = (input.batch, input.batch.all_cells(), self.count(&input, state));
+        for number in 0..self.aggregate.calls.len() {
+            let call = &self.aggregate.calls[number];
+            if WaitingValues::serve(call, &self.aggregate) {
+                continue;
+            }
+            let rows = filtered(&counted, call.filter.map(|filter| &columns[filter]));
+            let (work, keeps_nulls) = ((&input, columns.as_slice(), &*rows), call.keeps_nulls);
+            // Integers have loops of their own, which the compiler strips of all other cases.
+            match call.argument.map(|column| &columns[column]) {
+                None => self.add(number, work, |_| Some(Cell::Int(1)), state),
+                Some(column) if let Some(ints) = column.ints() => {
+                    self.add(number, work, |row| Some(Cell::Int(ints[row])), state)
+                }
+                Some(column) => {
+                    self.add(number, work, |row| (keeps_nulls || !column.is_null(row)).then(|| column.get(row)), state)
                 }
             }
         }
-        let room = MAX_VALUES.min(out.context.memory_share / SHARE_PER_VALUE);
-        if self.values.count() as u64 > room || self.values.bytes() as u64 > room * 64 {
+        self.values.iter_mut().for_each(|values| values.add(&counted, &columns, batch.rows()));
+        let room = MAX_VALUES.min(out.context.memory_share / SHARE_PER_VALUE) as usize;
+        let (count, bytes) = self.values.iter().fold((0, 0), |sum, it| (sum.0 + it.count(), sum.1 + it.bytes()));
+        if count > room || bytes > room * 64 {
             self.add_values(state);
         }
         input.rows.end
@@ -102,30 +105,33 @@ impl KeyedOperator for Aggregator {
     fn flush(&mut self, state: &mut KeyedState, out: &mut Collector<'_>) {
         let mut bytes = Vec::new();
         self.add_values(state);
-        for (key, Pending { group, reported, time }) in mem::take(&mut self.pending) {
-            let exists = group.rows > 0 || key.is_empty();
+        let (keys, totals, width) =
+            (mem::take(&mut self.keys), mem::take(&mut self.totals), self.aggregate.calls.len());
+        for (at, Pending { rows, reported, time }) in mem::take(&mut self.pending).into_iter().enumerate() {
+            let (key, totals) = (keys.key(at), &totals[at * width..][..width]);
+            let exists = rows > 0 || key.is_empty();
             if exists {
                 bytes.clear();
-                bytes = postcard::to_extend(&group, bytes).expect("totals are plain data");
-                state.put(&key, TOTALS, &bytes);
+                serialize(&(rows, totals), &mut bytes);
+                state.put(key, TOTALS, &bytes);
             } else {
-                state.clear(&key);
+                state.clear(key);
             }
             if let Some(closing) = self.aggregate.closing {
-                state.set_timer(&key, passed(time_at(&key, closing.place), closing.delay));
+                state.set_timer(key, passed(time_at(key, closing.place), closing.delay));
             }
-            let results = (exists && !self.waits()).then(|| self.checked_results(&key, &group, state, out)).flatten();
+            let results = (exists && !self.waits()).then(|| self.checked_results(key, totals, state, out)).flatten();
             if results != reported {
-                reported.iter().for_each(|results| out.push(&[&key, results], time, -1));
-                results.iter().for_each(|results| out.push(&[&key, results], time, 1));
+                reported.iter().for_each(|results| out.push(&[key, results], time, -1));
+                results.iter().for_each(|results| out.push(&[key, results], time, 1));
             }
         }
     }
 
     fn on_timer(&mut self, key: &[u8], _: Millis, state: &mut KeyedState, out: &mut Collector<'_>) {
         if let Some(closing) = self.aggregate.closing.filter(|closing| closing.once)
-            && let Some(group) = load(key, state)
-            && let Some(results) = self.checked_results(key, &group, state, out)
+            && let Some((_, totals)) = load(key, state)
+            && let Some(results) = self.checked_results(key, &totals, state, out)
         {
             out.push(&[key, &results], time_at(key, closing.place) - 1, 1);
         }
@@ -138,43 +144,78 @@ impl Aggregator {
         self.aggregate.closing.is_some_and(|closing| closing.once)
     }
 
-    /// Counts a row in its group, and gives the group's index in `pending`. Gives `None` if the row is a retraction and
-    /// the group has no rows left, as after it has expired.
-    #[inline]
-    fn count(&mut self, input: &Rows<'_>, row: usize, state: &mut KeyedState) -> Option<usize> {
-        let key = input.keys.get(row);
-        let at = self.pending.get_index_of(key).unwrap_or_else(|| self.begin(key, state));
-        let Pending { group, time, .. } = &mut self.pending[at];
-        group.rows = Some(group.rows + input.batch.weight(row)).filter(|rows| *rows >= 0)?;
-        *time = input.batch.times[row].max(*time);
-        Some(at)
+    /// Counts each row under its key, and gives the rows with their keys' numbers. It leaves out a retraction whose key
+    /// has no rows left, as after it has expired.
+    fn count(&mut self, input: &Rows<'_>, state: &mut KeyedState) -> Vec<(usize, usize)> {
+        let hashes: Vec<u32> = input.rows.clone().map(|row| hash_of((), input.keys.get(row))).collect();
+        let (mut counted, mut rows) = (Vec::with_capacity(hashes.len()), input.rows.clone());
+        for hashes in hashes.chunks(WARM_KEYS) {
+            self.keys.warm(hashes);
+            for (hash, row) in hashes.iter().zip(&mut rows) {
+                let at = self.number_of(input.keys.get(row), *hash, state);
+                let (pending, weight) = (&mut self.pending[at], input.batch.weight(row));
+                if pending.rows + weight >= 0 {
+                    (pending.rows, pending.time) = (pending.rows + weight, pending.time.max(input.batch.times[row]));
+                    counted.push((row, at));
+                }
+            }
+        }
+        counted
+    }
+
+    /// Adds some rows of the input, each with its key's number, to the totals of one call.
+    fn add<'a>(
+        &mut self,
+        number: usize,
+        (input, columns, rows): (&Rows<'_>, &[Cells<'a>], &[(usize, usize)]),
+        argument: impl Fn(usize) -> Option<Cell<'a>>,
+        state: &mut KeyedState,
+    ) {
+        let (call, width) = (&self.aggregate.calls[number], self.aggregate.calls.len());
+        for &(row, at) in rows {
+            let Some(value) = argument(row) else { continue };
+            let (cell, bags) =
+                (|column: usize| columns[column].get(row), &mut Bags { state, key: input.keys.get(row), number });
+            self.totals[at * width + number].add(call, value, cell, 0, input.batch.weight(row), bags);
+        }
+    }
+
+    #[inline(always)]
+    fn number_of(&mut self, key: &[u8], hash: u32, state: &mut KeyedState) -> usize {
+        let (at, is_new) = self.keys.intern_hashed(hash, (), key);
+        if is_new {
+            self.begin(key, state);
+        }
+        at
+    }
+
+    /// Loads a key's totals.
+    fn begin(&mut self, key: &[u8], state: &mut KeyedState) {
+        let mut pending = Pending { rows: 0, reported: None, time: Millis::MIN };
+        if let Some((rows, totals)) = load(key, state) {
+            pending.rows = rows;
+            pending.reported = (!self.waits()).then(|| self.results(key, &totals, state).ok()).flatten();
+            self.totals.extend(totals);
+        } else {
+            self.totals.extend(self.aggregate.calls.iter().map(|call| Total::new(call, self.aggregate.retracts)));
+        }
+        self.pending.push(pending);
     }
 
     /// Adds the waiting values to their totals.
     fn add_values(&mut self, state: &mut KeyedState) {
-        let (owners, values) = mem::take(&mut self.values).into_parts();
-        let mut order: Vec<((u32, u32), u32)> = owners.into_iter().zip(0..).collect();
-        order.sort_unstable();
-        for ((at, number), value) in order {
-            let Some((key, pending)) = self.pending.get_index_mut(at as usize) else { continue };
-            let (number, value) = (number as usize, decode(values.get(value as usize)).next().unwrap_or(Cell::Null));
-            let bags = &mut Bags { state, key, number };
-            pending.group.totals[number].add(&self.aggregate.calls[number], value, |_| Cell::Null, 0, 1, bags);
+        let calls = &self.aggregate.calls;
+        for values in &mut self.values {
+            values.drain(|at, number, value| {
+                let bags = &mut Bags { state, key: self.keys.key(at), number };
+                self.totals[at * calls.len() + number].add(&calls[number], value, |_| Cell::Null, 0, 1, bags);
+            });
         }
     }
 
-    /// Loads a key's totals into `pending`, and gives their index there.
-    fn begin(&mut self, key: &[u8], state: &mut KeyedState) -> usize {
-        let stored = load(key, state);
-        let reported = stored.as_ref().filter(|_| !self.waits()).and_then(|group| self.results(key, group, state).ok());
-        let totals = || self.aggregate.calls.iter().map(|call| Total::new(call, self.aggregate.retracts)).collect();
-        let group = stored.unwrap_or_else(|| Group { rows: 0, totals: totals() });
-        self.pending.insert_full(key.into(), Pending { group, reported, time: Millis::MIN }).0
-    }
-
-    fn results(&self, key: &[u8], group: &Group, state: &mut KeyedState) -> Result<Vec<u8>, Message> {
-        let mut results = Vec::new();
-        for (number, (total, call)) in group.totals.iter().zip(&self.aggregate.calls).enumerate() {
+    fn results(&self, key: &[u8], totals: &[Total], state: &mut KeyedState) -> Result<Vec<u8>, Message> {
+        let mut results = Vec::with_capacity(16 + 8 * totals.len());
+        for (number, (total, call)) in totals.iter().zip(&self.aggregate.calls).enumerate() {
             total.result(call, &Bags { state, key, number }, &mut results)?;
         }
         Ok(results)
@@ -184,16 +225,16 @@ impl Aggregator {
     fn checked_results(
         &self,
         key: &[u8],
-        group: &Group,
+        totals: &[Total],
         state: &mut KeyedState,
         out: &mut Collector<'_>,
     ) -> Option<Vec<u8>> {
-        let results = self.results(key, group, state);
+        let results = self.results(key, totals, state);
         results.map_err(|cause| out.context.set_encoded_aside(Reason::Error, cause, &[key], Side::Output)).ok()
     }
 }
 
-/// The rows that pass a call's filter. Each comes with its group's index in `pending`.
+/// The rows that pass a call's filter. Each comes with its key's number.
 fn filtered<'a>(rows: &'a [(usize, usize)], filter: Option<&Cells<'_>>) -> Cow<'a, [(usize, usize)]> {
     let Some(filter) = filter else { return rows.into() };
     // The processor cannot predict whether a row passes, so this loop has no branch.
@@ -206,6 +247,7 @@ fn filtered<'a>(rows: &'a [(usize, usize)], filter: Option<&Cells<'_>>) -> Cow<'
     passed.into()
 }
 
-fn load(key: &[u8], state: &KeyedState) -> Option<Group> {
+/// How many rows a key has, and its totals. This pair is part of the checkpoint format.
+fn load(key: &[u8], state: &KeyedState) -> Option<(i64, Vec<Total>)> {
     state.get(key, TOTALS).map(|bytes| postcard::from_bytes(bytes).expect("this operator wrote them"))
 }

@@ -123,7 +123,8 @@ impl Total {
         bags: &mut Bags<'_>,
     ) {
         let passes = call.filter.is_none_or(|filter| row(filter) == Cell::Int(1));
-        if let Some(value) = argument(call, &row).filter(|_| passes) {
+        let value = call.argument.map_or(Cell::Int(1), &row);
+        if passes && (call.keeps_nulls || value != Cell::Null) {
             self.add(call, value, row, position, weight, bags);
         }
     }
@@ -221,12 +222,6 @@ impl Total {
         encode(cell, out);
         Ok(())
     }
-}
-
-/// The call's argument in a row. `None` if it is null and the call leaves nulls out.
-#[inline(always)]
-pub fn argument<'a>(call: &Call, row: impl Fn(usize) -> Cell<'a>) -> Option<Cell<'a>> {
-    Some(call.argument.map_or(Cell::Int(1), row)).filter(|value| call.keeps_nulls || !matches!(value, Cell::Null))
 }
 
 fn takes_last(call: &Call) -> bool {
