@@ -3,7 +3,7 @@
 use futures::{StreamExt, TryStreamExt, stream};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use weir_control::{DeadLetters, Error, LetterFilter, Retried, StoredLetter};
+use weir_control::{DeadLetterFilter, DeadLetters, Error, Retried, StoredDeadLetter};
 use weir_model::time::{Tz, rfc3339};
 
 use crate::prelude::*;
@@ -13,8 +13,16 @@ const COLUMNS: [&str; 7] = ["at", "reason", "node", "message", "partition", "off
 pub fn routes() -> Routes {
     Routes::api()
         .get("/topologies/{name}/dead-letters", "Lists dead letters, newest first, with exact counts", list)
-        .get("/topologies/{name}/dead-letters/download", "Gives all stored dead letters as a file", of_topology)
-        .get("/sink-mappings/{name}/dead-letters/download", "Gives all stored refused records as a file", of_mapping)
+        .get(
+            "/topologies/{name}/dead-letters/download",
+            "Gives all stored dead letters as a file",
+            download_topology_dead_letters,
+        )
+        .get(
+            "/sink-mappings/{name}/dead-letters/download",
+            "Gives all stored refused records as a file",
+            download_mapping_dead_letters,
+        )
         .post("/topologies/{name}/dead-letters/retry", "Sends dead letters through the topology again", retry)
 }
 
@@ -35,7 +43,7 @@ enum Format {
 async fn list(
     Call(control, caller): Call,
     Path(name): Path<String>,
-    Query(filter): Query<LetterFilter>,
+    Query(filter): Query<DeadLetterFilter>,
 ) -> Reply<DeadLetters> {
     Ok(Json(control.topologies.dead_letters(&caller, &name, filter).await?))
 }
@@ -44,10 +52,10 @@ async fn retry(Call(control, caller): Call, Path(name): Path<String>) -> Reply<R
     Ok(Json(control.deployments.retry_dead_letters(&caller, &name).await?))
 }
 
-async fn of_topology(
+async fn download_topology_dead_letters(
     Call(control, caller): Call,
     Path(name): Path<String>,
-    Query(filter): Query<LetterFilter>,
+    Query(filter): Query<DeadLetterFilter>,
     Query(Export { format }): Query<Export>,
 ) -> Result<Download, ApiError> {
     download(name.clone(), control.config.timezone, filter, format, move |filter| {
@@ -57,10 +65,10 @@ async fn of_topology(
     .await
 }
 
-async fn of_mapping(
+async fn download_mapping_dead_letters(
     Call(control, caller): Call,
     Path(name): Path<String>,
-    Query(filter): Query<LetterFilter>,
+    Query(filter): Query<DeadLetterFilter>,
     Query(Export { format }): Query<Export>,
 ) -> Result<Download, ApiError> {
     download(name.clone(), control.config.timezone, filter, format, move |filter| {
@@ -74,11 +82,11 @@ async fn of_mapping(
 async fn download<Page: Future<Output = Result<DeadLetters, Error>> + Send + 'static>(
     owner: String,
     zone: Tz,
-    filter: LetterFilter,
+    filter: DeadLetterFilter,
     format: Format,
-    read: impl Fn(LetterFilter) -> Page + Send + 'static,
+    read: impl Fn(DeadLetterFilter) -> Page + Send + 'static,
 ) -> Result<Download, ApiError> {
-    let filter = LetterFilter { limit: None, ..filter };
+    let filter = DeadLetterFilter { limit: None, ..filter };
     // Once a download has begun, it is too late to refuse it.
     let first = read(filter.clone());
     let first = first.await?;
@@ -88,7 +96,7 @@ async fn download<Page: Future<Output = Result<DeadLetters, Error>> + Send + 'st
         _ => format!("{owner}-dead-letters"),
     };
     let letters = first.and_older(filter, read);
-    let cells = move |StoredLetter { at, letter, .. }| {
+    let cells = move |StoredDeadLetter { at, letter, .. }| {
         let [partition, offset] =
             [letter.partition.map(i64::from), letter.offset].map(|n| n.map(|n| n.to_string()).unwrap_or_default());
         vec![

@@ -5,21 +5,21 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use weir_store::{Store, dead_letters::MAX_PAGE, topologies::owner};
 
-use crate::{Error, LetterCount, LetterFilter, Result, StoredLetter};
+use crate::{DeadLetterCount, DeadLetterFilter, Error, Result, StoredDeadLetter};
 
 /// One page of dead letters, with the totals.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct DeadLetters {
     /// By node and reason, how many were ever set aside, whatever the filter.
-    pub counts: Vec<LetterCount>,
+    pub counts: Vec<DeadLetterCount>,
     /// How many of those can be listed. Of a flood only the newest are kept.
     pub kept: i64,
     /// Newest first.
-    pub dead_letters: Vec<StoredLetter>,
+    pub dead_letters: Vec<StoredDeadLetter>,
 }
 
 impl DeadLetters {
-    pub(crate) async fn of_topology(store: &Store, name: &str, filter: LetterFilter) -> Result<Self> {
+    pub(crate) async fn read(store: &Store, name: &str, filter: DeadLetterFilter) -> Result<Self> {
         let dead_letters = store.dead_letters(&owner(name), &filter).await?;
         let kept = store.kept_dead_letters(&owner(name)).await?;
         Ok(Self { kept, counts: store.dead_letter_counts(&owner(name)).await?, dead_letters })
@@ -32,12 +32,15 @@ impl DeadLetters {
     /// The dead letters of this page, and then all older ones that pass its filter. `read` gives one page of those.
     pub fn and_older<Page: Future<Output = Result<Self>>>(
         self,
-        filter: LetterFilter,
-        read: impl Fn(LetterFilter) -> Page,
-    ) -> impl Stream<Item = Result<StoredLetter>> {
+        filter: DeadLetterFilter,
+        read: impl Fn(DeadLetterFilter) -> Page,
+    ) -> impl Stream<Item = Result<StoredDeadLetter>> {
         let pages = stream::try_unfold(self.dead_letters, move |page| {
-            let next =
-                page.last().map(|last| LetterFilter { before: Some(last.id), limit: Some(MAX_PAGE), ..filter.clone() });
+            let next = page.last().map(|last| DeadLetterFilter {
+                before: Some(last.id),
+                limit: Some(MAX_PAGE),
+                ..filter.clone()
+            });
             let next = next.map(&read);
             async move {
                 let Some(next) = next else { return Ok::<_, Error>(None) };

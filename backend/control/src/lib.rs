@@ -47,7 +47,7 @@ pub use weir_connectors::blobs::Bucket;
 pub use weir_store::{
     assurance::alerts::{AlertFilter, StatusFilter},
     audit::{AuditEntry, AuditFilter},
-    dead_letters::{LetterCount, LetterFilter, StoredLetter},
+    dead_letters::{DeadLetterCount, DeadLetterFilter, StoredDeadLetter},
     nodes::NodeInfo,
     streams::{PartitionInfo, StreamInfo, StreamSettings},
     teams::{DEFAULT_PROJECT, Project, ProjectChange, Role, Token, User},

@@ -83,7 +83,7 @@ impl PendingDeadLetters {
 
 /// A dead letter, with its id and when it was stored.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
-pub struct StoredLetter {
+pub struct StoredDeadLetter {
     pub id: i64,
     pub at: Millis,
     #[serde(flatten)]
@@ -92,7 +92,7 @@ pub struct StoredLetter {
 
 /// How many rows one node has set aside for one reason.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
-pub struct LetterCount {
+pub struct DeadLetterCount {
     pub node: String,
     pub reason: Reason,
     pub count: i64,
@@ -100,7 +100,7 @@ pub struct LetterCount {
 
 /// Which dead letters to list.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
-pub struct LetterFilter {
+pub struct DeadLetterFilter {
     pub reason: Option<Reason>,
     pub node: Option<String>,
     /// Text that the record or the message contains, in any letter case. Its first 200 characters count.
@@ -111,7 +111,7 @@ pub struct LetterFilter {
     pub limit: Option<u32>,
 }
 
-impl LetterFilter {
+impl DeadLetterFilter {
     /// The search, for Postgres's `~*`, which knows the case of no more than ASCII in every database.
     pub(crate) fn pattern(&self) -> Option<String> {
         let search = storable(self.search.as_deref()?);
@@ -206,7 +206,7 @@ fn reason(row: &PgRow) -> Result<Reason> {
 
 impl Store {
     /// Newest first.
-    pub async fn dead_letters(&self, owner: &str, filter: &LetterFilter) -> Result<Vec<StoredLetter>> {
+    pub async fn dead_letters(&self, owner: &str, filter: &DeadLetterFilter) -> Result<Vec<StoredDeadLetter>> {
         let rows = sqlx::query(
             "select * from dead_letters
              where owner = $1 and ($2::text is null or reason = $2) and ($3::text is null or node = $3)
@@ -230,7 +230,7 @@ impl Store {
                 offset: row.try_get("offset")?,
                 record: row.try_get("record")?,
             };
-            Ok(StoredLetter { id: row.try_get("id")?, at: row.try_get("at")?, letter })
+            Ok(StoredDeadLetter { id: row.try_get("id")?, at: row.try_get("at")?, letter })
         };
         rows.iter().map(read).collect()
     }
@@ -241,12 +241,12 @@ impl Store {
         Ok(sqlx::query_scalar(sql).bind(owner).fetch_one(&self.pool).await?)
     }
 
-    pub async fn dead_letter_counts(&self, owner: &str) -> Result<Vec<LetterCount>> {
+    pub async fn dead_letter_counts(&self, owner: &str) -> Result<Vec<DeadLetterCount>> {
         let sql = "select * from dead_letter_counts where owner = $1 and count > 0 order by node, reason";
         let rows = sqlx::query(sql).bind(owner).fetch_all(&self.pool).await?;
         rows.iter()
             .map(|row| {
-                Ok(LetterCount { node: row.try_get("node")?, reason: reason(row)?, count: row.try_get("count")? })
+                Ok(DeadLetterCount { node: row.try_get("node")?, reason: reason(row)?, count: row.try_get("count")? })
             })
             .collect()
     }

@@ -31,7 +31,7 @@ pub fn all_open() -> AlertFilter {
 }
 
 /// Those of one topology, the worst first. What holds all its results up is worse than what concerns some.
-pub fn of_topology(alerts: &[Alert], topology: &TopologyInfo) -> Vec<Alert> {
+pub fn topology_alerts(alerts: &[Alert], topology: &TopologyInfo) -> Vec<Alert> {
     let is_its = |alert: &&Alert| {
         (alert.subject_type, &alert.subject, alert.project.as_ref())
             == (SubjectType::Topology, &topology.name, Some(&topology.project))

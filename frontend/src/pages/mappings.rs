@@ -10,7 +10,7 @@ use weir_model::{
     topology::schema_of,
 };
 
-use super::letters::Filter;
+use super::dead_letters::Filter;
 use crate::{
     forms,
     page::{Page, Shown, show},

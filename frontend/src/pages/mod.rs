@@ -2,9 +2,9 @@
 
 mod alerts;
 mod connections;
+mod dead_letters;
 mod dependencies;
 mod editor;
-mod letters;
 mod mappings;
 mod overview;
 mod reconciliations;

@@ -52,7 +52,7 @@ fn rows(topologies: Vec<TopologyInfo>, now: &mut Overview, open: &[Alert]) -> Ve
         let sample = samples.remove(&info.name).filter(|_| matches!(info.status, Status::Running | Status::Inactive));
         let rates = now.sparklines.get(&info.name).filter(|_| sample.is_some()).into_iter().flatten();
         let sparkline = rates.map(|rate| format!("{rate:.0}")).collect::<Vec<_>>().join(",");
-        Row { sparkline, alert: alerts::of_topology(open, &info).into_iter().next(), sample, info }
+        Row { sparkline, alert: alerts::topology_alerts(open, &info).into_iter().next(), sample, info }
     };
     topologies.into_iter().map(row).collect()
 }

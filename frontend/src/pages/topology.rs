@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use weir_control::{
-    Caller, CheckpointInfo, Control, DeadLetters, Error, Failure, FlinkSql, LetterFilter, TopologyInfo,
+    Caller, CheckpointInfo, Control, DeadLetterFilter, DeadLetters, Error, Failure, FlinkSql, TopologyInfo,
 };
 use weir_model::{
     alert::Alert,
@@ -18,7 +18,7 @@ use weir_model::{
     topology::{Draft, Operator, Output, Topology},
 };
 
-use super::{alerts, letters::Filter};
+use super::{alerts, dead_letters::Filter};
 use crate::{
     page::{Page, Shown, show},
     session::Visit,
@@ -50,7 +50,11 @@ pub async fn dashboard(Visit { control, caller, p }: Visit, Path(name): Path<Str
         shown(&control, &caller, &name),
         control.metrics.overview(&caller),
         control.alerts.list(&caller, alerts::all_open()),
-        control.topologies.dead_letters(&caller, &name, LetterFilter { limit: Some(0), ..LetterFilter::default() }),
+        control.topologies.dead_letters(
+            &caller,
+            &name,
+            DeadLetterFilter { limit: Some(0), ..DeadLetterFilter::default() }
+        ),
     )?;
     let current = now.topologies.iter().find(|sample| sample.name == name && topology.node.is_some());
     let on_flink = document["engine"].get("flink").is_some();
@@ -61,7 +65,7 @@ pub async fn dashboard(Visit { control, caller, p }: Visit, Path(name): Path<Str
     let letters = (!on_flink).then_some(letters.counts);
     show(DashboardPage {
         p,
-        alerts: alerts::of_topology(&open, &topology),
+        alerts: alerts::topology_alerts(&open, &topology),
         flink,
         version,
         setup: json!({"name": name, "nodes": document["nodes"], "shapes": shapes, "current": current, "letters": letters}),

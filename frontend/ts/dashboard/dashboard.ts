@@ -12,7 +12,7 @@ import { every } from "../shell/islands";
 import { isOnline, onLive } from "../shell/live";
 import { diagnosis } from "./diagnosis";
 import { Flow } from "./flow";
-import type { LetterCount, TopologySample } from "./sample";
+import type { DeadLetterCount, TopologySample } from "./sample";
 import { nodeTable, operatorTable, partitionTable } from "./tables";
 
 const GLANCE_SECONDS = 120;
@@ -32,10 +32,10 @@ interface Setup {
   shapes: Record<string, { inputs: string[] }>;
   current: TopologySample | null;
   /** As the tab of dead letters counts them, across runs. Null on Flink, which keeps none. */
-  letters: LetterCount[] | null;
+  letters: DeadLetterCount[] | null;
 }
 
-function lettersOfRun(sample: TopologySample | undefined): LetterCount[] {
+function lettersOfRun(sample: TopologySample | undefined): DeadLetterCount[] {
   return (sample?.nodes ?? []).flatMap(({ id, set_aside }) =>
     Object.entries(set_aside).map(([reason, count]) => ({ node: id, reason, count })),
   );
@@ -105,7 +105,7 @@ export function mount(root: HTMLElement, gone: AbortSignal): void {
   draw(shown);
 
   const recount = async (): Promise<void> => {
-    stored = (await api<{ counts: LetterCount[] }>("GET", at`/topologies/${name}/dead-letters?limit=0`)).counts;
+    stored = (await api<{ counts: DeadLetterCount[] }>("GET", at`/topologies/${name}/dead-letters?limit=0`)).counts;
     if (!shown) draw(undefined);
   };
   // The page's frame says it if the server is out of reach.

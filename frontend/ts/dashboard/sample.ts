@@ -42,7 +42,7 @@ export interface PartitionSample {
   held_back: boolean;
 }
 
-export interface LetterCount {
+export interface DeadLetterCount {
   node: string;
   reason: string;
   count: number;

@@ -5,7 +5,7 @@ import { type Child, h } from "../lib/dom";
 import { show } from "../lib/format";
 import { t, translation } from "../lib/i18n";
 import { badge } from "../lib/widgets";
-import type { LetterCount, NodeSample, OperatorSample, PartitionSample } from "./sample";
+import type { DeadLetterCount, NodeSample, OperatorSample, PartitionSample } from "./sample";
 
 /** A heading's message, its cell, and whether that is a figure. */
 type Columns<T> = [key: string, cell: (row: T) => Child, isNumber?: boolean][];
@@ -42,7 +42,7 @@ export function partitionTable(partitions: PartitionSample[]): HTMLElement {
   return table(columns, partitions);
 }
 
-export function nodeTable(nodes: NodeSample[], letters: LetterCount[]): HTMLElement {
+export function nodeTable(nodes: NodeSample[], letters: DeadLetterCount[]): HTMLElement {
   const setAside = ({ id }: NodeSample): Child => {
     const reasons = letters.filter(({ node, count }) => node === id && count > 0);
     return reasons.length

@@ -12,9 +12,9 @@ use crate::prelude::*;
 pub fn routes() -> Routes {
     Routes::api()
         .get("/overview", "Reads the last second of everything that runs", overview)
-        .get("/topologies/{name}/metrics", "Reads a topology's metrics and their history", of_topology)
-        .get("/sink-mappings/{name}/metrics", "Reads a mapping's metrics and their history", of_mapping)
-        .get("/machines/{name}/metrics", "Reads a machine's metrics and their history", of_machine)
+        .get("/topologies/{name}/metrics", "Reads a topology's metrics and their history", topology_metrics)
+        .get("/sink-mappings/{name}/metrics", "Reads a mapping's metrics and their history", mapping_metrics)
+        .get("/machines/{name}/metrics", "Reads a machine's metrics and their history", machine_metrics)
         .merge(Routes::root().get("/metrics", "Gives the metrics of all nodes in Prometheus's format", prometheus))
 }
 
@@ -22,7 +22,7 @@ async fn overview(Call(control, caller): Call) -> Reply<Overview> {
     Ok(Json(control.metrics.overview(&caller).await?))
 }
 
-async fn of_topology(
+async fn topology_metrics(
     Call(control, caller): Call,
     Path(name): Path<String>,
     Query(query): Query<HistoryQuery>,
@@ -30,7 +30,7 @@ async fn of_topology(
     Ok(Json(control.metrics.topology_metrics(&caller, &name, query).await?))
 }
 
-async fn of_mapping(
+async fn mapping_metrics(
     Call(control, caller): Call,
     Path(name): Path<String>,
     Query(query): Query<HistoryQuery>,
@@ -38,7 +38,7 @@ async fn of_mapping(
     Ok(Json(control.metrics.mapping_metrics(&caller, &name, query).await?))
 }
 
-async fn of_machine(
+async fn machine_metrics(
     Call(control, caller): Call,
     Path(name): Path<String>,
     Query(query): Query<HistoryQuery>,

@@ -1,7 +1,7 @@
 //! Sink mappings, and trying the connections that they write to.
 
 use serde_json::Value;
-use weir_control::{DeadLetters, Greeting, LetterFilter, Retried, Rewind};
+use weir_control::{DeadLetterFilter, DeadLetters, Greeting, Retried, Rewind};
 use weir_model::mapping::{MappingPlan, MappingView};
 
 use crate::prelude::*;
@@ -68,7 +68,7 @@ async fn rewind(
 async fn letters(
     Call(control, caller): Call,
     Path(name): Path<String>,
-    Query(filter): Query<LetterFilter>,
+    Query(filter): Query<DeadLetterFilter>,
 ) -> Reply<DeadLetters> {
     Ok(Json(control.delivery.dead_letters(&caller, &name, filter).await?))
 }

@@ -11,11 +11,11 @@ use weir_store::{
 
 use super::{Delivery, mappings::wait_until};
 use crate::{
-    Caller, LetterCount, LetterFilter, Result, Role, StoredLetter,
+    Caller, DeadLetterCount, DeadLetterFilter, Result, Role, StoredDeadLetter,
     dead_letters::{DeadLetters, Retried},
 };
 
-fn letter(mapping: &str, refused: RefusedRecord) -> StoredLetter {
+fn letter(mapping: &str, refused: RefusedRecord) -> StoredDeadLetter {
     let RefusedRecord { id, at, partition, offset, mut message, key, value, superseded, .. } = refused;
     if value.is_none() {
         message = message!("letter-deletes-key", message);
@@ -25,7 +25,7 @@ fn letter(mapping: &str, refused: RefusedRecord) -> StoredLetter {
     }
     let record = String::from_utf8_lossy(&value.or(key).unwrap_or_default()).into_owned();
     let (partition, offset) = (Some(partition.cast_unsigned()), Some(offset));
-    StoredLetter {
+    StoredDeadLetter {
         id,
         at,
         letter: DeadLetter { reason: Reason::Refused, node: mapping.to_owned(), message, partition, offset, record },
@@ -34,11 +34,14 @@ fn letter(mapping: &str, refused: RefusedRecord) -> StoredLetter {
 
 impl Delivery {
     /// Newest first.
-    pub async fn dead_letters(&self, caller: &Caller, name: &str, filter: LetterFilter) -> Result<DeadLetters> {
+    pub async fn dead_letters(&self, caller: &Caller, name: &str, filter: DeadLetterFilter) -> Result<DeadLetters> {
         self.catalog.mapping_for(caller, Role::Viewer, name).await?;
         let count = self.store.positions(name).await?.iter().map(|position| position.refused).sum();
-        let counts =
-            Vec::from_iter((count > 0).then(|| LetterCount { node: name.to_owned(), reason: Reason::Refused, count }));
+        let counts = Vec::from_iter((count > 0).then(|| DeadLetterCount {
+            node: name.to_owned(),
+            reason: Reason::Refused,
+            count,
+        }));
         let wanted =
             filter.reason.is_none_or(|it| it == Reason::Refused) && filter.node.as_deref().is_none_or(|it| it == name);
         let limit = if wanted { filter.limit.unwrap_or(100).min(MAX_PAGE) } else { 0 };

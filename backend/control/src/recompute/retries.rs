@@ -14,7 +14,7 @@ use weir_model::{
 use weir_plan::Plan;
 
 use super::{Recomputer, no_sink, reach::Reach};
-use crate::{LetterFilter, Result, StoredLetter, blocking, dead_letters::DeadLetters, jobs::JobOptions};
+use crate::{DeadLetterFilter, Result, StoredDeadLetter, blocking, dead_letters::DeadLetters, jobs::JobOptions};
 
 /// Enough of a record to tell it from another source's at the same offset.
 const RECORD_PREFIX_BYTES: usize = 256;
@@ -33,7 +33,7 @@ impl Recomputer {
             inputs.into_iter().map(of).collect::<Result<HashMap<_, _>, Fault>>()
         });
         let (first_offsets, outputs) = (first_offsets.await??, plan.outputs());
-        let is_retriable = |StoredLetter { at, letter, .. }: &StoredLetter| {
+        let is_retriable = |StoredDeadLetter { at, letter, .. }: &StoredDeadLetter| {
             let mut sources = plan.upstream(&letter.node).into_iter().filter_map(|id| first_offsets.get(id));
             let place = letter.partition.zip(letter.offset);
             let is_held = place.is_none_or(|(partition, offset)| {
@@ -51,8 +51,8 @@ impl Recomputer {
                 })
         };
         let (mut retries, mut ids) = (Retries::default(), Vec::new());
-        let read = |filter| DeadLetters::of_topology(&self.store, &topology.settings.name, filter);
-        let letters = read(LetterFilter::default()).await?.and_older(LetterFilter::default(), read);
+        let read = |filter| DeadLetters::read(&self.store, &topology.settings.name, filter);
+        let letters = read(DeadLetterFilter::default()).await?.and_older(DeadLetterFilter::default(), read);
         let mut letters = std::pin::pin!(letters);
         while let Some(mut stored) = letters.try_next().await? {
             // The mending may have taken the node away. With one output, it is clear where its rows were going.

@@ -9,7 +9,7 @@ use weir_store::topologies::StoredCheckpoint;
 
 use super::Topologies;
 use crate::{
-    Caller, Error, Failure, LetterFilter, Result, Role, Status,
+    Caller, DeadLetterFilter, Error, Failure, Result, Role, Status,
     dead_letters::DeadLetters,
     live::{self, OpenWindows, Relayed},
 };
@@ -52,9 +52,9 @@ impl Topologies {
         Ok(self.store.failures(name).await?)
     }
 
-    pub async fn dead_letters(&self, caller: &Caller, name: &str, filter: LetterFilter) -> Result<DeadLetters> {
+    pub async fn dead_letters(&self, caller: &Caller, name: &str, filter: DeadLetterFilter) -> Result<DeadLetters> {
         self.catalog.topology_for(caller, Role::Viewer, name).await?;
-        DeadLetters::of_topology(&self.store, name, filter).await
+        DeadLetters::read(&self.store, name, filter).await
     }
 
     /// What open windows hold now, wherever the topology runs. Empty while it does not.

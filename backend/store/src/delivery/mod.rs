@@ -1,13 +1,13 @@
 //! Sink mappings and how far each has delivered.
 
 mod batches;
-mod letters;
+mod dead_letters;
 mod positions;
 
 use serde_json::Value;
 use weir_model::{engine::Start, mapping::Mapping};
 
-pub use self::{letters::*, positions::*};
+pub use self::{dead_letters::*, positions::*};
 use crate::{
     Result, Store, Tx, deletions, json_text,
     nodes::LEASE_MS,

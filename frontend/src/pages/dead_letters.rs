@@ -1,7 +1,7 @@
 //! A page of dead letters, a topology's or a mapping's.
 
 use serde::Deserialize;
-use weir_control::{DeadLetters, LetterFilter};
+use weir_control::{DeadLetterFilter, DeadLetters};
 use weir_model::dead_letter::Reason;
 
 use super::{PAGE_ROWS, unless_empty};
@@ -19,9 +19,9 @@ pub struct Filter {
 }
 
 impl Filter {
-    pub fn page(&self) -> LetterFilter {
+    pub fn page(&self) -> DeadLetterFilter {
         let Self { reason, node, search, before } = self;
-        LetterFilter {
+        DeadLetterFilter {
             reason: *reason,
             node: node.clone(),
             search: search.clone(),

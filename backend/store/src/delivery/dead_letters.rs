@@ -6,7 +6,7 @@ use weir_model::{message::Message, time::Millis};
 use super::Round;
 use crate::{
     Result, Store,
-    dead_letters::{LetterFilter, MAX_BODIES},
+    dead_letters::{DeadLetterFilter, MAX_BODIES},
     messages::{self, MessageColumns},
 };
 
@@ -113,7 +113,7 @@ impl Store {
     pub async fn refused_records(
         &self,
         name: &str,
-        filter: &LetterFilter,
+        filter: &DeadLetterFilter,
         limit: u32,
         bytes: usize,
     ) -> Result<Vec<RefusedRecord>> {
