@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use weir_model::{
     conceal::concealed,
-    engine::{Fate, NodeState},
+    engine::{NodeState, StateCompatibility},
     fault::Fault,
     message::{Message, Worded, message},
     problem::Problem,
@@ -50,7 +50,7 @@ impl Worded for Error {
 }
 
 fn changed_nodes(nodes: &[NodeState]) -> String {
-    let changed = nodes.iter().filter(|state| state.fate == Fate::Changed);
+    let changed = nodes.iter().filter(|state| state.fate == StateCompatibility::Changed);
     changed.map(|state| format!("`{}`", state.node)).collect::<Vec<_>>().join(", ")
 }
 

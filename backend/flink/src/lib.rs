@@ -16,7 +16,9 @@ use std::sync::Arc;
 
 use weir_model::{
     connection::Connection,
-    engine::{Checkpoint, Engine, Fate, Job, NodeState, Remote, Run, Scope, Site, Start, Stop, Validation},
+    engine::{
+        Checkpoint, Engine, Job, NodeState, Remote, Run, Scope, Site, Start, StateCompatibility, Stop, Validation,
+    },
     fault::Fault,
     message::message,
     problem::Problem,
@@ -127,11 +129,11 @@ impl Engine for Flink {
         }
         let record = Record::read(checkpoint)?;
         let fate = if record.has_no_state() {
-            Fate::New
+            StateCompatibility::New
         } else if record.fingerprint == self.fingerprint(topology) {
-            Fate::Kept
+            StateCompatibility::Kept
         } else {
-            Fate::Changed
+            StateCompatibility::Changed
         };
         let plan = plan_of(topology, None);
         let has_state = |id: &str| plan.output(id).is_some() || plan.vertices_of(id).any(|it| it.facts.state.is_some());

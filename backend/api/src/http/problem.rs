@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use weir_control::Error;
 use weir_model::{
-    engine::Fate,
+    engine::StateCompatibility,
     message::{Message, Worded, json},
     problem::Problem,
 };
@@ -48,8 +48,11 @@ impl From<Error> for ApiError {
         match error {
             Error::Invalid(problems) => document.problems = problems,
             Error::NeedsReset(nodes) => {
-                document.nodes =
-                    nodes.into_iter().filter(|state| state.fate == Fate::Changed).map(|state| state.node).collect();
+                document.nodes = nodes
+                    .into_iter()
+                    .filter(|state| state.fate == StateCompatibility::Changed)
+                    .map(|state| state.node)
+                    .collect();
             }
             _ => {}
         }

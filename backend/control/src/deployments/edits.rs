@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use weir_model::{
-    engine::{Checkpoint, Fate, NodeState, Site, Start},
+    engine::{Checkpoint, NodeState, Site, Start, StateCompatibility},
     message::message,
     problem::Problem,
     time::{Tz, now, rfc3339},
@@ -86,8 +86,8 @@ impl Deployments {
         let stored = self.catalog.stored_state(name, &intent).await?.filter(|_| query.state == StateChoice::Keep);
         let (mut nodes, mut reach) = (Vec::<NodePlan>::new(), None);
         if let Some(checkpoint) = stored {
-            nodes.extend(self.fates(&topology, checkpoint).await?.into_iter().map(NodePlan::from));
-            for node in nodes.iter_mut().filter(|it| it.state.fate == Fate::Kept) {
+            nodes.extend(self.node_states(&topology, checkpoint).await?.into_iter().map(NodePlan::from));
+            for node in nodes.iter_mut().filter(|it| it.state.fate == StateCompatibility::Kept) {
                 node.null_columns = added_aggregates(&old, &new, &node.state.node);
             }
         } else {
@@ -99,8 +99,9 @@ impl Deployments {
                     plan.nodes.iter().filter(has_state).map(|node| NodeState { node: node.id.clone(), fate }),
                 )
             };
-            let dropped = with_state(&old, Fate::Dropped).into_iter().filter(|it| new.node(&it.node).is_none());
-            nodes.extend(with_state(&new, Fate::Rebuilt).into_iter().chain(dropped).map(NodePlan::from));
+            let dropped =
+                with_state(&old, StateCompatibility::Dropped).into_iter().filter(|it| new.node(&it.node).is_none());
+            nodes.extend(with_state(&new, StateCompatibility::Rebuilt).into_iter().chain(dropped).map(NodePlan::from));
         }
         let renames = renames(intent.deployment.map(|it| it.renames).unwrap_or_default(), &old, &new);
         for (vertex, _) in new.outputs() {
@@ -115,7 +116,8 @@ impl Deployments {
             if kept_windows.is_none() && warnings.is_empty() {
                 continue;
             }
-            let fate = if query.state == StateChoice::Reset { Fate::Rebuilt } else { Fate::Kept };
+            let fate =
+                if query.state == StateChoice::Reset { StateCompatibility::Rebuilt } else { StateCompatibility::Kept };
             let known = nodes.iter().position(|it| it.state.node == vertex.node).map(|at| nodes.remove(at));
             let known = known.unwrap_or_else(|| NodeState { node: vertex.node.clone(), fate }.into());
             nodes.push(NodePlan { kept_windows, warnings, ..known });
@@ -124,24 +126,25 @@ impl Deployments {
     }
 
     /// What would become of each node's state if `topology` went on from the last checkpoint.
-    pub(super) async fn fates(&self, topology: &Topology, checkpoint: Checkpoint) -> Result<Vec<NodeState>> {
+    pub(super) async fn node_states(&self, topology: &Topology, checkpoint: Checkpoint) -> Result<Vec<NodeState>> {
         if checkpoint.drained {
             return Ok(topology
                 .nodes
                 .iter()
-                .map(|it| NodeState { node: it.id().to_owned(), fate: Fate::Changed })
+                .map(|it| NodeState { node: it.id().to_owned(), fate: StateCompatibility::Changed })
                 .collect());
         }
         let (engine, planned, settings) =
             (self.engines.engine_for(topology, Site::default()), topology.clone(), &topology.settings);
-        let fates = blocking(move || engine.state_plan(&planned, &checkpoint)).await?;
-        let mut fates = fates.map_err(|fault| Error::Conflict(message!("reset-to-start-without", fault)))?;
-        let Some(last) = self.store.last_checkpoint(&settings.name).await? else { return Ok(fates) };
+        let node_states = blocking(move || engine.state_plan(&planned, &checkpoint)).await?;
+        let mut node_states =
+            node_states.map_err(|fault| Error::Conflict(message!("reset-to-start-without", fault)))?;
+        let Some(last) = self.store.last_checkpoint(&settings.name).await? else { return Ok(node_states) };
         let old = self.catalog.plan_of_version(&settings.name, &settings.project, last.body.version).await?;
         let new = self.catalog.plan_of(topology).await?;
-        mark_replaced_nodes(&old, &new, &mut fates);
-        mark_changed_keys(&old, &new, &mut fates);
-        Ok(fates)
+        mark_replaced_nodes(&old, &new, &mut node_states);
+        mark_changed_keys(&old, &new, &mut node_states);
+        Ok(node_states)
     }
 }
 
@@ -157,8 +160,10 @@ pub(super) fn read_start(text: Option<&str>, zone: Tz) -> Result<Option<Start>, 
 
 /// Marks a new stateful node as changed if it feeds a stream that a dropped node fed. It takes that node's place with
 /// empty state, so going on would publish wrong figures.
-fn mark_replaced_nodes(old: &Plan, new: &Plan, fates: &mut [NodeState]) {
-    let dropped = Vec::from_iter(fates.iter().filter(|it| it.fate == Fate::Dropped).map(|it| it.node.clone()));
+fn mark_replaced_nodes(old: &Plan, new: &Plan, node_states: &mut [NodeState]) {
+    let dropped = Vec::from_iter(
+        node_states.iter().filter(|it| it.fate == StateCompatibility::Dropped).map(|it| it.node.clone()),
+    );
     // Only nodes before an output compute anything, so a dropped output does not count.
     let has_figures = |id: &str| dropped.iter().any(|node| node == id) && old.output(id).is_none();
     let mut orphaned = old.outputs();
@@ -168,26 +173,26 @@ fn mark_replaced_nodes(old: &Plan, new: &Plan, fates: &mut [NodeState]) {
             let feeding = new.upstream(&vertex.node);
             let holds_rows = |id: &str| new.vertices_of(id).any(|vertex| vertex.facts.history != History::None);
             let starts_empty = |it: &&mut NodeState| {
-                it.fate == Fate::New && feeding.contains(&it.node.as_str()) && holds_rows(&it.node)
+                it.fate == StateCompatibility::New && feeding.contains(&it.node.as_str()) && holds_rows(&it.node)
             };
-            fates.iter_mut().filter(starts_empty).for_each(|it| it.fate = Fate::Changed);
+            node_states.iter_mut().filter(starts_empty).for_each(|it| it.fate = StateCompatibility::Changed);
         }
     }
 }
 
 /// Marks an output as changed if its rows can change and its key is now another. Each row would otherwise be in the
 /// stream twice, under the old key and the new.
-fn mark_changed_keys(old: &Plan, new: &Plan, fates: &mut [NodeState]) {
+fn mark_changed_keys(old: &Plan, new: &Plan, node_states: &mut [NodeState]) {
     for (vertex, output) in new.outputs() {
         let earlier = old.outputs().into_iter().filter(|(_, it)| it.place() == output.place());
         let earlier =
             Vec::from_iter(earlier.filter_map(|(it, _)| old.result_keys(&it.node)).filter(|it| it.is_changing));
         let names = new.result_keys(&vertex.node).map(|keys| keys.names);
         if !earlier.is_empty() && earlier.iter().all(|keys| Some(&keys.names) != names.as_ref()) {
-            fates
+            node_states
                 .iter_mut()
-                .filter(|it| it.node == vertex.node && it.fate == Fate::Kept)
-                .for_each(|it| it.fate = Fate::Changed);
+                .filter(|it| it.node == vertex.node && it.fate == StateCompatibility::Kept)
+                .for_each(|it| it.fate = StateCompatibility::Changed);
         }
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use weir_model::{
-    engine::{Fate, Start},
+    engine::{Start, StateCompatibility},
     message::{Message, message},
     problem::Problem,
     replay::ReplayStatus,
@@ -319,9 +319,9 @@ impl Deployments {
         deployment.start = deployment.start.or(before.start.filter(|_| same || stored.is_none()));
         if let Some(checkpoint) = stored {
             let all_known = topology.sources().all(|(id, _)| checkpoint.offsets.contains_key(id));
-            let fates = self.fates(&topology, checkpoint).await?;
-            if fates.iter().any(|state| state.fate == Fate::Changed) {
-                return Err(Error::NeedsReset(fates));
+            let node_states = self.node_states(&topology, checkpoint).await?;
+            if node_states.iter().any(|state| state.fate == StateCompatibility::Changed) {
+                return Err(Error::NeedsReset(node_states));
             }
             if deploy.start.is_some() && all_known && deployment.start != before.start {
                 let message = message!("start-without-effect");

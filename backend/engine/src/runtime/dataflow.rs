@@ -7,7 +7,7 @@ use std::{
 
 use weir_model::{
     budget::Account,
-    engine::{Fate, Job, Scope},
+    engine::{Job, Scope, StateCompatibility},
     fault::Fault,
     message::message,
     topology::MAX_PARALLELISM,
@@ -53,7 +53,7 @@ impl Dataflow {
         let changed: Vec<String> = compatibility
             .fates
             .iter()
-            .filter(|state| state.fate == Fate::Changed)
+            .filter(|state| state.fate == StateCompatibility::Changed)
             .map(|state| format!("`{}`", state.node))
             .collect();
         if !changed.is_empty() {

@@ -2,7 +2,7 @@
 //! name, so a renamed node keeps it, and a node whose meaning has changed never gets it.
 
 use indexmap::IndexMap;
-use weir_model::engine::{Fate, NodeState};
+use weir_model::engine::{NodeState, StateCompatibility};
 use weir_plan::{EmptyStart, Operator, Plan, Vertex};
 
 use super::{Manifest, StoredNode};
@@ -35,7 +35,7 @@ impl<'a> Compatibility<'a> {
         let mut has_unknowns: Vec<bool> = Vec::new();
         // Whether a vertex has missed rows, because a source before it goes on from where it was.
         let mut has_missed: Vec<bool> = Vec::new();
-        let mut fates: IndexMap<&str, Fate> = IndexMap::new();
+        let mut fates: IndexMap<&str, StateCompatibility> = IndexMap::new();
         for (vertex, stored) in plan.vertices.iter().zip(&stored) {
             let goes_on = matches!(vertex.operator, Operator::Source(_)) && stored.is_some();
             let missed = goes_on || vertex.inputs.iter().any(|input| has_missed[input.port.vertex]);
@@ -48,14 +48,19 @@ impl<'a> Compatibility<'a> {
             let Some(mut fate) = fate_of(vertex, stored.is_some(), missed, loses_state) else { continue };
             // New state might count or rank those nulls, and give a figure that looks whole.
             if takes_unknowns && (adds_one || stored.is_none()) && !matches!(vertex.operator, Operator::Output(_)) {
-                fate = Fate::Changed;
+                fate = StateCompatibility::Changed;
             }
             let known = fates.entry(&vertex.node).or_insert(fate);
-            *known = if *known == Fate::Changed || fate == Fate::Kept { *known } else { fate };
+            *known =
+                if *known == StateCompatibility::Changed || fate == StateCompatibility::Kept { *known } else { fate };
         }
         for old in unclaimed {
             let is_replaced = plan.node(node_of(old)).is_some() && !old.disposable;
-            fates.entry(node_of(old)).or_insert(if is_replaced { Fate::Changed } else { Fate::Dropped });
+            fates.entry(node_of(old)).or_insert(if is_replaced {
+                StateCompatibility::Changed
+            } else {
+                StateCompatibility::Dropped
+            });
         }
         Self {
             stored,
@@ -65,12 +70,12 @@ impl<'a> Compatibility<'a> {
 }
 
 /// `loses_state` says whether its node had state that nothing takes over.
-fn fate_of(vertex: &Vertex, is_stored: bool, has_missed: bool, loses_state: bool) -> Option<Fate> {
+fn fate_of(vertex: &Vertex, is_stored: bool, has_missed: bool, loses_state: bool) -> Option<StateCompatibility> {
     let start = vertex.facts.state?.start;
     Some(match is_stored {
-        true => Fate::Kept,
-        false if loses_state || (has_missed && start == EmptyStart::Never) => Fate::Changed,
-        false => Fate::New,
+        true => StateCompatibility::Kept,
+        false if loses_state || (has_missed && start == EmptyStart::Never) => StateCompatibility::Changed,
+        false => StateCompatibility::New,
     })
 }
 

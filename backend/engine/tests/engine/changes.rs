@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde_json::{Value, json};
 use weir_engine::Embedded;
-use weir_model::engine::{Engine, Fate, Scope};
+use weir_model::engine::{Engine, Scope, StateCompatibility};
 
 use crate::host::{Host, Log, NOW, Store, node, seeds, standing, topology};
 
@@ -70,9 +70,12 @@ fn another_spelling_keeps_the_state_and_another_meaning_does_not() {
         fates.iter().find(|state| state.node == "q").unwrap().fate
     };
     let respelled = "query: 'SELECT SUM(((x.v) + 1)) AS s, LOWER( x.k ) AS k FROM t AS x GROUP BY LOWER(x.k)'";
-    assert_eq!(fate(respelled), Fate::Kept);
-    assert_eq!(fate("query: 'select lower(k) as k, sum(v + 2) as s from t group by 1'"), Fate::Changed);
-    assert_eq!(fate("query: 'select lower(k) as k, sum(v + 1) as s from t where v > 0 group by 1'"), Fate::Changed);
+    assert_eq!(fate(respelled), StateCompatibility::Kept);
+    assert_eq!(fate("query: 'select lower(k) as k, sum(v + 2) as s from t group by 1'"), StateCompatibility::Changed);
+    assert_eq!(
+        fate("query: 'select lower(k) as k, sum(v + 1) as s from t where v > 0 group by 1'"),
+        StateCompatibility::Changed
+    );
 
     host.topology = topology(&totals(respelled));
     log.append(0, [row("a", 10, 2)], NOW);

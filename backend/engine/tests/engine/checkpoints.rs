@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 use weir_engine::Embedded;
 use weir_model::{
-    engine::{Ending, Engine, Fate, Range, Scope, Start, Stop},
+    engine::{Ending, Engine, Range, Scope, Start, StateCompatibility, Stop},
     fault::Fault,
 };
 
@@ -96,7 +96,7 @@ fn an_edit_keeps_the_state_that_still_means_the_same() {
     let changed = |yaml: &str| -> Vec<String> {
         let plan = Embedded.state_plan(&topology(yaml), &checkpoint).unwrap();
         plan.into_iter()
-            .filter(|state| state.fate != Fate::Kept)
+            .filter(|state| state.fate != StateCompatibility::Kept)
             .map(|state| format!("{} {:?}", state.node, state.fate))
             .collect()
     };

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use weir_engine::Embedded;
 use weir_model::{
-    engine::{Engine, Fate},
+    engine::{Engine, StateCompatibility},
     topology::Draft,
 };
 
@@ -159,6 +159,6 @@ fn state_is_kept_for_as_long_as_the_functions_text_is() {
         let plan = Embedded::new().state_plan(&topology(&text), &checkpoint).unwrap();
         plan.into_iter().find(|state| state.node == "it").unwrap().fate
     };
-    assert_eq!(fate(text.replace("f(", "parity(").replace("\"f\":", "\"parity\":")), Fate::Kept);
-    assert_eq!(fate(text.replace("% 2", "% 3")), Fate::Changed);
+    assert_eq!(fate(text.replace("f(", "parity(").replace("\"f\":", "\"parity\":")), StateCompatibility::Kept);
+    assert_eq!(fate(text.replace("% 2", "% 3")), StateCompatibility::Changed);
 }

@@ -41,12 +41,13 @@ pub struct NodeShape {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct NodeState {
     pub node: String,
-    pub fate: Fate,
+    pub fate: StateCompatibility,
 }
 
+/// Whether a node's stored state fits the version that is to be deployed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Fate {
+pub enum StateCompatibility {
     /// Its state means the same, and is restored.
     Kept,
     /// It has no stored state, and starts empty with the rows from now on.
