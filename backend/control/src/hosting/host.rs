@@ -126,12 +126,12 @@ impl Host {
         match self.hosting.run_spec(self.lease.name(), intent).await.map_err(Fault::from) {
             Ok(spec) if self.active.as_ref().is_some_and(|active| active.spec == spec) => {}
             Ok(spec) => {
-                let head_start = match self.head_start(intent, &spec).await? {
-                    Ok(head_start) => head_start,
+                let begun_rebuild = match self.begin_rebuild(intent, &spec).await? {
+                    Ok(begun_rebuild) => begun_rebuild,
                     Err(fault) => return Some(Err(fault)),
                 };
                 self.stop(Stop::Checkpoint).await;
-                if let Err(fault) = self.start(intent, spec, head_start).await? {
+                if let Err(fault) = self.start(intent, spec, begun_rebuild).await? {
                     return Some(Err(fault));
                 }
             }
@@ -158,12 +158,12 @@ impl Host {
     }
 
     /// After a reset, the run that is active goes on while most of the new state is built.
-    async fn head_start(&mut self, intent: &Intent, spec: &RunSpec) -> Option<Result<Option<Rebuild>, Fault>> {
+    async fn begin_rebuild(&mut self, intent: &Intent, spec: &RunSpec) -> Option<Result<Option<Rebuild>, Fault>> {
         if self.active.as_ref().is_none_or(|active| active.spec.deployment.lineage == spec.deployment.lineage) {
             return Some(Ok(None));
         }
         let hosting = self.hosting.clone();
-        Some(self.while_starting(intent, hosting.head_start(&spec.topology, intent)).await?.map_err(Fault::from))
+        Some(self.while_starting(intent, hosting.begin_rebuild(&spec.topology, intent)).await?.map_err(Fault::from))
     }
 
     /// Reports `starting` and does `work`. Gives `None` if the intent changes or the lease ends first.
@@ -190,7 +190,7 @@ impl Host {
         &mut self,
         intent: &Intent,
         spec: RunSpec,
-        head_start: Option<Rebuild>,
+        begun_rebuild: Option<Rebuild>,
     ) -> Option<Result<(), Fault>> {
         let (hosting, lease, cut_off) = (self.hosting.clone(), self.lease.clone(), CancellationToken::new());
         let mut probation = None;
@@ -198,7 +198,7 @@ impl Host {
             // A job on Flink does not run in this process.
             probation =
                 Probation::begin(&hosting.probation, cluster_of(&spec.topology).map_or(intent.crashes, |_| 0)).await?;
-            hosting.prepare(&lease.fence, intent, &spec, head_start, cut_off.clone()).await
+            hosting.prepare(&lease.fence, intent, &spec, begun_rebuild, cut_off.clone()).await
         };
         let job = self.while_starting(intent, preparing).await?;
         let started = async {

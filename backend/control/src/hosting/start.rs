@@ -53,13 +53,13 @@ impl Hosting {
     }
 
     /// Fences off every earlier run and prepares the next. Gives `None` if the last run drained the topology. After a
-    /// reset it first rebuilds the state, going on from `head_start` if there is one. It is safe to drop at any point.
+    /// reset it first rebuilds the state, going on from `begun_rebuild` if there is one. It is safe to drop at any point.
     pub(super) async fn prepare(
         &self,
         fence: &Fence,
         intent: &Intent,
         spec: &RunSpec,
-        head_start: Option<Rebuild>,
+        begun_rebuild: Option<Rebuild>,
         cut_off: CancellationToken,
     ) -> Result<Option<Job>> {
         let (name, topology) = (&fence.name, &*spec.topology);
@@ -128,7 +128,7 @@ impl Hosting {
         );
         let job = Job { blobs: Some(files), restore, paused: intent.wanted != Wanted::Running, ..job };
         let Some(replaced) = replaced else { return Ok(Some(Job { sink: Box::new(sink), ..job })) };
-        let rebuild = match head_start {
+        let rebuild = match begun_rebuild {
             Some(begun) => begun,
             None => self.rebuild(topology, &replaced, intent).await?,
         };

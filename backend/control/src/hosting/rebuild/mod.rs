@@ -48,7 +48,7 @@ pub(super) struct Rebuild {
     retried: Vec<i64>,
     computed: Option<Computed>,
     /// Holds the files of the checkpoint that it has come to while the old version ran.
-    head_start: Option<TempDir>,
+    checkpoint_folder: Option<TempDir>,
 }
 
 impl Hosting {
@@ -83,19 +83,30 @@ impl Hosting {
             let reporting = Vec::from_iter(new.nodes.iter().map(|it| it.id.clone()).filter(|id| after_new_sources(id)));
             computed.keeps_letter = Box::new(move |letter| republish || reporting.contains(&letter.node));
         }
-        let (old, computed, head_start) = (old_plan, Some(computed), None);
-        Ok(Rebuild { old_topology, old, new, deployment, reach, new_sources, retries, retried, computed, head_start })
+        let (old, computed, checkpoint_folder) = (old_plan, Some(computed), None);
+        Ok(Rebuild {
+            old_topology,
+            old,
+            new,
+            deployment,
+            reach,
+            new_sources,
+            retries,
+            retried,
+            computed,
+            checkpoint_folder,
+        })
     }
 
-    /// Reads as far as the old version has come, while that keeps running. Gives `None` if a head start would be of no
-    /// use.
-    pub(super) async fn head_start(&self, topology: &Topology, intent: &Intent) -> Result<Option<Rebuild>> {
+    /// Reads as far as the old version has come, while that keeps running. Gives `None` if the rebuild cannot
+    /// begin before the old version stops.
+    pub(super) async fn begin_rebuild(&self, topology: &Topology, intent: &Intent) -> Result<Option<Rebuild>> {
         let Some(old) = self.store.last_checkpoint(&topology.settings.name).await? else { return Ok(None) };
         let mut rebuild = self.rebuild(topology, &old.body, intent).await?;
         if rebuild.is_on_flink(topology) || rebuild.reach.is_some_and(|reach| reach.follows_old_version) {
             return Ok(None);
         }
-        let folder = rebuild.head_start.insert(TempDir::new_in(&self.config.data_dir).map_err(Error::internal)?);
+        let folder = rebuild.checkpoint_folder.insert(TempDir::new_in(&self.config.data_dir).map_err(Error::internal)?);
         let blobs: Arc<dyn Blobs> = Arc::new(Folder::open(folder.path())?);
         let job =
             self.jobs.job(topology, no_sink(), JobOptions { start: rebuild.deployment.start, bounded: true }).await?;
@@ -138,7 +149,7 @@ impl Rebuild {
             self.clear_changed_outputs(hosting, &topology, fence).await?;
             return Ok(Some(Job { scope: self.scope(), sink: Box::new(sink), ..job }));
         }
-        if let Some((folder, blobs)) = self.head_start.take().zip(job.blobs.clone()) {
+        if let Some((folder, blobs)) = self.checkpoint_folder.take().zip(job.blobs.clone()) {
             let checkpoint = self.computed.as_ref().and_then(|computed| computed.checkpoint.clone());
             let files = checkpoint.unwrap_or_default().files;
             let copy = move || {

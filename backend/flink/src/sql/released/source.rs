@@ -66,8 +66,8 @@ impl Step<'_> {
         let is_sound = format!("{instant} BETWEEN {} AND {arrival} + {}", INSTANTS.start(), options.max_future.0);
         let readers = first_readers(self.topology, self.id);
         let dedups = readers.iter().filter(|reader| matches!(reader, Operator::Dedup(_))).count();
-        let head_start = if dedups > 0 && dedups == readers.len() { options.lag.0 } else { 0 };
-        let watermark = text::plus(&format!("LEAST({instant}, {arrival})"), head_start - options.lag.0 - 1);
+        let dedup_lag = if dedups > 0 && dedups == readers.len() { options.lag.0 } else { 0 };
+        let watermark = text::plus(&format!("LEAST({instant}, {arrival})"), dedup_lag - options.lag.0 - 1);
         let watermark = self.clock.row_time_of(&format!("(CASE WHEN {is_sound} THEN {watermark} END)"));
 
         let (mut columns, mut unseen) = (layout.columns.clone(), vec!["`weir$time` AS row_time".to_owned()]);
@@ -84,7 +84,7 @@ impl Step<'_> {
         let mut settings: Vec<_> = layout.options.iter().map(|(name, value)| (*name, value.as_str())).collect();
         settings.push((IDLE_TIMEOUT, &idle_after));
         let table = self.table("topic", (options.stream.as_ref(), options.connection.as_ref()), columns, &settings);
-        self.probe("TableSourceScan", format!(" {},", table.name)).ahead += head_start;
+        self.probe("TableSourceScan", format!(" {},", table.name)).ahead += dedup_lag;
 
         values.entry("event_date").or_insert_with(|| clock::date(&instant));
         values.entry("event_time").or_insert(instant);

@@ -85,8 +85,8 @@ impl Step<'_> {
         });
         let dedups = readers.iter().filter(|reader| matches!(reader, Operator::Dedup(_))).count();
         // A `dedup` holds the watermark back by `lag`. If nothing else sees it before that, once is enough.
-        let head_start = if dedups > 0 && dedups == readers.len() { options.lag.0 } else { 0 };
-        let topic = self.table_of(source, &layout, is_timed.then_some((&time, head_start)))?;
+        let dedup_lag = if dedups > 0 && dedups == readers.len() { options.lag.0 } else { 0 };
+        let topic = self.table_of(source, &layout, is_timed.then_some((&time, dedup_lag)))?;
         let instant = if is_timed { self.clock.instant_of_row_time("`weir$time`") } else { time };
 
         let part = envelope.as_ref().and_then(|envelope| envelope.rows.as_ref()).map_or("0", |_| "place");
@@ -160,12 +160,12 @@ impl Step<'_> {
             settings.extend(KEY_OPTIONS);
         }
         columns.extend(PLACE.map(str::to_owned));
-        if let Some((time, head_start)) = time {
+        if let Some((time, dedup_lag)) = time {
             let (instant, arrival) = (self.clock.instant_of_row_time("`weir$time`"), arrival());
             let is_sound = format!("{instant} BETWEEN {} AND {arrival} + {}", INSTANTS.start(), options.max_future.0);
             // Flink closes a window on its last millisecond, and Weir on its end.
             let watermark =
-                text::plus(&format!("LEAST({instant}, {arrival})"), head_start - options.lag.0 - 1 - self.slack);
+                text::plus(&format!("LEAST({instant}, {arrival})"), dedup_lag - options.lag.0 - 1 - self.slack);
             let watermark = self.clock.row_time_of(&format!("(CASE WHEN {is_sound} THEN {watermark} END)"));
             columns.push(format!("`weir$time` AS CAST({} AS TIMESTAMP(3))", self.clock.row_time_of(time)));
             columns.push(format!("WATERMARK FOR `weir$time` AS CAST({watermark} AS TIMESTAMP(3))"));
@@ -174,7 +174,7 @@ impl Step<'_> {
         let name = self.name("topic");
         let table = self.topic(&name, options.stream.as_deref(), options.connection.as_deref(), columns, &settings)?;
         self.script.add_table(table);
-        self.probe("TableSourceScan", format!(" {name},")).ahead += time.map_or(0, |(_, head_start)| head_start);
+        self.probe("TableSourceScan", format!(" {name},")).ahead += time.map_or(0, |(_, dedup_lag)| dedup_lag);
         Ok(name)
     }
 
