@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use weir_control::{
-    CheckpointInfo, ConvertRequest, DEFAULT_PROJECT, Deploy, Expected, Failure, FlinkSql, Kill, NodePlan, OpenWindows,
-    PreviewRequest, Rebalance, ResultRows, StatePlanQuery, TopologyDetail, TopologyInfo, Version,
+    CheckpointInfo, ConvertRequest, DEFAULT_PROJECT, Deploy, Expected, FlinkSql, Kill, NodePlan, OpenWindows,
+    PreviewRequest, Rebalance, ResultRows, StatePlanQuery, TopologyDetail, TopologyFailure, TopologyInfo, Version,
 };
 use weir_model::{
     engine::{Answers, Conversion, Preview, Proposal, TestReport, Validation},
@@ -177,7 +177,7 @@ async fn checkpoints(Call(control, caller): Call, Path(name): Path<String>) -> R
     Ok(Json(control.topologies.checkpoints(&caller, &name).await?))
 }
 
-async fn failures(Call(control, caller): Call, Path(name): Path<String>) -> Reply<Vec<Failure>> {
+async fn failures(Call(control, caller): Call, Path(name): Path<String>) -> Reply<Vec<TopologyFailure>> {
     Ok(Json(control.topologies.failures(&caller, &name).await?))
 }
 

@@ -8,7 +8,7 @@ use weir_model::{
     message::{Message, message},
     time::Millis,
 };
-use weir_store::{Store, teams::Holder};
+use weir_store::{Store, teams::CredentialHolder};
 
 use crate::{DEFAULT_PROJECT, Error, Result, Role};
 
@@ -72,7 +72,7 @@ impl Caller {
 
     /// The holder of a session or an API token, with the roles that they have now.
     pub(crate) async fn with_credential(store: &Store, id: i64) -> Result<Self> {
-        let Holder { user, is_session, expires_at } = store.holder(id).await?.ok_or_else(logged_out)?;
+        let CredentialHolder { user, is_session, expires_at } = store.holder(id).await?.ok_or_else(logged_out)?;
         let credential = Some(Credential { id, is_session, expires_at });
         Ok(Self { user: user.name, admin: user.admin, roles: user.roles, credential })
     }

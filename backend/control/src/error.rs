@@ -84,14 +84,14 @@ impl From<weir_store::Error> for Error {
     fn from(error: weir_store::Error) -> Self {
         use weir_store::{
             Error::{Damaged, Database, Fenced, Full},
-            Failure,
+            ErrorKind,
         };
         let message = error.message();
         match error {
-            Database { kind: Failure::Unstorable, .. } => Self::BadRequest(message),
-            Database { kind: Failure::Constraint, .. } | Full(_) | Fenced => Self::Conflict(message),
-            Database { kind: Failure::Statement, .. } | Damaged(_) => Self::Internal(message),
-            Database { kind: Failure::NotReady | Failure::Unavailable, .. } => Self::Unavailable(message),
+            Database { kind: ErrorKind::Unstorable, .. } => Self::BadRequest(message),
+            Database { kind: ErrorKind::Constraint, .. } | Full(_) | Fenced => Self::Conflict(message),
+            Database { kind: ErrorKind::Statement, .. } | Damaged(_) => Self::Internal(message),
+            Database { kind: ErrorKind::NotReady | ErrorKind::Unavailable, .. } => Self::Unavailable(message),
         }
     }
 }

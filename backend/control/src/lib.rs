@@ -51,7 +51,7 @@ pub use weir_store::{
     nodes::NodeInfo,
     streams::{PartitionInfo, StreamInfo, StreamSettings},
     teams::{DEFAULT_PROJECT, Project, ProjectChange, Role, Token, User},
-    topologies::{Failure, Rebalance, Status, TopologyInfo, Version},
+    topologies::{Rebalance, Status, TopologyFailure, TopologyInfo, Version},
 };
 
 pub use self::{

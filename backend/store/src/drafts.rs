@@ -18,7 +18,7 @@ pub struct EditorDraft {
     /// Pasted lines, by source id.
     pub samples: BTreeMap<String, String>,
     /// Where the user has put nodes on the canvas, by id.
-    pub positions: BTreeMap<String, Position>,
+    pub positions: BTreeMap<String, CanvasPosition>,
 }
 
 /// A document that is no version yet.
@@ -36,7 +36,7 @@ pub struct UnsavedText {
 
 /// A node's place on the editor's canvas.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Position {
+pub struct CanvasPosition {
     pub x: f64,
     pub y: f64,
 }

@@ -45,7 +45,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[error("{}", self.message())]
 pub enum Error {
     Database {
-        kind: Failure,
+        kind: ErrorKind,
         message: Message,
     },
     Fenced,
@@ -66,7 +66,7 @@ impl Worded for Error {
 
 /// What kind of thing went wrong in the database.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Failure {
+pub enum ErrorKind {
     /// A value that Postgres cannot hold.
     Unstorable,
     Constraint,
@@ -82,11 +82,11 @@ impl From<sqlx::Error> for Error {
         let refusal = cause.as_database_error();
         let code = refusal.and_then(|refusal| refusal.code()).unwrap_or_default();
         let (kind, what) = match code.get(..2) {
-            Some("22" | "54") => (Failure::Unstorable, message!("database-cannot-hold")),
-            Some("23") => (Failure::Constraint, message!("changed-at-same-time")),
-            Some("42") => (Failure::Statement, message!("database-refused-statement")),
-            _ if code == "57P03" => (Failure::NotReady, message!("database-not-ready")),
-            _ => (Failure::Unavailable, message!("database-unavailable")),
+            Some("22" | "54") => (ErrorKind::Unstorable, message!("database-cannot-hold")),
+            Some("23") => (ErrorKind::Constraint, message!("changed-at-same-time")),
+            Some("42") => (ErrorKind::Statement, message!("database-refused-statement")),
+            _ if code == "57P03" => (ErrorKind::NotReady, message!("database-not-ready")),
+            _ => (ErrorKind::Unavailable, message!("database-unavailable")),
         };
         let cause = refusal.map_or_else(|| cause.to_string(), |refusal| refusal.message().to_owned());
         Self::Database { kind, message: concealed(what, cause) }

@@ -92,7 +92,7 @@ pub struct Token {
 
 /// A session or an API token that is valid now, with its user.
 #[derive(Debug, sqlx::FromRow)]
-pub struct Holder {
+pub struct CredentialHolder {
     #[sqlx(flatten)]
     pub user: User,
     /// Whether it comes from a login, and is no API token.
@@ -179,7 +179,7 @@ impl Store {
     }
 
     /// The user who holds this credential, while it is valid.
-    pub async fn holder(&self, credential: i64) -> Result<Option<Holder>> {
+    pub async fn holder(&self, credential: i64) -> Result<Option<CredentialHolder>> {
         let sql = select_users!(
             "label is null as is_session, expires_at, ",
             then "join credentials c on c.user_name = name where id = $1 and (expires_at is null or expires_at > now_ms())"

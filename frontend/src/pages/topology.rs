@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use weir_control::{
-    Caller, CheckpointInfo, Control, DeadLetterFilter, DeadLetters, Error, Failure, FlinkSql, TopologyInfo,
+    Caller, CheckpointInfo, Control, DeadLetterFilter, DeadLetters, Error, FlinkSql, TopologyFailure, TopologyInfo,
 };
 use weir_model::{
     alert::Alert,
@@ -189,7 +189,7 @@ struct CheckpointsPage {
     p: Page,
     topology: TopologyInfo,
     checkpoints: Vec<CheckpointInfo>,
-    failures: Vec<Failure>,
+    failures: Vec<TopologyFailure>,
 }
 
 pub async fn checkpoints(Visit { control, caller, p }: Visit, Path(name): Path<String>) -> Shown {

@@ -5,7 +5,7 @@ use std::{borrow::Cow, collections::HashMap};
 use serde_json::value::RawValue;
 use weir_model::{fault::Fault, message::message, value::position_of};
 
-use super::Cell;
+use super::TextCell;
 
 /// Where each wanted column is.
 pub fn positions(wanted: &[String], present: &[&str]) -> Result<Vec<usize>, Fault> {
@@ -51,12 +51,12 @@ impl<'a> Members<'a> {
         self.0.keys().map(|name| &*name.0)
     }
 
-    pub fn cell(&self, name: &str) -> Cell<'a> {
+    pub fn cell(&self, name: &str) -> TextCell<'a> {
         json_cell(self.0.get(name)?)
     }
 }
 
-pub fn json_cell(value: &RawValue) -> Cell<'_> {
+pub fn json_cell(value: &RawValue) -> TextCell<'_> {
     let raw = value.get();
     match raw.as_bytes().first() {
         Some(b'n') => None,

@@ -9,13 +9,13 @@ use weir_model::{
     reconciliation::Side,
 };
 
-use super::{EachRow, Figures, Kind};
+use super::{ColumnKind, EachRow, Figures};
 
 /// The files of one side.
 pub struct Files {
     files: Vec<InputFile>,
     columns: Vec<String>,
-    kinds: Vec<Kind>,
+    kinds: Vec<ColumnKind>,
     side: Side,
     toolkit: Arc<dyn Toolkit>,
 }
@@ -34,16 +34,16 @@ impl Files {
                 let types = toolkit
                     .column_types(file, &columns)
                     .map_err(|fault| fault.context(Message::verbatim(file.base_name())))?;
-                types.into_iter().map(Kind::of).collect()
+                types.into_iter().map(ColumnKind::of).collect()
             }
-            None => vec![Kind::Text; columns.len()],
+            None => vec![ColumnKind::Text; columns.len()],
         };
         Ok(Self { files, columns, kinds, side, toolkit })
     }
 }
 
 impl Figures for Files {
-    fn kinds(&self) -> Vec<Kind> {
+    fn kinds(&self) -> Vec<ColumnKind> {
         self.kinds.clone()
     }
 

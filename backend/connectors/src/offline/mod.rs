@@ -26,7 +26,7 @@ pub(crate) use self::{
 
 /// How a column's text is read. Where the sides differ, the later kind holds for both.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Kind {
+pub enum ColumnKind {
     /// Text, or a column whose source has no types.
     Text,
     /// An integer, a decimal or a bool.
@@ -36,7 +36,7 @@ pub enum Kind {
     Timestamp,
 }
 
-impl Kind {
+impl ColumnKind {
     pub fn of(column: Type) -> Self {
         match column {
             Type::String | Type::Json | Type::Array(_) | Type::Map(_) | Type::Row(_) => Self::Text,
@@ -49,11 +49,11 @@ impl Kind {
 }
 
 /// A value as text, or `None` for null.
-pub type Cell<'a> = Option<Cow<'a, str>>;
+pub type TextCell<'a> = Option<Cow<'a, str>>;
 
 /// The rows of one side of a reconciliation.
 pub trait Figures: Send {
-    fn kinds(&self) -> Vec<Kind>;
+    fn kinds(&self) -> Vec<ColumnKind>;
 
     /// Gives every row to `each`, and stops at its first fault. It blocks.
     fn read(self: Box<Self>, each: &mut EachRow<'_>) -> Result<(), Fault>;
@@ -63,8 +63,8 @@ pub trait Figures: Send {
 pub(crate) struct NoFigures(pub usize);
 
 impl Figures for NoFigures {
-    fn kinds(&self) -> Vec<Kind> {
-        vec![Kind::Text; self.0]
+    fn kinds(&self) -> Vec<ColumnKind> {
+        vec![ColumnKind::Text; self.0]
     }
 
     fn read(self: Box<Self>, _: &mut EachRow<'_>) -> Result<(), Fault> {

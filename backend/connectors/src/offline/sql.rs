@@ -8,7 +8,7 @@ use sqlx::{AssertSqlSafe, Column, ColumnIndex, Connection, Database, Decode, Exe
 use tokio::runtime::Handle;
 use weir_model::fault::Fault;
 
-use super::{Cell, EachRow, Figures, Kind, wanted_positions};
+use super::{ColumnKind, EachRow, Figures, TextCell, wanted_positions};
 use crate::stores::{sql::driver_fault, within};
 
 pub const LOGIN_TIMEOUT: Duration = Duration::from_secs(10);
@@ -26,7 +26,7 @@ pub struct Prepared<D: Database> {
     runtime: Handle,
     link: D::Connection,
     statements: Vec<String>,
-    columns: Vec<(usize, Kind, Mend)>,
+    columns: Vec<(usize, ColumnKind, Mend)>,
     timeout: Duration,
 }
 
@@ -42,14 +42,14 @@ pub fn described(columns: &[impl Column]) -> Vec<(String, String)> {
     columns.iter().map(|column| (column.name().to_owned(), column.type_info().name().to_owned())).collect()
 }
 
-fn kind_of(declared: &str) -> Kind {
+fn kind_of(declared: &str) -> ColumnKind {
     match declared.trim_end_matches(" UNSIGNED") {
         "INT2" | "INT4" | "INT8" | "NUMERIC" | "TINYINT" | "SMALLINT" | "MEDIUMINT" | "INT" | "BIGINT" | "DECIMAL"
-        | "YEAR" | "BOOL" | "BOOLEAN" => Kind::Exact,
-        "FLOAT4" | "FLOAT8" | "FLOAT" | "DOUBLE" => Kind::Float,
-        "DATE" => Kind::Date,
-        "TIMESTAMP" | "TIMESTAMPTZ" | "DATETIME" => Kind::Timestamp,
-        _ => Kind::Text,
+        | "YEAR" | "BOOL" | "BOOLEAN" => ColumnKind::Exact,
+        "FLOAT4" | "FLOAT8" | "FLOAT" | "DOUBLE" => ColumnKind::Float,
+        "DATE" => ColumnKind::Date,
+        "TIMESTAMP" | "TIMESTAMPTZ" | "DATETIME" => ColumnKind::Timestamp,
+        _ => ColumnKind::Text,
     }
 }
 
@@ -75,7 +75,7 @@ where
     for<'r> Option<&'r str>: Decode<'r, D>,
     usize: ColumnIndex<D::Row>,
 {
-    fn kinds(&self) -> Vec<Kind> {
+    fn kinds(&self) -> Vec<ColumnKind> {
         self.columns.iter().map(|(_, kind, _)| *kind).collect()
     }
 
@@ -85,7 +85,7 @@ where
             for sql in statements {
                 let mut rows = sqlx::raw_sql(AssertSqlSafe(sql)).fetch(&mut link);
                 while let Some(row) = rows.try_next().await.map_err(fault)? {
-                    let cell = |(at, _, mend): &(usize, Kind, Mend)| -> Result<Cell, Fault> {
+                    let cell = |(at, _, mend): &(usize, ColumnKind, Mend)| -> Result<TextCell, Fault> {
                         let text: Option<&str> = row.try_get_unchecked(*at).map_err(Fault::permanent)?;
                         Ok(text.map(|text| match mend {
                             Mend::Nothing => text.into(),

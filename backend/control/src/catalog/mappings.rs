@@ -4,13 +4,13 @@ use weir_model::{
     mapping::{MappingState, MappingView},
     message::message,
 };
-use weir_store::delivery::{Report, SavedMapping};
+use weir_store::delivery::{DeliveryReport, SavedMapping};
 
 use super::Catalog;
 use crate::{Caller, Error, Result, Role};
 
 pub(crate) fn mapping_view(saved: SavedMapping) -> MappingView {
-    let Report { state, progress: mut delivery } = saved.report.unwrap_or_default();
+    let DeliveryReport { state, progress: mut delivery } = saved.report.unwrap_or_default();
     let status = match state {
         _ if saved.paused => MappingState::Paused,
         _ if !saved.held || saved.applied < saved.revision => MappingState::Starting,

@@ -8,7 +8,7 @@ use weir_model::{
     mapping::{MappingState, PartitionProgress, Progress},
     time::{Millis, now},
 };
-use weir_store::delivery::Report;
+use weir_store::delivery::DeliveryReport;
 
 use crate::logs::Feed;
 
@@ -53,7 +53,7 @@ impl Gauge {
         *oldest = Some(oldest.map_or(arrival, |known| known.min(arrival)));
     }
 
-    pub fn report(&mut self) -> Report {
+    pub fn report(&mut self) -> DeliveryReport {
         for (partition, end) in self.progress.partitions.iter_mut().zip(&self.ends) {
             partition.backlog = (end - partition.offset).max(0).unsigned_abs();
             // Records that no task has seen yet are at least as old as the first sight of them here.
@@ -78,6 +78,6 @@ impl Gauge {
             backlog_seconds: oldest.map_or(0.0, |arrival| (now() - arrival - self.flush_every).max(0) as f64 / 1000.0),
             ..self.progress.clone()
         };
-        Report { state, progress }
+        DeliveryReport { state, progress }
     }
 }

@@ -3,7 +3,7 @@
 use std::{borrow::Cow, str::FromStr};
 
 use bigdecimal::BigDecimal;
-use weir_connectors::offline::Kind;
+use weir_connectors::offline::ColumnKind;
 use weir_model::{
     message::{Message, message},
     reconciliation::Tolerance,
@@ -15,7 +15,7 @@ const MAX_NUMBER_BYTES: usize = 400;
 
 /// Reads one column of one side.
 pub(super) struct Speller {
-    kind: Kind,
+    kind: ColumnKind,
     /// Times without an offset are in the side's zone.
     times: TimeReader,
     /// Days are in the reconciliation's.
@@ -26,7 +26,7 @@ pub(super) struct Speller {
 }
 
 impl Speller {
-    pub fn new(kind: Kind, side_zone: Tz, zone: Tz) -> Self {
+    pub fn new(kind: ColumnKind, side_zone: Tz, zone: Tz) -> Self {
         let (times, days) = (TimeReader::of_text(side_zone), TimeReader::of_text(zone));
         Self { kind, times, days, zone, last_time: Default::default() }
     }
@@ -34,12 +34,12 @@ impl Speller {
     /// A time is spelled as its milliseconds.
     pub fn spell<'a>(&'a mut self, text: &'a str) -> Result<Cow<'a, str>, Message> {
         Ok(match self.kind {
-            Kind::Exact | Kind::Float => {
+            ColumnKind::Exact | ColumnKind::Float => {
                 let spelled = exact(text);
                 let number: f64 = spelled.parse().map_err(|_| unreadable(text, message!("expected-number")))?;
-                if self.kind == Kind::Exact { spelled } else { (number + 0.0).to_string().into() }
+                if self.kind == ColumnKind::Exact { spelled } else { (number + 0.0).to_string().into() }
             }
-            Kind::Date | Kind::Timestamp => {
+            ColumnKind::Date | ColumnKind::Timestamp => {
                 if self.last_time.0 != text || text.is_empty() {
                     let instant = self.instant(text).ok_or_else(|| unreadable(text, message!("expected-time")))?;
                     self.last_time = (text.to_owned(), instant.to_string());
@@ -47,10 +47,10 @@ impl Speller {
                 self.last_time.1.as_str().into()
             }
             // Neither side has types, but a time with a time of day cannot be anything else.
-            Kind::Text if text.contains(':') => {
+            ColumnKind::Text if text.contains(':') => {
                 self.instant(text).map_or(text.into(), |instant| rfc3339(self.zone, instant).into())
             }
-            Kind::Text => text.into(),
+            ColumnKind::Text => text.into(),
         })
     }
 
@@ -104,11 +104,11 @@ pub(super) fn agree(realtime: Option<&str>, offline: Option<&str>, tolerance: To
 }
 
 /// A spelled value as people read it.
-pub(super) fn shown(kind: Kind, spelled: &str, zone: Tz) -> String {
+pub(super) fn shown(kind: ColumnKind, spelled: &str, zone: Tz) -> String {
     const MAX_SHOWN_BYTES: usize = 256;
     match (kind, spelled.parse().map(|instant| rfc3339(zone, instant))) {
-        (Kind::Timestamp, Ok(time)) => time,
-        (Kind::Date, Ok(time)) => time.split_once("T00:00:00").map_or(time.clone(), |(date, _)| date.to_owned()),
+        (ColumnKind::Timestamp, Ok(time)) => time,
+        (ColumnKind::Date, Ok(time)) => time.split_once("T00:00:00").map_or(time.clone(), |(date, _)| date.to_owned()),
         _ => spelled[..spelled.floor_char_boundary(MAX_SHOWN_BYTES)].to_owned(),
     }
 }
@@ -117,7 +117,7 @@ pub(super) fn shown(kind: Kind, spelled: &str, zone: Tz) -> String {
 mod tests {
     use super::*;
 
-    fn spelled(kind: Kind, text: &str) -> String {
+    fn spelled(kind: ColumnKind, text: &str) -> String {
         Speller::new(kind, Tz::Asia__Shanghai, Tz::Asia__Shanghai).spell(text).unwrap().into_owned()
     }
 
@@ -127,16 +127,16 @@ mod tests {
             ["2026-03-01", "20260301", "2026/3/1", "1 Mar 2026", "2026-03-01 00:00", "2026-03-01 00:00:00+08"];
         let elsewhere = ["2026-02-28T16:00:00Z", "2026-02-28 11:00:00.000-0500", "2026-03-01 00:00:00.0004"];
         for (kind, texts, expected) in [
-            (Kind::Exact, &["100", "100.00", "1e2", "+100", "0100", " 100 "][..], "100"),
-            (Kind::Exact, &["0", "-0.0", "0.000", "f", "false"], "0"),
-            (Kind::Exact, &["-0.50", "-.5", "-5e-1"], "-0.5"),
-            (Kind::Exact, &["9007199254740993", "9007199254740993.0"], "9007199254740993"),
-            (Kind::Exact, &["1e999999999"], "1e999999999"),
-            (Kind::Float, &["3.3333333333333333333", "3.3333333333333335"], "3.3333333333333335"),
-            (Kind::Timestamp, &midnight, "1772294400000"),
-            (Kind::Timestamp, &elsewhere, "1772294400000"),
-            (Kind::Text, &["2026-03-01 00:00:00", "2026-02-28T16:00:00Z"], "2026-03-01T00:00:00+08:00"),
-            (Kind::Text, &["1.10"], "1.10"),
+            (ColumnKind::Exact, &["100", "100.00", "1e2", "+100", "0100", " 100 "][..], "100"),
+            (ColumnKind::Exact, &["0", "-0.0", "0.000", "f", "false"], "0"),
+            (ColumnKind::Exact, &["-0.50", "-.5", "-5e-1"], "-0.5"),
+            (ColumnKind::Exact, &["9007199254740993", "9007199254740993.0"], "9007199254740993"),
+            (ColumnKind::Exact, &["1e999999999"], "1e999999999"),
+            (ColumnKind::Float, &["3.3333333333333333333", "3.3333333333333335"], "3.3333333333333335"),
+            (ColumnKind::Timestamp, &midnight, "1772294400000"),
+            (ColumnKind::Timestamp, &elsewhere, "1772294400000"),
+            (ColumnKind::Text, &["2026-03-01 00:00:00", "2026-02-28T16:00:00Z"], "2026-03-01T00:00:00+08:00"),
+            (ColumnKind::Text, &["1.10"], "1.10"),
         ] {
             texts.iter().for_each(|text| assert_eq!(spelled(kind, text), expected, "{text}"));
         }
@@ -145,9 +145,9 @@ mod tests {
     #[test]
     fn a_spelling_that_could_be_misread_is_an_error() {
         for (kind, texts) in [
-            (Kind::Timestamp, ["1772294400", "01/03/26", "26/3/1 08:00", "01/03/2026"]),
-            (Kind::Exact, ["1,234.5", "(3.25)", "#N/A", "１２"]),
-            (Kind::Float, ["1,5", "3.25-", "12%", "¥20"]),
+            (ColumnKind::Timestamp, ["1772294400", "01/03/26", "26/3/1 08:00", "01/03/2026"]),
+            (ColumnKind::Exact, ["1,234.5", "(3.25)", "#N/A", "１２"]),
+            (ColumnKind::Float, ["1,5", "3.25-", "12%", "¥20"]),
         ] {
             texts.iter().for_each(|text| assert!(Speller::new(kind, Tz::UTC, Tz::UTC).spell(text).is_err(), "{text}"));
         }

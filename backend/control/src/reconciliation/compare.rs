@@ -7,7 +7,7 @@ use std::{
     time::Instant,
 };
 
-use weir_connectors::offline::{Figures, Kind};
+use weir_connectors::offline::{ColumnKind, Figures};
 use weir_model::{
     engine::Range,
     fault::Fault,
@@ -40,7 +40,7 @@ const TIME_BYTES: usize = size_of::<Millis>();
 pub(super) struct Layout<'a> {
     pub document: &'a Reconciliation,
     pub columns: Vec<String>,
-    pub kinds: Vec<Kind>,
+    pub kinds: Vec<ColumnKind>,
     pub zone: Tz,
     pub range: Range,
     /// The length of the windows behind the figures, where that is known.
@@ -63,18 +63,18 @@ pub(super) struct Comparison {
 impl Layout<'_> {
     /// The key's column that says when a figure is for.
     pub fn time_column(&self) -> Option<usize> {
-        let times = (0..self.document.key.len()).filter(|at| self.kinds[*at] >= Kind::Date);
+        let times = (0..self.document.key.len()).filter(|at| self.kinds[*at] >= ColumnKind::Date);
         times.min_by_key(|at| match self.columns[*at].to_lowercase().as_str() {
             "window_start" => 0,
             "window_end" => 1,
-            _ if self.kinds[*at] == Kind::Timestamp => 2,
+            _ if self.kinds[*at] == ColumnKind::Timestamp => 2,
             _ => 3,
         })
     }
 
     /// The event time behind a figure whose time `column` holds `time`.
     fn span(&self, column: usize, time: Millis) -> Range {
-        let least = if self.kinds[column] == Kind::Date { Period::DAY } else { Period::Fixed(Interval(1)) };
+        let least = if self.kinds[column] == ColumnKind::Date { Period::DAY } else { Period::Fixed(Interval(1)) };
         let length = max_by_key(self.window, least, |length| length.longest());
         if self.columns[column].eq_ignore_ascii_case("window_end") {
             Range { from: earlier(self.zone, time, length), to: time }
@@ -118,7 +118,7 @@ impl Layout<'_> {
     fn covers(&self, column: usize, time: Millis) -> bool {
         let Range { from, to } = self.range;
         match self.kinds[column] {
-            Kind::Date => later(self.zone, time, Period::DAY) > from && time < to,
+            ColumnKind::Date => later(self.zone, time, Period::DAY) > from && time < to,
             _ if self.columns[column].eq_ignore_ascii_case("window_end") => from < time && time <= to,
             _ => (from..to).contains(&time),
         }
@@ -209,7 +209,7 @@ impl Layout<'_> {
                 });
             }
         }
-        let numeric = (width..self.columns.len()).filter(|at| self.kinds[*at] < Kind::Date);
+        let numeric = (width..self.columns.len()).filter(|at| self.kinds[*at] < ColumnKind::Date);
         found.outcome.series = numeric.filter_map(|at| chart.series(at - width, &self.columns[at])).collect();
         found.stops_short = tail.short_side();
         Ok(found)

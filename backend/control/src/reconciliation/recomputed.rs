@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use weir_connectors::offline::{EachRow, Figures, Kind, Members, positions};
+use weir_connectors::offline::{ColumnKind, EachRow, Figures, Members, positions};
 use weir_model::{
     engine::{Job, Range, Replaced, Start},
     fault::Fault,
@@ -34,7 +34,7 @@ const FLINK_TIMEOUT: Duration = Duration::from_secs(60);
 /// The results of a recomputation.
 pub(super) struct Recomputed {
     difference: Difference,
-    columns: Vec<(String, Kind)>,
+    columns: Vec<(String, ColumnKind)>,
     /// Windows that begin here or later are left out.
     to: Millis,
     /// For results without a range: their stream, from where it ended when the recomputation began.
@@ -44,7 +44,7 @@ pub(super) struct Recomputed {
 /// Sorted messages, read as the rows of one side.
 struct Rows {
     messages: Sorter,
-    columns: Vec<(String, Kind)>,
+    columns: Vec<(String, ColumnKind)>,
 }
 
 impl Reconciliations {
@@ -61,7 +61,7 @@ impl Reconciliations {
         let key_only = shape.key.iter().filter(|member| shape.columns.iter().all(|column| column.name != member.name));
         let present: Vec<_> = shape.columns.iter().chain(key_only).collect();
         let names: Vec<&str> = present.iter().map(|column| column.name.as_str()).collect();
-        let column = |at: usize| (present[at].name.clone(), Kind::of(present[at].kind));
+        let column = |at: usize| (present[at].name.clone(), ColumnKind::of(present[at].kind));
         let columns = positions(wanted, &names)?.into_iter().map(column).collect();
         let (began, has_ranges) = (now(), self.catalog.plan_of(&topology).await?.has_ranges());
         let (mut recomputation, since, to) = if has_ranges {
@@ -145,7 +145,7 @@ impl Recomputed {
 }
 
 impl Figures for Rows {
-    fn kinds(&self) -> Vec<Kind> {
+    fn kinds(&self) -> Vec<ColumnKind> {
         self.columns.iter().map(|(_, kind)| *kind).collect()
     }
 

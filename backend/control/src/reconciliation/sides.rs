@@ -1,7 +1,7 @@
 //! Opening each kind of side, and asking whether it is ready.
 
 use chrono::NaiveDate;
-use weir_connectors::offline::{Cell, Figures, Files, Query, parameters};
+use weir_connectors::offline::{Figures, Files, Query, TextCell, parameters};
 use weir_model::{
     engine::Range,
     message::message,
@@ -75,7 +75,7 @@ impl Reconciliations {
             let answer = query.open(None).await?;
             let first_row = move || {
                 let mut ready = None;
-                let mut each = |cells: &[Cell]| {
+                let mut each = |cells: &[TextCell]| {
                     ready.get_or_insert(is_true(cells[0].as_deref()));
                     Ok(())
                 };

@@ -9,7 +9,7 @@ use weir_store::topologies::StoredCheckpoint;
 
 use super::Topologies;
 use crate::{
-    Caller, DeadLetterFilter, Error, Failure, Result, Role, Status,
+    Caller, DeadLetterFilter, Error, Result, Role, Status, TopologyFailure,
     dead_letters::DeadLetters,
     live::{self, OpenWindows, Relayed},
 };
@@ -47,7 +47,7 @@ impl Topologies {
     }
 
     /// Newest first.
-    pub async fn failures(&self, caller: &Caller, name: &str) -> Result<Vec<Failure>> {
+    pub async fn failures(&self, caller: &Caller, name: &str) -> Result<Vec<TopologyFailure>> {
         self.catalog.topology_for(caller, Role::Viewer, name).await?;
         Ok(self.store.failures(name).await?)
     }

@@ -25,7 +25,7 @@ pub struct Mapping {
     #[serde(default = "default_project")]
     pub project: String,
     /// The stream to read: `{stream}`, with `connection` for a Kafka topic.
-    pub from: Origin,
+    pub from: MappingInput,
     /// Where rows go: `{connection, table}`, or what that type of store takes in place of a table.
     pub to: Destination,
     /// The target columns that identify a row. Left out, rows are appended. One that is not in `columns` is
@@ -54,7 +54,7 @@ pub struct Mapping {
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Origin {
+pub struct MappingInput {
     /// A built-in stream, or a topic of `connection`.
     #[serde(alias = "topic")]
     pub stream: String,
@@ -63,7 +63,7 @@ pub struct Origin {
     pub connection: Option<String>,
 }
 
-impl Origin {
+impl MappingInput {
     /// Its connection and its stream.
     pub fn place(&self) -> (Option<&str>, &str) {
         (self.connection.as_deref(), &self.stream)

@@ -40,7 +40,7 @@ pub struct SavedMapping {
     /// The revision that its holder has last reported on.
     pub applied: i64,
     #[sqlx(json(nullable))]
-    pub report: Option<Report>,
+    pub report: Option<DeliveryReport>,
     /// Whether a living node holds it. If none does, its report is stale.
     pub held: bool,
 }

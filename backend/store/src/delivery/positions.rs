@@ -21,14 +21,14 @@ impl Round {
 
 /// How a mapping is doing, as its holder last said.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Report {
+pub struct DeliveryReport {
     pub state: MappingState,
     pub progress: Progress,
 }
 
 /// How far a mapping has come in one partition.
 #[derive(Debug, Clone, Copy, sqlx::FromRow)]
-pub struct Position {
+pub struct PartitionPosition {
     pub next_offset: Option<i64>,
     pub delivered: i64,
     pub refused: i64,
@@ -43,7 +43,7 @@ impl Store {
     }
 
     /// By partition.
-    pub async fn positions(&self, name: &str) -> Result<Vec<Position>> {
+    pub async fn positions(&self, name: &str) -> Result<Vec<PartitionPosition>> {
         let sql = "select * from mapping_partitions where mapping = $1 order by partition";
         Ok(sqlx::query_as(sql).bind(name).fetch_all(&self.pool).await?)
     }
@@ -91,7 +91,7 @@ impl Store {
         &self,
         round: &Round,
         revision: i64,
-        report: &Report,
+        report: &DeliveryReport,
         stream: Option<i64>,
     ) -> Result<()> {
         let mut tx = self.in_round(round).await?;

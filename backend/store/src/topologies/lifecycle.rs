@@ -130,7 +130,7 @@ pub struct Intent {
 
 /// An error that a topology has met, and when.
 #[derive(Debug, Clone, Serialize, JsonSchema, sqlx::FromRow)]
-pub struct Failure {
+pub struct TopologyFailure {
     pub at: Millis,
     #[serde(flatten, with = "json::message")]
     #[schemars(with = "json::message::Members<Message>")]
@@ -207,7 +207,7 @@ impl Store {
     }
 
     /// Newest first.
-    pub async fn failures(&self, name: &str) -> Result<Vec<Failure>> {
+    pub async fn failures(&self, name: &str) -> Result<Vec<TopologyFailure>> {
         let sql = "select at, message, message_coded from topology_failures where topology = $1 order by id desc";
         Ok(sqlx::query_as(sql).bind(name).fetch_all(&self.pool).await?)
     }

@@ -11,14 +11,14 @@ use std::io::Write;
 
 use anyhow::Result;
 
-use self::server::Target;
+use self::server::ServerArgs;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Logs in at a server, for the commands below
     Login(Remote<login::Args>),
     /// Lists topologies with their status
-    List(Target),
+    List(ServerArgs),
     /// Saves a topology and starts it
     Deploy(Remote<topologies::DeployArgs>),
     /// Stops a topology at a checkpoint
@@ -38,7 +38,7 @@ pub struct Remote<A: clap::Args> {
     #[command(flatten)]
     args: A,
     #[command(flatten)]
-    target: Target,
+    target: ServerArgs,
 }
 
 impl Command {

@@ -13,7 +13,7 @@ const DEFAULT_SERVER: &str = "http://127.0.0.1:7470";
 const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
-pub struct Target {
+pub struct ServerArgs {
     /// The server's address [default: that of the last login, or http://127.0.0.1:7470]
     #[arg(long, env = "WEIR_SERVER", value_name = "URL", alias = "url")]
     server: Option<String>,
@@ -57,7 +57,7 @@ fn config_folder() -> Result<PathBuf> {
     Ok(dirs::config_dir().context("this user has no home folder; use WEIR_TOKEN")?.join("weir"))
 }
 
-impl Target {
+impl ServerArgs {
     pub fn connect(self) -> Result<Server> {
         let saved = config_folder()
             .ok()

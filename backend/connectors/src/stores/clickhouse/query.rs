@@ -11,7 +11,7 @@ use super::{
     table::kind_of,
 };
 use crate::{
-    offline::{EachRow, Figures, Kind, Query, json_cell, wanted_positions},
+    offline::{ColumnKind, EachRow, Figures, Query, json_cell, wanted_positions},
     stores::http::{Answer, unreachable},
 };
 
@@ -20,7 +20,7 @@ struct Prepared {
     server: ClickHouse,
     read_only: (&'static str, &'static str),
     statements: Vec<String>,
-    columns: Vec<(usize, Kind)>,
+    columns: Vec<(usize, ColumnKind)>,
     timeout: Duration,
 }
 
@@ -38,7 +38,7 @@ pub async fn open(query: Query, columns: Option<&[String]>) -> Result<Box<dyn Fi
     let statements = Vec::from_iter(query.statements(true, &time, "'%F'").into_iter().map(nested));
     let described = server.select_with(&format!("describe {}", statements[0]), &[read_only]).await?;
     let present = Vec::from_iter(described.iter().filter_map(|row| Some((row.first()?.clone(), row.get(1)?.clone()))));
-    let column = |at: usize| (at, Kind::of(kind_of(&present[at].1)));
+    let column = |at: usize| (at, ColumnKind::of(kind_of(&present[at].1)));
     let columns = wanted_positions(columns, &present)?.into_iter().map(column).collect();
     Ok(Box::new(Prepared {
         runtime: Handle::current(),
@@ -82,7 +82,7 @@ impl Prepared {
 }
 
 impl Figures for Prepared {
-    fn kinds(&self) -> Vec<Kind> {
+    fn kinds(&self) -> Vec<ColumnKind> {
         self.columns.iter().map(|(_, kind)| *kind).collect()
     }
 

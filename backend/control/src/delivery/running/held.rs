@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use weir_connectors::targets;
 use weir_model::{engine::Stream, fault::Fault};
-use weir_store::delivery::{Report, Round, SavedMapping};
+use weir_store::delivery::{DeliveryReport, Round, SavedMapping};
 
 use crate::{Result, backoff::Backoff, delivery::Delivery, local::Gauge, logs::Feed};
 
@@ -64,7 +64,7 @@ impl HeldMapping {
     /// Stores how the mapping is doing, if that has changed. It makes no query while nothing happens.
     async fn report(
         &self,
-        last: &mut Option<Report>,
+        last: &mut Option<DeliveryReport>,
         watched: &mut Option<tokio::sync::watch::Receiver<()>>,
     ) -> Result<()> {
         let feed = self.gauge.lock().feed.clone();

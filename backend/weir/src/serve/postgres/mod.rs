@@ -114,7 +114,8 @@ impl Embedded {
         let began = std::time::Instant::now();
         while let Err(error) = Store::ensure_database(&server, name).await {
             // A Postgres that was left running may still be recovering, or be about to end.
-            let is_starting = matches!(error, weir_store::Error::Database { kind: weir_store::Failure::NotReady, .. });
+            let is_starting =
+                matches!(error, weir_store::Error::Database { kind: weir_store::ErrorKind::NotReady, .. });
             ensure!(is_starting && began.elapsed() < READY_DEADLINE, "{}", programs::with_remedy(&error.to_string()));
             tokio::time::sleep(READY_POLL).await;
             self.start().await?;
