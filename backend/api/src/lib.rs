@@ -1,6 +1,6 @@
 //! REST and the WebSocket. A handler only unpacks a request for a use case, which has the rules.
 
-mod assurance;
+mod alerts;
 mod connections;
 mod dead_letters;
 mod delivery;
@@ -9,6 +9,9 @@ mod graph;
 mod http;
 mod installation;
 mod live;
+mod metrics;
+mod reconciliations;
+mod replays;
 mod streams;
 mod teams;
 mod topologies;
@@ -44,7 +47,10 @@ pub fn router(control: Control, pages: Router) -> Router {
         graph::routes(),
         live::routes(),
         delivery::routes(),
-        assurance::routes(),
+        metrics::routes(),
+        reconciliations::routes(),
+        replays::routes(),
+        alerts::routes(),
     ];
     let panicked =
         |_| axum::response::IntoResponse::into_response(http::ApiError::from(Error::internal("a handler panicked")));

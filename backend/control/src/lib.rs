@@ -45,7 +45,7 @@ mod variables;
 
 pub use weir_connectors::blobs::Bucket;
 pub use weir_store::{
-    assurance::alerts::{AlertFilter, StatusFilter},
+    alerts::{AlertFilter, StatusFilter},
     audit::{AuditEntry, AuditFilter},
     dead_letters::{DeadLetterCount, DeadLetterFilter, StoredDeadLetter},
     nodes::NodeInfo,

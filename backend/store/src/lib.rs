@@ -1,7 +1,7 @@
 //! All SQL on Weir's own Postgres. What stands alone is a method of [`Store`]; what must commit
 //! together with something else is a function that takes a [`Tx`].
 
-pub mod assurance;
+pub mod alerts;
 pub mod audit;
 pub mod backup;
 pub mod connections;
@@ -9,9 +9,13 @@ pub mod dead_letters;
 mod deletions;
 pub mod delivery;
 pub mod drafts;
+mod json;
 mod key_partitions;
 mod messages;
+pub mod metrics;
 pub mod nodes;
+pub mod reconciliations;
+pub mod replays;
 pub mod signals;
 pub mod streams;
 pub mod teams;

@@ -10,7 +10,7 @@ use weir_model::{
     message::message,
     problem::Problem,
 };
-use weir_store::assurance::channels::StoredChannel;
+use weir_store::alerts::channels::StoredChannel;
 
 use super::Alerts;
 use crate::{Caller, Error, Result, documents::read_named, graph::ThingKind};

@@ -10,8 +10,8 @@ use weir_model::{
     fault::Fault,
     message::Worded,
 };
-use weir_store::assurance::{
-    alerts,
+use weir_store::alerts::{
+    self,
     channels::{self, Notifications},
 };
 

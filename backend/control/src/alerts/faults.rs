@@ -7,7 +7,7 @@ use weir_model::{
     message::{Message, message},
     time::Millis,
 };
-use weir_store::assurance::alerts::{Identity, Sighting};
+use weir_store::alerts::{Identity, Sighting};
 
 use super::{
     findings::{Finding, Watched},

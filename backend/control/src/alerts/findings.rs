@@ -1,7 +1,7 @@
 //! What the watcher looks at, and what the built-in checks and the rules find in it.
 
 use weir_model::{alert::SubjectType, time::Millis};
-use weir_store::{assurance::alerts::Sighting, delivery::SavedMapping};
+use weir_store::{alerts::Sighting, delivery::SavedMapping};
 
 use crate::{Status, TopologyInfo};
 

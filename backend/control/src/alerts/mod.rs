@@ -21,7 +21,7 @@ use weir_model::{
     time::DAY,
     units::Interval,
 };
-use weir_store::{Store, assurance::alerts::AlertFilter};
+use weir_store::{Store, alerts::AlertFilter};
 
 use crate::{
     Caller, Config, Error, Result, Role, area::area, audit::AuditLog, catalog::Catalog, cluster::Cluster,

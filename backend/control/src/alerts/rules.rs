@@ -10,7 +10,7 @@ use weir_model::{
     sample::Measured,
     time::now,
 };
-use weir_store::assurance::alerts::{Identity, Sighting};
+use weir_store::alerts::{Identity, Sighting};
 
 use super::{
     Alerts,

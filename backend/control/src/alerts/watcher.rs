@@ -8,7 +8,7 @@ use weir_model::{
     alert::{AlertKind, SubjectType},
     time::{Millis, now},
 };
-use weir_store::assurance::alerts::{self, Identity};
+use weir_store::alerts::{self, Identity};
 
 use super::{
     Alerts,
@@ -51,7 +51,7 @@ impl Watcher {
     async fn look(&mut self, alerts: &Arc<Alerts>, lease: &Lease, round: u64) -> Result<()> {
         let store = &alerts.store;
         if round.is_multiple_of(TRIM_EVERY) {
-            store.trim_assurance(Utc::now() - KEPT).await?;
+            store.trim_alerts_and_replays(Utc::now() - KEPT).await?;
         }
         if round.is_multiple_of(STREAMS_EVERY) || self.streams.is_empty() {
             self.streams = store.streams().await?;

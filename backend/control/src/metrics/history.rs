@@ -9,7 +9,7 @@ use weir_model::{
     sample::{History, Measured},
     time::{DAY, HOUR, Millis},
 };
-use weir_store::assurance::metrics::MetricBlock;
+use weir_store::metrics::MetricBlock;
 
 use super::rates::rounded;
 

@@ -11,7 +11,7 @@ use weir_model::{
     reconciliation::{Check, Outcome, Reconciliation, Trigger, Verdict},
     time::{Millis, rfc3339},
 };
-use weir_store::assurance::{
+use weir_store::{
     alerts::{self, Identity, Sighting},
     reconciliations,
 };

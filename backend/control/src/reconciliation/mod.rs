@@ -28,10 +28,7 @@ use weir_model::{
     time::{Tz, parse_date},
     topology::Zone,
 };
-use weir_store::{
-    Store, Tx,
-    assurance::{alerts, reconciliations, replays},
-};
+use weir_store::{Store, Tx, alerts, reconciliations, replays};
 
 use crate::{
     Caller, Config, Error, Result, Role, alerts::Alerts, area::area, audit::AuditLog, catalog::Catalog, check_name,

@@ -9,7 +9,7 @@ use weir_model::{
     problem::Problem,
     reconciliation::{Reconciliation, Trigger, Verdict},
 };
-use weir_store::assurance::reconciliations::Repaired;
+use weir_store::reconciliations::Repaired;
 
 use super::{Reconciliations, cron, zone_of};
 use crate::{

@@ -15,7 +15,7 @@ use weir_model::{
     time::{Millis, rfc3339},
     topology::Topology,
 };
-use weir_store::{Store, assurance::replays};
+use weir_store::{Store, replays};
 
 use crate::{
     Caller, Error, Result, Role,

@@ -3,7 +3,7 @@
 use weir_tests::*;
 
 use super::{appending::*, stand_ins::Trap, support::*};
-use crate::assurance::shop::verdict;
+use crate::shop::verdict;
 
 fn url(port: u16, database: &str) -> String {
     format!("http://{USER}:{PASSWORD}@127.0.0.1:{port}/{database}")

@@ -3,7 +3,7 @@
 use weir_tests::*;
 
 use super::{stand_ins::mysql_dialect, support::*};
-use crate::{assurance::shop::verdict, lookup::find};
+use crate::{lookup::find, shop::verdict};
 
 /// Has four partitions write to the database at `url`, looks their rows up, and reconciles them.
 async fn use_in_every_way(db: &Db, url: &str) {

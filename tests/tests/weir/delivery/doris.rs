@@ -15,7 +15,7 @@ use tokio::sync::Mutex;
 use weir_tests::*;
 
 use super::{appending::*, stand_ins::*, support::*};
-use crate::assurance::shop::verdict;
+use crate::shop::verdict;
 
 struct Backend {
     pool: sqlx::MySqlPool,

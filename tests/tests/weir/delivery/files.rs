@@ -4,7 +4,7 @@ use object_store::ObjectStoreExt;
 use weir_tests::*;
 
 use super::{appending::*, stand_ins::Trap, support::*};
-use crate::assurance::shop::verdict;
+use crate::shop::verdict;
 
 fn bucket(port: u16, folder: &str, secret: &str) -> Value {
     let (url, endpoint) = (format!("s3://{}/{folder}", S3::BUCKET), format!("http://127.0.0.1:{port}"));

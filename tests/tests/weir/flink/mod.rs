@@ -1,10 +1,10 @@
 //! Topologies on a real Flink cluster.
 
 mod answers;
-mod assurance;
 mod counting;
 mod lifecycle;
 mod queries;
+mod repair;
 mod scripts;
 mod twins;
 mod upgrade;

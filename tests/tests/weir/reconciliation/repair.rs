@@ -3,7 +3,7 @@
 use chrono::{Datelike, Months, NaiveTime};
 use weir_tests::*;
 
-use super::{hook::Hook, shop::*};
+use crate::{shop::*, webhook::Hook};
 
 const REALTIME: &str = "select city, window_start, gmv from totals where window_start >= :from and window_start < :to";
 

@@ -1,7 +1,7 @@
 //! What becomes of late and bad rows, and what Weir builds on a job's results.
 
 use super::{counting::*, *};
-use crate::assurance::shop::{await_alert, verdict};
+use crate::shop::{await_alert, verdict};
 
 /// Adds a running count, and counts the same topic again, after a `dedup`, into the topic that it gives.
 async fn count_again(bench: &Bench, counting: &mut Counting) -> Topic {

@@ -3,7 +3,7 @@
 use tokio_tungstenite::tungstenite::client::IntoClientRequest;
 use weir_tests::*;
 
-use super::shop::*;
+use crate::shop::*;
 
 fn total(series: &Value) -> f64 {
     series.as_array().map_or(0.0, |values| values.iter().filter_map(Value::as_f64).sum())

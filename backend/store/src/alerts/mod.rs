@@ -1,5 +1,8 @@
 //! Alerts, and the silences that mute them.
 
+pub mod channels;
+pub mod rules;
+
 use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -10,8 +13,11 @@ use weir_model::{
     message::Message,
 };
 
-use super::{unwrapped, word};
-use crate::{Result, Store, Tx, messages, storable};
+use crate::{
+    Result, Store, Tx,
+    json::{unwrapped, word},
+    messages, storable,
+};
 
 const DEFAULT_LISTED: i64 = 200;
 const MAX_LISTED: i64 = 1000;
@@ -198,7 +204,7 @@ impl Store {
     }
 
     /// Forgets the alerts, silences and replays that ended before this time.
-    pub async fn trim_assurance(&self, before: DateTime<Utc>) -> Result<()> {
+    pub async fn trim_alerts_and_replays(&self, before: DateTime<Utc>) -> Result<()> {
         let sql = "with a as (delete from alerts where resolved_at < $1), s as (delete from silences where until < $1)
                    delete from replays where finished_at < $1";
         sqlx::query(sql).bind(before).execute(&self.pool).await?;

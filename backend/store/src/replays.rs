@@ -6,9 +6,10 @@ use weir_model::{
     replay::{Progress, Replay, ReplayStatus},
 };
 
-use super::{unwrapped, word};
 use crate::{
-    Result, Store, Tx, messages,
+    Result, Store, Tx,
+    json::{unwrapped, word},
+    messages,
     work::{self, Fence, Work},
 };
 

@@ -2,7 +2,7 @@
 
 use weir_tests::*;
 
-use super::shop::*;
+use crate::shop::*;
 
 fn with(mut range: Value, option: &str, value: Value) -> Value {
     range[option] = value;

@@ -1,5 +1,7 @@
 //! Comparing tables, queries and files.
 
+mod repair;
+
 use std::{fs::File, io::Write, sync::Arc};
 
 use parquet::{
@@ -9,7 +11,7 @@ use parquet::{
 };
 use weir_tests::*;
 
-use super::shop::{await_alert, verdict};
+use crate::shop::{await_alert, verdict};
 
 const DAY: &str = "select * from figures where window_start >= :from and window_start < :to";
 

@@ -1,4 +1,4 @@
-//! The figures that these tests lose and mend: revenue per city and minute, from orders on 2024-03-01.
+//! The figures that tests lose and mend: revenue per city and minute, from orders on 2024-03-01.
 
 use weir_tests::*;
 

@@ -2,8 +2,7 @@
 
 use weir_model::alert::AlertRule;
 
-use super::unwrapped;
-use crate::{Result, Store, json_text};
+use crate::{Result, Store, json::unwrapped, json_text};
 
 impl Store {
     pub async fn alert_rules(&self) -> Result<Vec<AlertRule>> {

@@ -5,7 +5,7 @@ use hmac::{Hmac, KeyInit, Mac};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use weir_tests::*;
 
-use super::hook::Hook;
+use crate::webhook::Hook;
 
 const SECRET: &str = "SECsigning-secret";
 

@@ -1,10 +1,12 @@
 //! The default alerts, rules, and an alert's life.
 
+mod channels;
+
 use std::time::Duration;
 
 use weir_tests::*;
 
-use super::{hook::Hook, shop::*};
+use crate::{shop::*, webhook::Hook};
 
 async fn count(admin: &Client, kind: &str) -> usize {
     admin.get("/alerts").await.ok().as_array().unwrap().iter().filter(|alert| alert["kind"] == kind).count()
