@@ -245,11 +245,9 @@ pub enum ChannelKind {
     #[default]
     Webhook,
     DingTalk,
-    #[serde(alias = "lark")]
     Feishu,
     WeCom,
     Slack,
-    #[serde(alias = "e-mail", alias = "smtp")]
     Email,
 }
 

@@ -56,7 +56,6 @@ pub struct Mapping {
 #[serde(deny_unknown_fields)]
 pub struct MappingInput {
     /// A built-in stream, or a topic of `connection`.
-    #[serde(alias = "topic")]
     pub stream: String,
     /// The Kafka connection. Leave it out for a built-in stream.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -119,7 +118,10 @@ impl Mapping {
     pub fn read(document: &Value) -> Result<Self, Vec<Problem>> {
         let mut options = document.as_object().cloned().unwrap_or_default();
         options.retain(|name, _| !["name", "status", "delivery"].contains(&name.as_str()));
-        move_into_place(&mut options);
+        // A lone key column stands for a list of one.
+        if let Some(key @ Value::String(_)) = options.get_mut("key") {
+            *key = Value::Array(vec![key.take()]);
+        }
         let mut problems = columns_without_expression(document);
         let Some(mut mapping) = read_options::<Self>(options, &mut problems) else { return Err(problems) };
         if let Some(template) = mapping.to.key().filter(|_| mapping.key.is_empty()) {
@@ -186,27 +188,6 @@ fn columns_without_expression(document: &Value) -> Vec<Problem> {
             .option(format!("columns.{name}"))
     };
     bare.map(|(name, _)| problem(name)).collect()
-}
-
-/// Takes a lone key column for a list of one, and a key template or a `ttl` beside `to` as if inside it. The
-/// template has several names.
-fn move_into_place(options: &mut Map<String, Value>) {
-    let template = options.get("key").and_then(Value::as_str).is_some_and(|key| key.contains('{'));
-    for name in ["ttl"].into_iter().chain(template.then_some("key")) {
-        if let (Some(value), Some(Value::Object(to))) = (options.shift_remove(name), options.get_mut("to")) {
-            to.insert(name.to_owned(), value);
-        }
-    }
-    if let Some(Value::Object(to)) = options.get_mut("to") {
-        for alias in ["pattern", "template", "row"] {
-            if let Some(template) = to.shift_remove(alias) {
-                to.insert("key".to_owned(), template);
-            }
-        }
-    }
-    if let Some(key @ Value::String(_)) = options.get_mut("key") {
-        *key = Value::Array(vec![key.take()]);
-    }
 }
 
 #[cfg(test)]

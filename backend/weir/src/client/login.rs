@@ -9,7 +9,7 @@ use super::server::Server;
 
 #[derive(clap::Args)]
 pub struct Args {
-    #[arg(long, short, env = "WEIR_USERNAME", default_value = weir_control::FIRST_USER, alias = "user")]
+    #[arg(long, short, env = "WEIR_USERNAME", default_value = weir_control::FIRST_USER)]
     username: String,
     /// [default: asked for, or read from standard input]
     #[arg(long, env = "WEIR_PASSWORD", hide_env_values = true)]

@@ -15,7 +15,7 @@ const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
 #[derive(clap::Args)]
 pub struct ServerArgs {
     /// The server's address [default: that of the last login, or http://127.0.0.1:7470]
-    #[arg(long, env = "WEIR_SERVER", value_name = "URL", alias = "url")]
+    #[arg(long, env = "WEIR_SERVER", value_name = "URL")]
     server: Option<String>,
     /// An API token, in place of the last login
     #[arg(long, env = "WEIR_TOKEN", hide_env_values = true)]

@@ -86,7 +86,7 @@ async fn one_server_and_a_proxy_without_transactions_take_sets_and_sorted_sets()
         assert_looked_up(&url).await;
         for (to, words) in [
             (json!({"connection": "cache", "key": "s:{day}:{item}", "type": "set"}), "left for the members"),
-            (json!({"connection": "cache", "key": "z", "type": "zset", "score": "item"}), "a string is no score"),
+            (json!({"connection": "cache", "key": "z", "type": "sorted_set", "score": "item"}), "a string is no score"),
         ] {
             admin
                 .put("/sink-mappings/bad", json!({"from": from_topic(&topic), "to": to, "key": ["day", "item"]}))

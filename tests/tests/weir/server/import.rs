@@ -19,7 +19,7 @@ async fn a_dry_run_shows_what_the_import_then_does() {
     assert_eq!(succeeds(shell.weir("import --dry-run --prune")).await, "Nothing would change.\n");
 
     // Written by hand, these leave out defaults and spell values in other ways.
-    let mapping = "from: {topic: vault-out}\nto: {connection: vault, table: confidential}\ncreate_table: true\n";
+    let mapping = "from: {stream: vault-out}\nto: {connection: vault, table: confidential}\ncreate_table: true\n";
     shell.write("weir-config/sink-mappings/vault.yaml", mapping);
     shell.write("weir-config/streams/vault-in.yaml", "retention: 168h");
     shell.write("weir-config/alert-rules/vault.yaml", "{topology: vault, metric: rows_in_rate, above: 1e6}");

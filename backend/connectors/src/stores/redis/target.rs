@@ -70,7 +70,6 @@ enum Layout {
     /// The one column that is not in the key, or else the row as a JSON object.
     String,
     Set,
-    #[serde(alias = "zset")]
     SortedSet,
 }
 
