@@ -11,4 +11,9 @@ pub mod runtime;
 mod stores;
 pub mod targets;
 
-pub use crate::stores::{files::Place, flink, http, kinds::*};
+pub use crate::stores::{
+    files::Place,
+    flink, http,
+    kind::{Kind, KindInfo, Use},
+    kinds::*,
+};

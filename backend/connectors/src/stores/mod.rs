@@ -9,6 +9,7 @@ pub mod files;
 pub mod flink;
 pub mod hbase;
 pub mod http;
+pub mod kind;
 pub mod kinds;
 pub mod mysql;
 pub mod options;
@@ -25,7 +26,7 @@ use weir_model::{
     problem::Problem,
 };
 
-pub(crate) use self::kinds::{Kind, OptionsType, Use};
+pub(crate) use self::kind::{Kind, OptionsType, Use};
 
 /// How long a store may take to accept a connection.
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);

@@ -87,5 +87,6 @@ impl ConnectionOptions for Options {
 async fn greet(connection: &Connection) -> Result<Message, Fault> {
     let tables = first_cells(&mut Mysql::connect(connection).await?, "show tables").await?.len();
     load::Loader::open(connection)?.ping().await.map_err(|fault| fault.context(Message::verbatim("`load_url`")))?;
-    Ok(message!("tables-greeting", tables, title = Kind::of(connection).title))
+    let title = if connection.kind() == DORIS.name { DORIS.title } else { STARROCKS.title };
+    Ok(message!("tables-greeting", tables, title))
 }

@@ -36,7 +36,8 @@ const fn kind(name: &'static str, title: &'static str, options: OptionsType) -> 
         greet: |connection| {
             Box::pin(async {
                 let folders = Place::open(connection)?.folders().await?.len();
-                Ok(message!("folders-greeting", folders, title = Kind::of(connection).title))
+                let title = if connection.kind() == S3.name { S3.title } else { FOLDER.title };
+                Ok(message!("folders-greeting", folders, title))
             })
         },
         tables: Some(|connection| Box::pin(async { Place::open(connection)?.folders().await })),
