@@ -8,9 +8,10 @@ use weir_model::{
 };
 
 use super::{
-    Script,
-    table::{Column, Table, TimeType, kind_of},
-    tokens::{Item, at_line, begins, find, list, skip, sql},
+    Script, json_forms,
+    table::kind_of,
+    tokens::{Item, at_line, begins, find, list, sql},
+    types::WHOLE_SECONDS,
 };
 
 /// A function, its number of arguments, and what it stands for. `#1` is the first argument.
@@ -72,9 +73,6 @@ const FORMS_AT_EDGES: [(&str, usize, &str); 9] = [
 ];
 const TAIL: &str = "case when #2 >= 0 then substr(#1, greatest(#2, 1)) when length(#1) + #2 >= 0 then right(#1, -#2) \
     when length(#1) + #2 < 0 then '' end";
-
-/// How a cast to `timestamp(0)` begins.
-const WHOLE_SECONDS: &str = "date_trunc('second', ";
 
 /// What Weir lacks, with what to write instead.
 const LACKING: &[(&str, Message)] = &[
@@ -213,11 +211,8 @@ impl Script<'_> {
                 format!("case when {json} is not null then json_value({}) end", sql(inside))
             }
             ("cast" | "try_cast", _) => return self.cast(function, inside),
-            ("json_object", _) => json_object(inside),
-            ("json_array", _) => {
-                let (values, keeps_nulls) = on_null(inside, false);
-                enclosed("[]", list(values).into_iter().map(|value| as_json(value, keeps_nulls)))
-            }
+            ("json_object", _) => json_forms::object(inside),
+            ("json_array", _) => json_forms::array(inside),
             _ => match function.split_once('_') {
                 Some(("tumble" | "hop" | "session", bound @ ("start" | "end"))) => format!("window_{bound}"),
                 Some(("tumble" | "hop" | "session", "rowtime" | "proctime")) => "window_time".to_owned(),
@@ -260,21 +255,8 @@ impl Script<'_> {
                 let (count, values) = (over(format!("count({value})")), over(format!("array_agg({value})")));
                 format!("case when {count} > 0 then array_join(array_distinct({values}), {between}) end")
             }
-            "json_arrayagg" => {
-                let (value, keeps_nulls) = on_null(inside, false);
-                format!(
-                    "('[' || coalesce({}, '') || ']')",
-                    over(format!("string_agg({}, ',')", as_json(value, keeps_nulls)))
-                )
-            }
-            "json_objectagg" => {
-                let (pair, keeps_nulls) = on_null(inside, true);
-                let (key, member) = member(pair, keeps_nulls)?;
-                format!(
-                    "('{{' || coalesce({}, '') || '}}')",
-                    over(format!("string_agg({member}, ',' order by {})", sql(key)))
-                )
-            }
+            "json_arrayagg" => json_forms::array_aggregate(inside, over),
+            "json_objectagg" => json_forms::object_aggregate(inside, over)?,
             _ => return None,
         })
     }
@@ -315,54 +297,6 @@ impl Script<'_> {
             _ => return Ok(None),
         }))
     }
-
-    /// What the script's tables declare of a column, if `value` is a column's name and all tables that may be read
-    /// agree.
-    fn declared<T: PartialEq>(&self, value: &[Item], of: impl Fn(&Table, &str) -> Option<T>) -> Option<T> {
-        let name = match value {
-            [column] => column.name()?,
-            [_, dot, column] if dot.is(".") => column.name()?,
-            _ => return None,
-        };
-        let tables = self
-            .tables
-            .values()
-            .filter(|table| table.columns.contains_key(name) && self.written.as_ref() != Some(&table.name));
-        tables
-            .map(|table| of(table, name))
-            .reduce(|a, b| if a == b { a } else { None })
-            .filter(|_| !self.aliases.contains(name))?
-    }
-
-    fn time_type(&self, value: &[Item]) -> Option<TimeType> {
-        match value {
-            [call, _] if call.is("to_timestamp_ltz") => Some(TimeType { digits: 3, is_zoned: true }),
-            [cast] if cast.was("cast try_cast") && sql(value).starts_with(WHOLE_SECONDS) => {
-                Some(TimeType { digits: 0, is_zoned: false })
-            }
-            [cast, brackets] if cast.is("cast try_cast") => TimeType::of(target_of(brackets)?),
-            _ => self.declared(value, |table, name| table.times.get(name).copied()),
-        }
-    }
-
-    /// A value's type, where its form or its column's declaration shows that.
-    fn kind_of(&self, value: &[Item]) -> Option<Type> {
-        match value {
-            [cast, brackets] if cast.is("cast try_cast") => kind_of(target_of(brackets)?, 0).ok(),
-            [call] if call.was("tumble_start tumble_end hop_start hop_end session_start session_end to_timestamp") => {
-                Some(Type::Timestamp)
-            }
-            [.., column] if value.len() <= 3 && column.is("window_start window_end window_time") => {
-                Some(Type::Timestamp)
-            }
-            _ => self.declared(value, |table, name| match table.columns.get(name)? {
-                Column::Stored(kind) | Column::Metadata(kind, _) => kind.clone().ok(),
-                Column::Computed(_) => {
-                    table.watermark.as_ref().filter(|(time, _)| time == name).map(|_| Type::Timestamp)
-                }
-            }),
-        }
-    }
 }
 
 /// In Java's regular expressions a class such as `\w` has only the signs of ASCII. Takes what a call has in its brackets.
@@ -400,12 +334,6 @@ fn extract(part: &str, value: &[Item]) -> Option<String> {
     Some(filled(form, &[operand(value)]))
 }
 
-/// The type in the brackets of a cast.
-fn target_of(brackets: &Item) -> Option<&[Item]> {
-    let inside = brackets.inside()?;
-    Some(&inside[inside.iter().rposition(|item| item.is("as"))? + 1..])
-}
-
 fn javascript_form(name: &str, arguments: usize) -> Message {
     let more = String::from_iter((2..=arguments).map(|number| format!(", x{number} string")));
     message!("declare-javascript-function", name, more)
@@ -436,44 +364,4 @@ fn with_weeks(time: &str, pattern: &[Item]) -> Option<String> {
         }
     };
     Some(format!("('' || {})", Vec::from_iter(signs.chunk_by(|a, b| a.0 == b.0).map(part)).join(" || ")))
-}
-
-/// What is before `null on null` or `absent on null`, and whether nulls are kept.
-fn on_null(inside: &[Item], usual: bool) -> (&[Item], bool) {
-    match inside {
-        [before @ .., choice, on, null] if on.is("on") && null.is("null") => (before, choice.is("null")),
-        _ => (inside, usual),
-    }
-}
-
-/// A value as JSON text. The result of a call that makes JSON goes in as it is, and is not quoted again.
-fn as_json(value: &[Item], keeps_nulls: bool) -> String {
-    let is_json = matches!(value, [call] if call.was("json json_object json_array"));
-    let text = if is_json { sql(value) } else { format!("json_string({})", sql(value)) };
-    if keeps_nulls { format!("coalesce({text}, 'null')") } else { text }
-}
-
-/// `key k value v`: the key, and the member's text.
-fn member(mut pair: &[Item], keeps_nulls: bool) -> Option<(&[Item], String)> {
-    skip(&mut pair, "key");
-    let at = pair.iter().skip(1).position(|item| item.is("value :"))? + 1;
-    Some((
-        &pair[..at],
-        format!("json_string({}) || ':' || {}", sql(&pair[..at]), as_json(&pair[at + 1..], keeps_nulls)),
-    ))
-}
-
-/// Flink sorts the members by their keys.
-fn json_object(inside: &[Item]) -> String {
-    let (pairs, keeps_nulls) = on_null(inside, true);
-    let members: Option<Vec<_>> = list(pairs).into_iter().map(|pair| member(pair, keeps_nulls)).collect();
-    let Some(mut members) = members else { return format!("json_object({})", sql(inside)) };
-    members.sort_by_key(|(key, _)| key[0].string());
-    enclosed("{}", members.into_iter().map(|(_, member)| member))
-}
-
-/// The parts that are not null, with commas between them and these brackets around.
-fn enclosed(brackets: &str, parts: impl Iterator<Item = String>) -> String {
-    let parts: Vec<String> = parts.chain(["null".to_owned()]).collect();
-    format!("('{}' || concat_ws(',', {}) || '{}')", &brackets[..1], parts.join(", "), &brackets[1..])
 }

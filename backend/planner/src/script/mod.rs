@@ -7,6 +7,7 @@
 mod addresses;
 mod arrival;
 mod functions;
+mod json_forms;
 mod lookups;
 mod meaning;
 mod settings;
@@ -14,6 +15,7 @@ mod sinks;
 mod sources;
 mod table;
 mod tokens;
+mod types;
 
 use std::collections::{HashMap, HashSet};
 
