@@ -6,8 +6,8 @@ use super::{
     Script,
     functions::with_ascii_classes,
     tokens::{
-        Item, Part, at_line, begins, find, first_alias, from_clause, list, selects, sql, substitute, take_alias,
-        take_name,
+        Item, Part, at_line, begins, find, first_alias, from_clause, list, quoted, selects, sql, substitute,
+        take_alias, take_name,
     },
 };
 
@@ -191,7 +191,7 @@ fn group_window(mut items: Vec<Item>) -> Result<Vec<Item>, Problem> {
         |at: &usize| items[at - 1].is("from join ,") && (owner.is_none() || first_alias(&items[*at..filter]) == owner);
     let start = (from..filter).find(is_owner).ok_or_else(refusal)?;
     let (table, mut rest) = (&items[start], &items[start + 1..filter]);
-    let alias = take_alias(&mut rest).or(table.name().map(str::to_owned)).map(|alias| super::quoted(&alias));
+    let alias = take_alias(&mut rest).or(table.name().map(str::to_owned)).map(|alias| quoted(&alias));
     let end = filter - rest.len();
     if rest.first().is_some_and(|next| next.inside().is_some())
         || (items[call].is("session") && (start, end) != (from, filter))
