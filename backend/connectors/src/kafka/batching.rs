@@ -1,6 +1,4 @@
-//! Publishes a steady flow in produce batches, from a thread that waits for each before it sends the next.
-//!
-//! Left to itself, librdkafka busy-waits while a partition has a request in flight and more is queued for it.
+//! Gathers a steady flow into produce batches, on a thread that waits for the brokers so that the caller need not.
 
 use std::{
     sync::{
@@ -13,14 +11,10 @@ use std::{
 
 use weir_model::{connection::Connection, fault::Fault, message::message, records::Messages};
 
-use super::{
-    key_partitions::KeyPartitions, native, options::Options, produce_batches::REQUEST_BYTES, publisher::Publisher,
-};
+use super::{key_partitions::KeyPartitions, options::Options, produce_batches::REQUEST_BYTES, publisher::Publisher};
 
 /// It is full once this much waits to be sent.
 const HELD_BYTES: usize = 16 << 20;
-/// After this the next batch is sent anyway, so that one partition that is down does not stop the others.
-const BATCH_TIMEOUT: Duration = Duration::from_millis(100);
 /// The least time from one batch to the next, which spares the brokers many small requests.
 const LINGER: Duration = Duration::from_millis(1);
 
@@ -87,22 +81,20 @@ fn serve(shared: &Weak<Shared>, inbox: &Receiver<Command>, linger: Duration) {
     while let Ok(first) = inbox.recv()
         && let Some(shared) = shared.upgrade()
     {
-        let (mut next, mut bytes) = (Some(first), 0);
-        while let Some(command) = next.take() {
-            match command {
-                Command::Flush(reply) => _ = reply.send(shared.publisher.flush()),
-                Command::Send(topic, messages) => {
-                    // The publisher keeps a refusal, and fails every later call with it.
-                    shared.publisher.send(&topic, &messages).ok();
-                    shared.held_bytes.fetch_sub(messages.size(), Relaxed);
-                    bytes += messages.size();
-                    if bytes < REQUEST_BYTES / 2 {
-                        next = inbox.recv_timeout(due.saturating_duration_since(Instant::now())).ok();
-                    }
-                }
-            }
+        let (mut next, mut gathered, mut bytes) = (Some(first), Vec::new(), 0);
+        while let Some(Command::Send(topic, messages)) = next {
+            bytes += messages.size();
+            gathered.push((topic, messages));
+            let has_room = bytes < REQUEST_BYTES / 2;
+            next = has_room.then(|| inbox.recv_timeout(due.saturating_duration_since(Instant::now())).ok()).flatten();
         }
+        // The publisher keeps a refusal, and fails every later call with it.
+        shared.publisher.send_all(&Vec::from_iter(gathered.iter().map(|(topic, run)| (topic.as_str(), run)))).ok();
+        shared.held_bytes.fetch_sub(bytes, Relaxed);
         due = Instant::now() + linger;
-        native::flush(&shared.publisher.producer, BATCH_TIMEOUT);
+        match next {
+            Some(Command::Flush(reply)) => _ = reply.send(shared.publisher.flush()),
+            _ => _ = shared.publisher.await_batch(),
+        }
     }
 }

@@ -54,7 +54,7 @@ impl Markers {
     pub fn send(&self, publisher: &Publisher, marker: u64) -> Result<(), Fault> {
         let text = marker.to_string();
         let message = Message { key: Some(self.key.as_bytes()), value: Some(text.as_bytes()) };
-        publisher.send_to(&self.topic, [(Some(0), message)].into_iter())
+        publisher.queue(&self.topic, Some(0), [message].into_iter())
     }
 
     /// The highest that is committed. Earlier releases wrote to the partition of the key, so all are read.

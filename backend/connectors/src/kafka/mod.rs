@@ -1,4 +1,4 @@
-//! Kafka: topics as streams, and two ways of publishing to them.
+//! Kafka: topics as streams, and publishing to them at least once or in transactions.
 
 mod admin;
 mod batching;

@@ -177,11 +177,11 @@ impl TopicHandle {
         Ok(Self { topic: NonNull::new(topic).ok_or(Code::InvalidTopic)?, _producer: producer })
     }
 
-    /// Queues copies of the messages, each for its partition. One without goes to any.
-    pub fn produce<'a>(&self, messages: impl Iterator<Item = (Option<u32>, Message<'a>)>) -> Result<(), Code> {
+    /// Queues copies of the messages, for a partition or for any.
+    pub fn produce<'a>(&self, partition: Option<u32>, messages: impl Iterator<Item = Message<'a>>) -> Result<(), Code> {
         const ANY: i32 = -1;
         let start = |part: Option<&[u8]>| part.map_or(ptr::null_mut(), |bytes| bytes.as_ptr().cast_mut().cast());
-        let mut raw = messages.map(|(partition, message)| rd_kafka_message_t {
+        let mut raw = messages.map(|message| rd_kafka_message_t {
             err: rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR_NO_ERROR,
             rkt: ptr::null_mut(),
             partition: partition.map_or(ANY, |number| number as i32),

@@ -1,10 +1,10 @@
-//! Sends a transaction's messages in produce batches: one request for each partition, then a flush.
+//! Sends messages in produce batches: one request for each partition, then a wait for the brokers.
 //!
 //! Handing librdkafka everything at once costs CPU in two ways. It keeps one request in flight for a
 //! partition, and busy-waits while more is queued for it. And it takes locks and reads the clock for each
 //! message whose partition it chooses, so the partitions are chosen here.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use rand::seq::IteratorRandom;
 use weir_model::{
@@ -13,53 +13,96 @@ use weir_model::{
     records::{Message, Messages, partition_of},
 };
 
-use super::{publisher::Publisher, rules::bytes_of};
+use super::{native, publisher::Publisher, rules::bytes_of};
 
 /// A little below the `batch.size` of librdkafka.
 pub const REQUEST_BYTES: usize = 990_000;
 /// What a request adds to a message of up to a megabyte.
 const FRAMING_BYTES: usize = 16;
+/// Outside a transaction the next batch is sent after this anyway, so that one partition that is down does not stop the
+/// others.
+const BATCH_TIMEOUT: Duration = Duration::from_millis(100);
 
 /// The messages for one partition's next request.
-#[derive(Clone, Default)]
-struct PartitionBatch<'a> {
+#[derive(Default)]
+struct Request<'a> {
     messages: Vec<Message<'a>>,
     bytes: usize,
 }
 
-/// Returns once the brokers have all the messages.
-pub fn deliver(publisher: &Publisher, batch: &[(&str, &Messages)]) -> Result<(), Fault> {
-    let mut topics: BTreeMap<&str, Vec<&Messages>> = BTreeMap::new();
-    batch.iter().for_each(|(topic, run)| topics.entry(topic).or_default().push(run));
-    for (topic, runs) in topics {
-        let leaders = publisher.leaders(topic)?;
-        let mut partitions = vec![PartitionBatch::default(); leaders.len()];
-        for run in runs {
-            // Messages without a key stay together, in any partition that can take them.
-            let any = (0..partitions.len()).filter(|at| leaders[*at]).choose(&mut rand::rng()).unwrap_or(0);
-            let key_partitions = publisher.key_partitions(topic, run)?;
-            if key_partitions as usize > partitions.len() {
-                return Err(Fault::Transient(message!("topic-lost-partitions", topic)));
-            }
-            for message in run.iter() {
-                let at = message.key.map_or(any, |key| partition_of(key, key_partitions) as usize);
-                let bytes = bytes_of(message) + FRAMING_BYTES;
-                if partitions[at].bytes + bytes > REQUEST_BYTES {
-                    send(publisher, topic, &mut partitions)?;
-                    publisher.flush()?;
-                }
-                partitions[at].messages.push(message);
-                partitions[at].bytes += bytes;
-            }
-        }
-        send(publisher, topic, &mut partitions)?;
-    }
-    publisher.flush()
+/// One topic's next produce batch.
+#[derive(Default)]
+struct ProduceBatch<'a> {
+    partitions: Vec<Request<'a>>,
+    /// The messages whose partition librdkafka chooses.
+    unplaced: Request<'a>,
 }
 
-fn send(publisher: &Publisher, topic: &str, partitions: &mut [PartitionBatch<'_>]) -> Result<(), Fault> {
-    (0..).zip(partitions).filter(|(_, batch)| batch.bytes > 0).try_for_each(|(partition, batch)| {
-        batch.bytes = 0;
-        publisher.send_to(topic, batch.messages.drain(..).map(|message| (Some(partition), message)))
-    })
+impl<'a> ProduceBatch<'a> {
+    fn request(&mut self, partition: Option<u32>) -> &mut Request<'a> {
+        let Some(at) = partition.map(|number| number as usize) else { return &mut self.unplaced };
+        if at >= self.partitions.len() {
+            self.partitions.resize_with(at + 1, Request::default);
+        }
+        &mut self.partitions[at]
+    }
+
+    /// Hands the messages to librdkafka, and is then empty.
+    fn queue(&mut self, publisher: &Publisher, topic: &str) -> Result<(), Fault> {
+        let requests = (0..).map(Some).zip(&mut self.partitions).chain([(None, &mut self.unplaced)]);
+        requests.filter(|(_, request)| request.bytes > 0).try_for_each(|(partition, request)| {
+            request.bytes = 0;
+            publisher.queue(topic, partition, request.messages.drain(..))
+        })
+    }
+}
+
+impl Publisher {
+    /// As [`Self::send_all`], for one topic.
+    pub fn send(&self, topic: &str, messages: &Messages) -> Result<(), Fault> {
+        self.send_all(&[(topic, messages)])
+    }
+
+    /// Sends each topic's messages in order. It waits between produce batches, but not for the last one.
+    pub fn send_all(&self, messages: &[(&str, &Messages)]) -> Result<(), Fault> {
+        let mut topics: BTreeMap<&str, Vec<&Messages>> = BTreeMap::new();
+        messages.iter().for_each(|(topic, run)| topics.entry(topic).or_default().push(run));
+        for (topic, runs) in topics {
+            // Outside a transaction, messages must be taken while the brokers are down and cannot be asked.
+            let leaders = self.is_transactional.then(|| self.leaders(topic)).transpose()?;
+            let mut batch = ProduceBatch::default();
+            for run in runs {
+                self.note_size(run);
+                let key_partitions = self.key_partitions(topic, run)?;
+                if leaders.as_ref().is_some_and(|leaders| key_partitions as usize > leaders.len()) {
+                    return Err(Fault::Transient(message!("topic-lost-partitions", topic)));
+                }
+                // Messages without a key stay together, in any partition that is known to take them.
+                let with_leader = (0..).zip(leaders.iter().flatten()).filter(|(_, has_leader)| **has_leader);
+                let any = with_leader.map(|(partition, _)| partition).choose(&mut rand::rng());
+                for message in run.iter() {
+                    let partition = message.key.map(|key| partition_of(key, key_partitions)).or(any);
+                    let (mut request, bytes) = (batch.request(partition), bytes_of(message) + FRAMING_BYTES);
+                    if request.bytes + bytes > REQUEST_BYTES {
+                        batch.queue(self, topic)?;
+                        self.await_batch()?;
+                        request = batch.request(partition);
+                    }
+                    request.messages.push(message);
+                    request.bytes += bytes;
+                }
+            }
+            batch.queue(self, topic)?;
+        }
+        Ok(())
+    }
+
+    /// Waits for the brokers to take what is queued, before more is.
+    pub(super) fn await_batch(&self) -> Result<(), Fault> {
+        if self.is_transactional {
+            return self.flush();
+        }
+        native::flush(&self.producer, BATCH_TIMEOUT);
+        Ok(())
+    }
 }

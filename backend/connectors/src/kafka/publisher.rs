@@ -1,4 +1,4 @@
-//! Publishes at once. Messages wait in order for as long as the brokers are down, and one that they
+//! A producer. Messages wait in order for as long as the brokers are down, and one that they
 //! refuse fails every later flush, so that no checkpoint can pass over it.
 
 use std::{
@@ -19,7 +19,7 @@ use weir_model::{
     connection::Connection,
     fault::Fault,
     message::{self, message},
-    records::{Message, Messages, partition_of},
+    records::{Message, Messages},
 };
 
 use super::{
@@ -49,6 +49,7 @@ pub struct Publisher {
     pub(super) producer: Arc<BaseProducer<Listener>>,
     key_partitions: Arc<dyn KeyPartitions>,
     topics: Mutex<HashMap<String, Arc<PreparedTopic>>>,
+    pub(super) is_transactional: bool,
     /// Whether it is idempotent, and could do without.
     tries_idempotence: bool,
     /// The mean size of the last messages sent.
@@ -77,7 +78,18 @@ impl Publisher {
         Ok(publisher)
     }
 
-    pub(super) fn with(
+    pub(super) fn transactional(
+        connection: &Connection,
+        key_partitions: Arc<dyn KeyPartitions>,
+        id: &str,
+    ) -> Result<Self, Fault> {
+        // Nothing lingers that long, since each produce batch ends in a flush.
+        let mut publisher = Self::with(connection, key_partitions, &[("transactional.id", id), ("linger.ms", "1000")])?;
+        publisher.is_transactional = true;
+        Ok(publisher)
+    }
+
+    fn with(
         connection: &Connection,
         key_partitions: Arc<dyn KeyPartitions>,
         settings: &[(&str, &str)],
@@ -96,6 +108,7 @@ impl Publisher {
             producer: Arc::new(connect(connection, &[&common, settings].concat())?),
             key_partitions,
             topics: Mutex::default(),
+            is_transactional: false,
             tries_idempotence: false,
             message_bytes: AtomicUsize::new(0),
         })
@@ -112,12 +125,9 @@ impl Publisher {
         TopicRules::read(&self.connection, topic)
     }
 
-    /// Queues the messages. Only the first call for a topic that was not prepared waits for the brokers.
-    pub fn send(&self, topic: &str, messages: &Messages) -> Result<(), Fault> {
+    /// Takes these messages as typical of those that wait, for [`Self::is_full`].
+    pub(super) fn note_size(&self, messages: &Messages) {
         self.message_bytes.store(messages.size() / messages.len().max(1), Relaxed);
-        let key_partitions = self.key_partitions(topic, messages)?;
-        let placed = messages.iter().map(|message| (message.key.map(|key| partition_of(key, key_partitions)), message));
-        self.send_to(topic, placed)
     }
 
     /// Over how many partitions the keys of these messages are to be spread. Only a topic's first key has to wait.
@@ -130,13 +140,15 @@ impl Publisher {
         Ok(*topic.key_partitions.get().unwrap_or(&topic.partitions))
     }
 
-    /// Queues each message for its partition, or for any.
-    pub(super) fn send_to<'a>(
+    /// Queues the messages for a partition, or for any. Only the first call for a topic that was not prepared waits for
+    /// the brokers.
+    pub(super) fn queue<'a>(
         &self,
         topic: &str,
-        messages: impl Iterator<Item = (Option<u32>, Message<'a>)>,
+        partition: Option<u32>,
+        messages: impl Iterator<Item = Message<'a>>,
     ) -> Result<(), Fault> {
-        if let Err(code) = self.topic(topic)?.handle.produce(messages) {
+        if let Err(code) = self.topic(topic)?.handle.produce(partition, messages) {
             self.producer.context().undelivered.lock().get_or_insert((code, topic.to_owned()));
         }
         self.check()

@@ -22,7 +22,6 @@ use super::{
     greeting::{WITHOUT_TRANSACTIONS, unfit_setting},
     key_partitions::KeyPartitions,
     markers::Markers,
-    produce_batches,
     publisher::Publisher,
     rules::TopicRules,
 };
@@ -87,7 +86,8 @@ impl Transactions {
             batch.iter().try_for_each(|(topic, _)| publisher.prepare(topic))?;
             publisher.producer.begin_transaction().map_err(failed)?;
             self.markers.send(publisher, marker)?;
-            produce_batches::deliver(publisher, batch)?;
+            publisher.send_all(batch)?;
+            publisher.flush()?;
             publisher.producer.commit_transaction(REQUEST_TIMEOUT).map_err(failed)?;
             *published = Some(marker);
             Ok(())
@@ -119,9 +119,7 @@ impl Transactions {
     }
 
     fn begin_session(&self) -> Result<Session, Fault> {
-        // Nothing lingers that long, since each produce batch ends in a flush.
-        let settings = [("transactional.id", self.id.as_str()), ("linger.ms", "1000")];
-        let publisher = Publisher::with(&self.connection, self.key_partitions.clone(), &settings)?;
+        let publisher = Publisher::transactional(&self.connection, self.key_partitions.clone(), &self.id)?;
         let with_way_out = |fault: Fault| match fault {
             Fault::Permanent(cause) => Fault::Permanent(message!("with-way-out", cause, remedy = WITHOUT_TRANSACTIONS)),
             transient => transient,
