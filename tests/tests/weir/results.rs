@@ -45,6 +45,22 @@ async fn what_stands_is_filtered_sorted_and_cut() {
 }
 
 #[tokio::test]
+async fn a_read_by_key_knows_at_once_that_its_topic_was_made_again() {
+    let (weir, kafka) = tokio::join!(Weir::start(), Kafka::shared());
+    let (admin, topic) = (weir.admin(), kafka.topic("shops", 1).await);
+    admin.connect_kafka("kafka", &kafka.brokers()).await;
+    admin.deploy(&SHOPS.replace("stream: shops", &format!("connection: kafka, stream: {}", topic.name))).await;
+    let rows = async || admin.get("/topologies/shops/results/out?shop=Oslo").await.ok()["rows"].clone();
+    for total in [5, 10] {
+        admin.send("sales", [json!({"shop": "Oslo", "day": "2026-03-01", "n": 5})]).await;
+        eventually_eq("the row", json!([{"day": "2026-03-01", "total": total}]), async || rows().await).await;
+    }
+
+    kafka.remake(&topic).await;
+    assert_eq!(rows().await, json!([]));
+}
+
+#[tokio::test]
 async fn what_a_table_and_its_check_depend_on_cannot_be_taken_away() {
     let (weir, shop) = (Weir::start().await, Postgres::shared().await.database().await);
     let admin = weir.admin();

@@ -16,6 +16,7 @@ use super::{
 };
 
 /// The beginnings of one topic's partitions. A first record is fetched only when it may have changed.
+#[derive(Clone)]
 pub struct Beginnings {
     connection: Connection,
     topic: String,

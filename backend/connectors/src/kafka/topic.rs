@@ -70,6 +70,11 @@ impl Topic {
         TopicAddress::of(self.shared.consumer.client(), &self.shared.name)
     }
 
+    /// False once the topic has been deleted or made again. It waits for the brokers.
+    pub fn is_current(&self) -> Result<bool, Fault> {
+        self.shared.is_current()
+    }
+
     /// For values that are bare Avro or Protobuf.
     pub fn give_schema(&self, schema: Option<Schema>) {
         self.shared.state.lock().schemas.given = schema.map(Arc::new);

@@ -62,6 +62,8 @@ pub(super) struct SharedTopic {
     /// Has the patient profile, and also asks for metadata. The others are made when a partition first needs them.
     pub consumer: Arc<BaseConsumer<Listener>>,
     others: Mutex<HashMap<FetchProfile, Arc<BaseConsumer<Listener>>>>,
+    /// What [`Self::is_current`] asks with, once it has. It fetches nothing, since a request would wait behind a fetch.
+    checker: Mutex<Option<(Arc<BaseConsumer<Listener>>, Beginnings)>>,
     pub state: Mutex<TopicState>,
     /// The watcher ends when this is dropped.
     _alive: mpsc::Sender<()>,
@@ -104,6 +106,7 @@ impl SharedTopic {
             fetching,
             consumer: consumer.clone(),
             others: Mutex::default(),
+            checker: Mutex::default(),
             state,
             _alive: alive,
         });
@@ -121,6 +124,26 @@ impl SharedTopic {
         })
     }
 
+    /// Asks the brokers whether the name still stands for this topic. The watcher would learn that up to a second later.
+    pub fn is_current(&self) -> Result<bool, Fault> {
+        let (consumer, mut beginnings) = match &mut *self.checker.lock() {
+            Some(checker) => checker.clone(),
+            none => {
+                let consumer = Arc::new(self.fetching.consumer(FetchProfile::Patient)?);
+                none.insert((consumer, Beginnings::new(&self.fetching.connection, &self.name))).clone()
+            }
+        };
+        let describe = |timeout| native::describe(consumer.client(), &self.name, timeout);
+        let id = match consumer.context().ask(|| listen(&consumer), describe)?.map(|found| found.id) {
+            None => String::new(),
+            Some(Some(id)) => id,
+            Some(None) => look(&consumer, &self.name, &mut beginnings)?.unwrap_or_default().0,
+        };
+        *self.checker.lock() = Some((consumer, beginnings));
+        let state = self.state.lock();
+        Ok(!state.gone && state.id.is_empty() == id.is_empty() && is_same_stream(&state.id, &id))
+    }
+
     /// Hears what all consumers report, and learns from it how the records inflate.
     fn listen(&self) {
         let others = Vec::from_iter(self.others.lock().values().cloned());
@@ -136,6 +159,7 @@ impl SharedTopic {
 impl Drop for SharedTopic {
     fn drop(&mut self) {
         self.others.get_mut().drain().for_each(dispose);
+        self.checker.get_mut().take().into_iter().for_each(dispose);
     }
 }
 

@@ -85,6 +85,14 @@ impl Feed {
         }
     }
 
+    /// Whether its address still leads to it. That of a built-in stream is its id, which no later stream has.
+    pub async fn is_current(&self) -> Result<bool> {
+        match self.clone() {
+            Self::BuiltIn { .. } => Ok(true),
+            Self::Kafka(topic) => Ok(blocking(move || topic.is_current()).await??),
+        }
+    }
+
     /// Where each partition ends.
     pub async fn ends(&self) -> Result<Vec<i64>> {
         Ok(match self {

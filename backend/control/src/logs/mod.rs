@@ -18,7 +18,7 @@ use self::{
 };
 pub(crate) use self::{
     feed::{Cursor, Feed, FeedBatch},
-    results::Results,
+    results::{Results, ResultsAddress},
 };
 use crate::{
     Caller, Config, Result, area::area, blocking, catalog::Catalog, cluster::Cluster, live::Live, resolver::Resolver,

@@ -10,9 +10,12 @@ use std::{
     time::Duration,
 };
 
-use weir_model::{engine::Start, fault::Fault, message::message, records::Message, time::Tz, value::Column};
+use weir_model::{fault::Fault, message::message, records::Message, time::Tz, value::Column};
 
-use crate::logs::Results;
+use crate::{
+    Result,
+    logs::{Results, ResultsAddress},
+};
 
 /// An index is then built anew, which also rids it of the rows that its stream has let expire.
 const LIFETIME: Duration = Duration::from_secs(600);
@@ -25,8 +28,7 @@ const ENTRY_BYTES: usize = 96;
 pub struct Subject {
     pub topology: String,
     pub output: String,
-    /// The identity of the stream, and from where it is read.
-    pub origin: (String, Start),
+    pub address: ResultsAddress,
     pub columns: Vec<Column>,
     pub zone: Tz,
 }
@@ -57,8 +59,22 @@ struct Rows {
 }
 
 impl ResultIndexes {
-    /// The index of a subject. If there is none yet, it takes over `results`.
-    pub fn open(&self, subject: Subject, results: Results) -> OpenIndex {
+    /// The index of a subject, if it has one. One whose stream has been deleted or made again is dropped.
+    pub async fn find(&self, subject: &Subject) -> Result<Option<OpenIndex>> {
+        let found = self.indexes.lock().iter().find(|(known, _)| known == subject).map(|(_, index)| index.clone());
+        let Some(index) = found else { return Ok(None) };
+        let feed = index.lock().await.as_ref().map(|index| index.results.feed().clone());
+        if let Some(feed) = feed
+            && !feed.is_current().await?
+        {
+            self.indexes.lock().retain(|(_, other)| !Arc::ptr_eq(other, &index));
+            return Ok(None);
+        }
+        Ok(Some(OpenIndex(index)))
+    }
+
+    /// Begins an index that reads `results`, unless another read has just done so.
+    pub fn add(&self, subject: Subject, results: Results) -> OpenIndex {
         let mut indexes = self.indexes.lock();
         if let Some((_, index)) = indexes.iter().find(|(known, _)| *known == subject) {
             return OpenIndex(index.clone());
@@ -66,10 +82,10 @@ impl ResultIndexes {
         let rows = Rows { values: BTreeMap::new(), own_bytes: 0, all_bytes: self.bytes.clone() };
         let index = SharedIndex::new(Some(Index { results, rows }).into());
         indexes.push((subject, index.clone()));
-        let (all, own) = (self.indexes.clone(), index.clone());
+        let (all, own) = (self.indexes.clone(), Arc::downgrade(&index));
         tokio::spawn(async move {
             tokio::time::sleep(LIFETIME).await;
-            all.lock().retain(|(_, index)| !Arc::ptr_eq(index, &own));
+            all.lock().retain(|(_, index)| !Arc::downgrade(index).ptr_eq(&own));
         });
         OpenIndex(index)
     }

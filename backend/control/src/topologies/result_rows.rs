@@ -114,17 +114,21 @@ impl Topologies {
                 false => Ok(()),
             }
         };
-        let results = || self.logs.own_results(&topology, Some(output), Start::Earliest);
+        let address = self.logs.own_results_address(&topology, Some(output), Start::Earliest).await?;
+        let results = || self.logs.open_results(address.clone());
         let is_of_key = |column: &Column| shape.key.iter().any(|key| key.name == column.name);
         let (by, wanted): (Vec<&Column>, Vec<_>) =
             query.filters.iter().filter(|(column, _)| is_of_key(column)).map(|(by, value)| (*by, Some(value))).unzip();
         let mut indexed = None;
         if !by.is_empty() {
-            let (results, columns) = (results().await?, by.iter().copied().cloned().collect());
+            let columns = by.iter().copied().cloned().collect();
             let (topology, output) = (name.to_owned(), output.to_owned());
-            let subject = Subject { topology, output, origin: results.origin(), columns, zone: query.zone };
+            let subject = Subject { topology, output, address: address.clone(), columns, zone: query.zone };
             let (wanted, room) = (Comparable::hash_of(wanted.into_iter()), self.config.budget.for_cache() as usize);
-            let index = self.result_indexes.open(subject, results);
+            let index = match self.result_indexes.find(&subject).await? {
+                Some(index) => index,
+                None => self.result_indexes.add(subject, results().await?),
+            };
             indexed = index.visit(wanted, room, |message| query.hash_of(message, &by), &mut take).await;
         }
         let outcome = match indexed {
