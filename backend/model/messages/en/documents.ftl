@@ -142,6 +142,7 @@ use-names-as-keys = use only names as keys
 use-time-format = use epoch_s, epoch_ms, epoch_us or epoch_ns, leave it out for ISO 8601, or { $examples }
 use-variable-name-signs = use up to { $limit } letters from a to z in either case, digits, `_` and `-`
 variable-misplaced = a variable can stand only in a value, and not in `name` or `project`
+variable-not-escapable = the value of `{ $name }` has a quote or a backslash that cannot be escaped for sure at this place
 variable-value-invalid = a variable cannot have this value
 variables-too-large = the values of its variables add more than the limit of 1 MiB
 with-remedy = { $message }; { $remedy }

@@ -145,6 +145,7 @@ use-names-as-keys = 请只用名称作为键
 use-time-format = 请使用 epoch_s、epoch_ms、epoch_us 或 epoch_ns，ISO 8601 则不必填写；或者{ $examples }
 use-variable-name-signs = 请使用最多 { $limit } 个英文字母、数字、`_` 和 `-`
 variable-misplaced = 变量只能用在值中，且不能用于 `name` 或 `project`
+variable-not-escapable = `{ $name }` 的值含有引号或反斜杠，在此处无法可靠地转义
 variable-value-invalid = 变量不能取这个值
 variables-too-large = 变量的值合计超过了 1 MiB 的上限
 with-remedy = { $message }；{ $remedy }

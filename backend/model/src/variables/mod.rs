@@ -1,7 +1,9 @@
 //! `${var.name}` in a document.
 //!
 //! References are resolved after the document is parsed, one scalar at a time. So a value can neither add to the
-//! document's structure nor refer to another variable.
+//! document's structure nor refer to another variable. Within a SQL string it is escaped.
+
+mod escaping;
 
 use std::{collections::BTreeMap, sync::LazyLock};
 
@@ -9,6 +11,7 @@ use regex::{Captures, Regex};
 use schemars::JsonSchema;
 use serde_json::Value;
 
+use self::escaping::{Escaper, Language};
 use crate::{
     message::message,
     problem::{Problem, Refusals, nearest},
@@ -96,7 +99,7 @@ pub fn resolve_topology(document: &mut Value, variables: &Variables) -> Resoluti
 /// Resolves the references in a script, which has no structure to keep.
 pub fn resolve_script(script: &str, variables: &Variables) -> Result<String, Problem> {
     let mut resolver = Resolver::new(variables);
-    let resolved = resolver.substitute(script, &Problem::default());
+    let resolved = resolver.substitute(script, Language::Sql, &Problem::default());
     resolver.resolution.problems.into_iter().next().map_or(Ok(resolved), Err)
 }
 
@@ -152,7 +155,7 @@ impl<'a> Resolver<'a> {
             }
             Value::String(text) if has_reference(text) => {
                 let is_whole = REFERENCE.find(text).is_some_and(|found| found.len() == text.len());
-                let resolved = self.substitute(text, place);
+                let resolved = self.substitute(text, language_of(&schemas, place), place);
                 let typed = number_or_boolean(&resolved).filter(|_| is_whole && !takes_text(&schemas));
                 *value = typed.unwrap_or(Value::String(resolved));
             }
@@ -160,17 +163,22 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    fn substitute(&mut self, text: &str, place: &Problem) -> String {
-        let replace = |found: &Captures| {
-            self.replacement(found).unwrap_or_else(|problem| {
+    fn substitute(&mut self, text: &str, language: Language, place: &Problem) -> String {
+        let (mut resolved, mut copied) = (Escaper::new(language), 0);
+        for found in REFERENCE.captures_iter(text) {
+            let reference = found.get(0).expect("the whole match");
+            resolved.push(&text[copied..reference.start()]);
+            let replacement = self.replacement(&found, &resolved).unwrap_or_else(|problem| {
                 self.refuse(problem, place);
-                found[0].to_owned()
-            })
-        };
-        REFERENCE.replace_all(text, replace).into_owned()
+                reference.as_str().to_owned()
+            });
+            resolved.push(&replacement);
+            copied = reference.end();
+        }
+        resolved.text + &text[copied..]
     }
 
-    fn replacement(&mut self, found: &Captures) -> Result<String, Problem> {
+    fn replacement(&mut self, found: &Captures, before: &Escaper) -> Result<String, Problem> {
         if found.name("escaped").is_some() {
             return Ok(REFERENCE_START.to_owned());
         }
@@ -183,7 +191,8 @@ impl<'a> Resolver<'a> {
             };
             return Err(Problem::new(message!("not-found", kind = message!("noun-variable"), name), remedy));
         };
-        let text = text_of(value);
+        let ambiguous = || Problem::new(message!("variable-not-escapable", name), message!("write-it-out"));
+        let text = before.escaped(&text_of(value)).ok_or_else(ambiguous)?;
         self.inserted += text.len();
         if self.inserted > MAX_DOCUMENT_BYTES {
             return Err(Problem::new(message!("variables-too-large"), message!("split-document")));
@@ -212,6 +221,21 @@ fn variants(schema: &Value) -> Vec<&Value> {
     Some(schema).filter(|it| it.is_object()).into_iter().chain(alternatives.flat_map(variants)).collect()
 }
 
+/// What the option at `place` is written in.
+fn language_of(schemas: &[&Value], place: &Problem) -> Language {
+    /// The options of a reconciliation that a database runs.
+    const QUERIES: [&str; 4] = ["realtime.query", "offline.query", "ready_when", "ready_when.query"];
+    let is_sql = |schema: &Value| schema["format"] == "sql" || schema["format"] == "query";
+    // A lone expression may stand for a list of them.
+    if schemas.iter().any(|schema| is_sql(schema) || is_sql(&schema["items"])) {
+        Language::Sql
+    } else if place.option.as_deref().is_some_and(|option| QUERIES.contains(&option)) {
+        Language::DatabaseSql
+    } else {
+        Language::Text
+    }
+}
+
 /// Whether one of the schemas takes text. A list counts, since a lone name may stand for a list of names.
 fn takes_text(schemas: &[&Value]) -> bool {
     let is_text = |kind: &Value| kind == "string" || kind == "array";
@@ -222,4 +246,37 @@ fn takes_text(schemas: &[&Value]) -> bool {
 
 fn number_or_boolean(text: &str) -> Option<Value> {
     serde_json::from_str(text).ok().filter(|value: &Value| value.is_number() || value.is_boolean())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::{mapping::Mapping, reconciliation::Reconciliation};
+
+    #[test]
+    fn a_value_is_escaped_in_options_that_hold_sql_and_in_no_others() {
+        let variables = Variables::from([("city".to_owned(), json!("Xi'an"))]);
+        let (written, escaped, plain) = ("'${var.city}'", "'Xi''an'", "'Xi'an'");
+        let topology = |sql: &str, text: &str| {
+            json!({"nodes": [
+                {"type": "source", "pattern": text, "event_time": sql},
+                {"type": "filter", "where": sql},
+                {"type": "map", "set": {"city": sql}},
+                {"type": "rank", "order_by": sql},
+                {"type": "sql", "query": sql},
+            ]})
+        };
+        let mapping = |sql: &str, text: &str| json!({"columns": {"city": sql}, "to": {"key": text}});
+        let check =
+            |sql: &str, text: &str| json!({"realtime": {"query": sql}, "offline": {"file": text}, "ready_when": sql});
+
+        let mut documents = [topology(written, written), mapping(written, written), check(written, written)];
+        resolve_topology(&mut documents[0], &variables);
+        resolve::<Mapping>(&mut documents[1], &variables);
+        resolve::<Reconciliation>(&mut documents[2], &variables);
+        assert_eq!(documents, [topology(escaped, plain), mapping(escaped, plain), check(escaped, plain)]);
+        assert_eq!(resolve_script(written, &variables).unwrap(), escaped);
+    }
 }
