@@ -9,6 +9,11 @@ from .measure import Cost, by_own_clock, scratch
 from .peers import java
 from .places import BENCHES, CACHE
 
+PROGRAM = BENCHES / "peers" / "FlinkScript.java"
+USUAL_SETTINGS = [
+    *(f"taskmanager.memory.{it}" for it in ["managed.size=2g", "network.min=256m", "network.max=256m"]),
+    "table.local-time-zone=UTC",
+]
 MINI_BATCHES = [f"table.exec.mini-batch.{it}" for it in ["enabled=true", "allow-latency=2s", "size=50000"]]
 WINDOW = "window_start, window_end"
 
@@ -43,8 +48,7 @@ def jars() -> str:
 
 def run(script: str, settings: Sequence[str] = (), heap: str = "4g") -> Cost:
     with scratch() as folder:
-        program = BENCHES / "peers" / "FlinkScript.java"
-        return by_own_clock([*java(folder, jars(), heap), program, script, folder, *settings])
+        return by_own_clock([*java(folder, jars(), heap), PROGRAM, script, folder, *USUAL_SETTINGS, *settings])
 
 
 def options(values: Mapping[str, object]) -> str:

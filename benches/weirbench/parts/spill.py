@@ -15,7 +15,7 @@ from ..cap import MEMORY, Cap
 from ..events import Events, json_object
 from ..jobs import Job
 from ..measure import BenchError, Command, Cost, by_own_clock, median_of, scratch
-from ..places import BENCHES, WEIR
+from ..places import WEIR
 from ..report import megabytes, millions, row, table, times
 from ..settings import Settings
 
@@ -116,10 +116,18 @@ def on_weir(orders: Events, payments: Events, is_killed: bool, held: list[int]) 
 
 
 def on_flink(orders: Events, payments: Events) -> Cost:
+    script = f"""create table orders (id bigint, customer bigint, note string) {flink.files(orders.folder())};
+                 create table payments (order_id bigint, amount bigint) {flink.files(payments.folder())};
+                 {QUERY}"""
+    settings = [
+        "state.backend.type=rocksdb",
+        "execution.checkpointing.incremental=true",
+        f"taskmanager.memory.managed.size={STATE_MEMORY}",
+        *(f"table.exec.mini-batch.{it}" for it in ["enabled=true", "allow-latency=1s", "size=20000"]),
+    ]
     with scratch() as folder:
         java = ["java", "-Xmx2g", "-XX:+UseParallelGC", f"-Djava.io.tmpdir={folder}", "-cp", flink.jars()]
-        program = BENCHES / "peers" / "FlinkOnRocksDb.java"
-        cost = by_own_clock([*java, program, folder, STATE_MEMORY, orders.folder(), payments.folder(), QUERY])
+        cost = by_own_clock([*java, flink.PROGRAM, script, folder, *settings])
         job_on(orders).check("Flink", [folder / "out"])
     return cost
 
