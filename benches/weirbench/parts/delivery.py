@@ -4,6 +4,7 @@ import json
 import statistics
 import time
 
+from ..jobs import Document
 from ..measure import BenchError, wait_for
 from ..report import row, table, times
 from ..servers import Database, mariadb, postgres
@@ -15,6 +16,26 @@ ON_CONFLICT = {
     "postgres": "on conflict (id) do update set city = excluded.city, total = excluded.total",
     "mysql": "on duplicate key update city = values(city), total = values(total)",
 }
+
+
+def rates_table(title: str) -> None:
+    table(title, "into", "plain batches, rows/s", "Weir, rows/s", "Weir's lead")
+
+
+def rates_row(name: str, count: int, runs: list[tuple[float, float]]) -> None:
+    """Each run has the seconds that a plain client and Weir took for `count` rows."""
+    theirs, ours = (count / statistics.median(seconds) for seconds in zip(*runs, strict=True))
+    row(name, f"{theirs:,.0f}", f"{ours:,.0f}", times(ours / theirs))
+
+
+def deliver(weir: Weir, name: str, count: int, mapping: Document) -> float:
+    """The seconds that a new mapping takes for `count` records."""
+    path, start = f"/sink-mappings/{name}", time.perf_counter()
+    weir.call("PUT", path, mapping)
+    wait_for("delivery", lambda: weir.call("GET", path)["delivery"]["delivered"] >= count, every=0.05)
+    seconds = time.perf_counter() - start
+    weir.call("DELETE", path)
+    return seconds
 
 
 def new_table(target: Database) -> str:
@@ -43,14 +64,8 @@ def plain(target: Database, rows: list[Row]) -> float:
 
 def mapped(weir: Weir, target: Database, rows: list[Row]) -> float:
     name = new_table(target)
-    path = f"/sink-mappings/{name}"
-    start = time.perf_counter()
-    weir.call(
-        "PUT", path, {"from": {"stream": "keyed"}, "to": {"connection": target.kind, "table": name}, "key": ["id"]}
-    )
-    wait_for("delivery", lambda: weir.call("GET", path)["delivery"]["delivered"] >= len(rows), every=0.05)
-    seconds = time.perf_counter() - start
-    weir.call("DELETE", path)
+    to = {"connection": target.kind, "table": name}
+    seconds = deliver(weir, name, len(rows), {"from": {"stream": "keyed"}, "to": to, "key": ["id"]})
     check(target, name, rows)
     return seconds
 
@@ -63,7 +78,7 @@ def upserts(settings: Settings) -> None:
         {"id": "in", "type": "source", "stream": "rows", "fields": {"id": "int", "city": "string", "total": "int"}},
         {"id": "out", "type": "output", "input": "in", "stream": "keyed", "key": ["id"]},
     ]
-    table("Upserts", "into", "plain batches, rows/s", "Weir, rows/s", "Weir's lead")
+    rates_table("Upserts")
     with server() as weir:
         weir.call("PUT", "/streams/keyed", {"partitions": 2})
         weir.append("rows", (json.dumps({"id": key, "city": city, "total": total}) for key, city, total in rows))
@@ -74,5 +89,4 @@ def upserts(settings: Settings) -> None:
             with start() as target:
                 weir.call("PUT", f"/connections/{target.kind}", {"type": target.kind, "url": target.url})
                 runs = [(plain(target, rows), mapped(weir, target, rows)) for _ in range(settings.runs)]
-            theirs, ours = (count / statistics.median(seconds) for seconds in zip(*runs, strict=True))
-            row(name, f"{theirs:,.0f}", f"{ours:,.0f}", times(ours / theirs))
+            rates_row(name, count, runs)

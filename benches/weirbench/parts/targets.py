@@ -2,7 +2,6 @@
 
 import base64
 import json
-import statistics
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,11 +11,11 @@ from urllib.request import Request, urlopen
 
 from ..events import database
 from ..jobs import Document
-from ..measure import BenchError, finish, wait_for
-from ..report import row, table, times
+from ..measure import BenchError, finish
 from ..servers import PASSWORD, serve
 from ..settings import Settings
 from ..weir import Weir, server
+from .delivery import deliver, rates_row, rates_table
 
 BATCH = 10_000
 
@@ -131,19 +130,11 @@ def plain(store: Store, name: str, rows: list[Document]) -> float:
     return time.perf_counter() - start
 
 
-def deliver(weir: Weir, name: str, count: int, mapping: Document) -> float:
-    path, start = f"/sink-mappings/{name}", time.perf_counter()
-    weir.call("PUT", path, {"from": {"stream": "rows"}, **mapping})
-    wait_for("delivery", lambda: weir.call("GET", path)["delivery"]["delivered"] >= count, every=0.05)
-    seconds = time.perf_counter() - start
-    weir.call("DELETE", path)
-    return seconds
-
-
 def into_store(weir: Weir, store: Store, rows: list[Document]) -> tuple[float, float]:
     """The seconds of a plain client, and of a mapping."""
     theirs, ours = f"plain_{time.monotonic_ns()}", f"mapped_{time.monotonic_ns()}"
-    mapping: Document = {"to": {"connection": store.connection()["type"], **store.place(ours)}, "key": ["id"]}
+    to = {"connection": store.connection()["type"], **store.place(ours)}
+    mapping: Document = {"from": {"stream": "rows"}, "to": to, "key": ["id"]}
     seconds = plain(store, theirs, rows), deliver(weir, ours, len(rows), mapping)
     if (counts := [store.count(theirs), store.count(ours)]) != [len(rows)] * 2:
         raise BenchError(f"of {len(rows)} rows, the plain client and Weir left {counts}")
@@ -157,7 +148,8 @@ def into_parquet(weir: Weir, rows: list[Document]) -> tuple[float, float]:
     connection, start = database(), time.perf_counter()
     connection.execute(f"copy (from '{lake}/rows.jsonl') to '{lake}/{name}.parquet'")
     theirs = time.perf_counter() - start
-    ours = deliver(weir, name, len(rows), {"to": {"connection": "lake", "folder": name, "flush_every": "100ms"}})
+    to = {"connection": "lake", "folder": name, "flush_every": "100ms"}
+    ours = deliver(weir, name, len(rows), {"from": {"stream": "rows"}, "to": to})
     if (count := connection.execute(f"select count(*) from '{lake}/{name}/*.parquet'").fetchone()) != (len(rows),):
         raise BenchError(f"of {len(rows)} rows, Weir left {count}")
     return theirs, ours
@@ -166,18 +158,13 @@ def into_parquet(weir: Weir, rows: list[Document]) -> tuple[float, float]:
 def targets(settings: Settings) -> None:
     """Rows into ClickHouse, OpenSearch, a sorted set and Parquet files."""
     rows: list[Document] = [{"id": i, "city": f"city-{i % 300}", "total": i} for i in range(settings.events // 20)]
-
-    def report(name: str, runs: list[tuple[float, float]]) -> None:
-        theirs, ours = (len(rows) / statistics.median(seconds) for seconds in zip(*runs, strict=True))
-        row(name, f"{theirs:,.0f}", f"{ours:,.0f}", times(ours / theirs))
-
-    table("Other targets", "into", "plain batches, rows/s", "Weir, rows/s", "Weir's lead")
+    rates_table("Other targets")
     with server(options=["--files-dir=."]) as weir:
         weir.append("rows", map(json.dumps, rows))
         for name in STORES:
             with started(name) as store:
                 weir.call("PUT", f"/connections/{store.connection()['type']}", store.connection())
-                report(name, [into_store(weir, store, rows) for _ in range(settings.runs)])
+                rates_row(name, len(rows), [into_store(weir, store, rows) for _ in range(settings.runs)])
         (weir.folder / "lake").mkdir()
         weir.call("PUT", "/connections/lake", {"type": "folder", "path": "lake"})
-        report("Parquet files", [into_parquet(weir, rows) for _ in range(settings.runs)])
+        rates_row("Parquet files", len(rows), [into_parquet(weir, rows) for _ in range(settings.runs)])
