@@ -124,7 +124,7 @@ impl SharedTopic {
         })
     }
 
-    /// Asks the brokers whether the name still stands for this topic. The watcher would learn that up to a second later.
+    /// Asks the brokers whether the name still stands for this topic. The watcher may be a second behind.
     pub fn is_current(&self) -> Result<bool, Fault> {
         let (consumer, mut beginnings) = match &mut *self.checker.lock() {
             Some(checker) => checker.clone(),

@@ -53,7 +53,7 @@ impl Hosting {
     }
 
     /// Fences off every earlier run and prepares the next. Gives `None` if the last run drained the topology. After a
-    /// reset it first rebuilds the state, going on from `begun_rebuild` if there is one. It is safe to drop at any point.
+    /// reset it first rebuilds the state, going on from `begun_rebuild` if given. It is safe to drop at any point.
     pub(super) async fn prepare(
         &self,
         fence: &Fence,

@@ -98,8 +98,8 @@ impl Hosting {
         })
     }
 
-    /// Reads as far as the old version has come, while that keeps running. Gives `None` if the rebuild cannot
-    /// begin before the old version stops.
+    /// Reads as far as the old version has come, while that keeps running. Gives `None` if beginning early would
+    /// be of no use.
     pub(super) async fn begin_rebuild(&self, topology: &Topology, intent: &Intent) -> Result<Option<Rebuild>> {
         let Some(old) = self.store.last_checkpoint(&topology.settings.name).await? else { return Ok(None) };
         let mut rebuild = self.rebuild(topology, &old.body, intent).await?;
