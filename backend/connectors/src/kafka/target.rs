@@ -20,7 +20,7 @@ use weir_model::{
 
 use super::{key_partitions::KeyPartitions, publisher::Publisher, rules::TopicRules};
 use crate::{
-    stores::Failure,
+    stores::StoreFailure,
     targets::{Bulk, Inspection, Row, Shape, Target, WriteContext, read_to, upsert_only},
 };
 
@@ -85,7 +85,7 @@ impl Target for KafkaTarget {
         Ok(false)
     }
 
-    async fn write(&self, shape: &Shape, context: WriteContext<'_>, rows: &[Row]) -> Result<(), Failure> {
+    async fn write(&self, shape: &Shape, context: WriteContext<'_>, rows: &[Row]) -> Result<(), StoreFailure> {
         let mut messages = Messages::default();
         for row in rows {
             let (key, value) = (row.key_json(shape, self.zone), row.value_json(shape, self.zone));
@@ -103,7 +103,7 @@ impl Target for KafkaTarget {
         };
         let (idle, refusal) = tokio::task::spawn_blocking(publish).await.map_err(Fault::permanent)??;
         self.idle.lock().push(idle);
-        refusal.map_or(Ok(()), |reason| Err(Failure::Refused(reason)))
+        refusal.map_or(Ok(()), |reason| Err(StoreFailure::Refused(reason)))
     }
 }
 

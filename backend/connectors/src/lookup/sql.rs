@@ -8,8 +8,8 @@ use weir_model::{engine::Reply, fault::Fault, message::message, time::Tz, topolo
 
 use super::{Source, field_names, table};
 use crate::stores::{
-    Failure,
-    cell::Cell,
+    StoreFailure,
+    cell::TableCell,
     sql::{Database, SqlColumn, SqlTable},
 };
 
@@ -56,7 +56,8 @@ impl<D: Database> Source for SqlLookup<D> {
         let Columns { table, key, fields } = &*self.columns().await?;
         // A key that its columns cannot hold is in no row.
         let possible = keys.iter().enumerate().filter_map(|(place, values)| {
-            let cells = values.iter().zip(key).map(|(value, column)| Cell::equal_to(value, &column.about, self.zone));
+            let cells =
+                values.iter().zip(key).map(|(value, column)| TableCell::equal_to(value, &column.about, self.zone));
             Some((place, cells.collect::<Option<Vec<_>>>()?))
         });
         let (places, cells): (Vec<_>, Vec<_>) = possible.unzip();
@@ -70,16 +71,16 @@ impl<D: Database> Source for SqlLookup<D> {
                         .for_each(|(index, texts)| answers[places[part.start + index]] = Reply::Found(texts));
                     Ok(())
                 }
-                Err(Failure::Refused(_)) if part.len() > 1 => {
+                Err(StoreFailure::Refused(_)) if part.len() > 1 => {
                     parts.extend([middle..part.end, part.start..middle]);
                     Ok(())
                 }
                 // Such as text that is no UUID. It is a miss only if the key is at fault, and not a view's row.
-                Err(Failure::Refused(reason)) => match self.database.holds(key, &cells[part]).await {
+                Err(StoreFailure::Refused(reason)) => match self.database.holds(key, &cells[part]).await {
                     Ok(true) => Err(Fault::Permanent(reason)),
                     other => other.map(drop),
                 },
-                Err(Failure::Fault(fault)) => Err(fault),
+                Err(StoreFailure::Fault(fault)) => Err(fault),
             };
             outcome.inspect_err(|_| *self.columns.lock() = None)?;
         }

@@ -14,7 +14,7 @@ use weir_model::{
 
 /// A value that has been converted for one column of a table.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Cell<'a> {
+pub enum TableCell<'a> {
     Null,
     /// For integer columns.
     Int(i64),
@@ -23,7 +23,7 @@ pub enum Cell<'a> {
     Text(Cow<'a, str>),
 }
 
-impl<'a> Cell<'a> {
+impl<'a> TableCell<'a> {
     pub fn new(value: &'a Value, column: &TableColumn, zone: Tz) -> Result<Self, Message> {
         let unfit = || {
             let text: String = value.text(zone).unwrap_or_default().chars().take(100).collect();
@@ -61,12 +61,12 @@ impl<'a> Cell<'a> {
         })
     }
 
-    pub fn into_owned(self) -> Cell<'static> {
+    pub fn into_owned(self) -> TableCell<'static> {
         match self {
-            Self::Null => Cell::Null,
-            Self::Int(number) => Cell::Int(number),
-            Self::Instant(instant) => Cell::Instant(instant),
-            Self::Text(text) => Cell::Text(text.into_owned().into()),
+            Self::Null => TableCell::Null,
+            Self::Int(number) => TableCell::Int(number),
+            Self::Instant(instant) => TableCell::Instant(instant),
+            Self::Text(text) => TableCell::Text(text.into_owned().into()),
         }
     }
 
@@ -80,7 +80,7 @@ impl<'a> Cell<'a> {
     }
 }
 
-impl fmt::Display for Cell<'_> {
+impl fmt::Display for TableCell<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Null => Ok(()),

@@ -35,23 +35,23 @@ pub const MAX_CONNECTIONS: usize = 8;
 
 /// Why a store did not take a batch: because of one row in it, or because of the store itself.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Failure {
+pub enum StoreFailure {
     /// The store will not take one of the rows or keys, and would take the others.
     Refused(Message),
     Fault(Fault),
 }
 
-impl From<Fault> for Failure {
+impl From<Fault> for StoreFailure {
     fn from(fault: Fault) -> Self {
         Self::Fault(fault)
     }
 }
 
-impl From<Failure> for Fault {
-    fn from(failure: Failure) -> Self {
+impl From<StoreFailure> for Fault {
+    fn from(failure: StoreFailure) -> Self {
         match failure {
-            Failure::Refused(reason) => Self::Permanent(reason),
-            Failure::Fault(fault) => fault,
+            StoreFailure::Refused(reason) => Self::Permanent(reason),
+            StoreFailure::Fault(fault) => fault,
         }
     }
 }

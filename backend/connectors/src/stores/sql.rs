@@ -11,7 +11,7 @@ use weir_model::{
     problem::Problem,
 };
 
-use super::{CONNECT_TIMEOUT, Failure, MAX_CONNECTIONS, cell::Cell};
+use super::{CONNECT_TIMEOUT, MAX_CONNECTIONS, StoreFailure, cell::TableCell};
 
 /// A server ends a session that is silent for this long in a transaction, as that of a frozen node is.
 pub const SILENCE_SECONDS: u64 = 10;
@@ -72,11 +72,11 @@ pub trait Database: Send + Sync {
         table: &SqlTable,
         key: &[SqlColumn],
         fields: &[SqlColumn],
-        keys: &[Vec<Cell<'_>>],
-    ) -> Result<Vec<(usize, Vec<Option<String>>)>, Failure>;
+        keys: &[Vec<TableCell<'_>>],
+    ) -> Result<Vec<(usize, Vec<Option<String>>)>, StoreFailure>;
 
     /// Whether `keys` are values of the types of `key`.
-    async fn holds(&self, key: &[SqlColumn], keys: &[Vec<Cell<'_>>]) -> Result<bool, Fault>;
+    async fn holds(&self, key: &[SqlColumn], keys: &[Vec<TableCell<'_>>]) -> Result<bool, Fault>;
 
     fn quote(name: &str) -> String {
         let quote = Self::QUOTE.to_string();

@@ -11,7 +11,7 @@ use weir_model::{
 };
 
 use super::Shape;
-use crate::stores::{Failure, cell::Cell, sql::SqlTable};
+use crate::stores::{StoreFailure, cell::TableCell, sql::SqlTable};
 
 /// The table's column for each of the shape's.
 pub fn columns_for(shape: &Shape, table: &SqlTable) -> Result<Vec<TableColumn>, Fault> {
@@ -19,19 +19,21 @@ pub fn columns_for(shape: &Shape, table: &SqlTable) -> Result<Vec<TableColumn>, 
     found.collect::<Result<_, _>>().map_err(Fault::from)
 }
 
-pub fn cell<'a>(value: &'a Value, column: &TableColumn, zone: Tz) -> Result<Cell<'a>, Failure> {
-    match Cell::new(value, column, zone).map_err(Failure::Refused)? {
-        Cell::Null if !column.nullable => Err(Failure::Refused(message!("column-takes-no-null", name = column.name))),
+pub fn cell<'a>(value: &'a Value, column: &TableColumn, zone: Tz) -> Result<TableCell<'a>, StoreFailure> {
+    match TableCell::new(value, column, zone).map_err(StoreFailure::Refused)? {
+        TableCell::Null if !column.nullable => {
+            Err(StoreFailure::Refused(message!("column-takes-no-null", name = column.name)))
+        }
         cell => Ok(cell),
     }
 }
 
 /// Decimals go as text, which keeps their digits.
-pub fn to_json(cell: &Cell<'_>, column: &TableColumn) -> Box<RawValue> {
+pub fn to_json(cell: &TableCell<'_>, column: &TableColumn) -> Box<RawValue> {
     let json = match cell {
-        Cell::Null => to_raw_value(&()),
-        Cell::Int(number) => to_raw_value(number),
-        Cell::Text(text) if matches!(column.kind, Type::Json | Type::Bool) => {
+        TableCell::Null => to_raw_value(&()),
+        TableCell::Int(number) => to_raw_value(number),
+        TableCell::Text(text) if matches!(column.kind, Type::Json | Type::Bool) => {
             RawValue::from_string(text.to_string()).or_else(|_| to_raw_value(text))
         }
         other => to_raw_value(&other.to_string()),

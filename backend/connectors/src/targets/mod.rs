@@ -25,7 +25,7 @@ pub use self::{
     rows::{Lease, Row, Shape, WriteContext},
     to::{normalized, same_place},
 };
-pub use crate::stores::{Failure, MAX_CONNECTIONS, cell::Cell};
+pub use crate::stores::{MAX_CONNECTIONS, StoreFailure, cell::TableCell};
 
 /// Checks the mapping's options for this kind of store. It connects when it is first used.
 pub fn open(connection: &Connection, mapping: &Mapping) -> Result<Box<dyn Target>, Problem> {
@@ -55,7 +55,7 @@ pub trait Target: Send + Sync {
 
     /// One attempt. Every call has the same shape, which `inspect` has passed. After a transient fault
     /// it is called again; after a permanent one the target is opened anew.
-    async fn write(&self, shape: &Shape, context: WriteContext<'_>, rows: &[Row]) -> Result<(), Failure>;
+    async fn write(&self, shape: &Shape, context: WriteContext<'_>, rows: &[Row]) -> Result<(), StoreFailure>;
 }
 
 /// What a store says about a mapping's table.

@@ -16,7 +16,7 @@ use weir_model::{
 
 use crate::{
     kafka::KeyPartitions,
-    stores::{Failure, KeyPattern},
+    stores::{KeyPattern, StoreFailure},
 };
 
 /// The columns of a mapping's rows.
@@ -92,9 +92,9 @@ impl Row {
         format!("{}-{}-{:012}", context.mapping, context.partition, self.offset)
     }
 
-    pub(crate) fn fill(&self, pattern: &KeyPattern, shape: &Shape, zone: Tz) -> Result<String, Failure> {
+    pub(crate) fn fill(&self, pattern: &KeyPattern, shape: &Shape, zone: Tz) -> Result<String, StoreFailure> {
         let text = pattern.fill(|index| self.values[shape.key[index]].text(zone));
-        text.ok_or_else(|| Failure::Refused(message!("key-has-null")))
+        text.ok_or_else(|| StoreFailure::Refused(message!("key-has-null")))
     }
 
     /// The key as a JSON object, if there is one.

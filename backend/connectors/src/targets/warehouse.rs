@@ -14,7 +14,7 @@ use weir_model::{
 
 use super::{Bulk, Inspection, Row, Shape, Target, WriteContext, json};
 use crate::stores::{
-    Failure,
+    StoreFailure,
     sql::{SqlTable, list},
 };
 
@@ -47,7 +47,7 @@ pub trait Warehouse: Send + Sync {
         shape: &Shape,
         columns: &[TableColumn],
         rows: &[Row],
-    ) -> Result<(), Failure>;
+    ) -> Result<(), StoreFailure>;
 
     /// The statement that creates the table of notes.
     fn create_notes_statement(&self, notes: &str) -> String;
@@ -123,7 +123,7 @@ impl<W: Warehouse> Target for WarehouseTarget<W> {
         Ok(!self.warehouse.gives_rows(format!("select 1 from {} limit 1", table.name)).await?)
     }
 
-    async fn write(&self, shape: &Shape, context: WriteContext<'_>, rows: &[Row]) -> Result<(), Failure> {
+    async fn write(&self, shape: &Shape, context: WriteContext<'_>, rows: &[Row]) -> Result<(), StoreFailure> {
         let columns = self.columns.get_or_try_init(|| self.columns_for(shape)).await?;
         self.warehouse.load(&self.table, context.batch, shape, columns, rows).await
     }

@@ -1,7 +1,7 @@
 //! What the mapping page shows before anything is saved.
 
 use serde_json::Value;
-use weir_connectors::targets::{Cell, Row, Shape};
+use weir_connectors::targets::{Row, Shape, TableCell};
 use weir_model::{
     mapping::{Mapping, MappingPlan, SampleRow, Table},
     message::{Message, message},
@@ -100,9 +100,9 @@ fn as_written(row: &Row, shape: &Shape, table: Option<&Table>, mapping: &Mapping
     for (place, (column, value)) in shape.columns.iter().zip(&row.values).enumerate() {
         let described =
             table.and_then(|it| it.columns.iter().find(|known| known.name.eq_ignore_ascii_case(&column.name)));
-        let text = match described.map(|described| Cell::new(value, described, mapping.zone())).transpose()? {
-            Some(Cell::Text(text)) => Some(text.into_owned()),
-            Some(Cell::Int(number)) => Some(number.to_string()),
+        let text = match described.map(|described| TableCell::new(value, described, mapping.zone())).transpose()? {
+            Some(TableCell::Text(text)) => Some(text.into_owned()),
+            Some(TableCell::Int(number)) => Some(number.to_string()),
             _ => value.text(mapping.zone()),
         };
         if !row.delete || shape.key.contains(&place) {

@@ -9,7 +9,7 @@ use weir_model::{connection::Connection, fault::Fault, message::message};
 
 use super::Options;
 use crate::stores::{
-    Failure,
+    StoreFailure,
     http::{self, Answer, Http, send},
     sql::list,
 };
@@ -57,13 +57,13 @@ impl ClickHouse {
     }
 
     /// Runs a statement that gives no rows.
-    pub async fn run(&self, statement: Vec<u8>, settings: &[(&str, &str)]) -> Result<(), Failure> {
+    pub async fn run(&self, statement: Vec<u8>, settings: &[(&str, &str)]) -> Result<(), StoreFailure> {
         let answer = send(self.request(settings)?.timeout(WRITE_TIMEOUT).body(statement)).await?;
         if answer.status.is_success() && answer.body.trim_ascii().is_empty() { Ok(()) } else { Err(failure(&answer)) }
     }
 }
 
-pub fn failure(answer: &Answer) -> Failure {
+pub fn failure(answer: &Answer) -> StoreFailure {
     let body = String::from_utf8_lossy(&answer.body);
     let error = body.find("Code: ").map(|at| &body[at..]);
     let code = error.and_then(|error| error["Code: ".len()..].split(['.', ',']).next()?.parse::<u32>().ok());
@@ -72,10 +72,10 @@ pub fn failure(answer: &Answer) -> Failure {
     let is_about_a_row = |code| BAD_VALUE.contains(&code) || !PASSING.contains(&code) && body.contains("(at row ");
     match code {
         // The table has the rows by the time that one of its views fails, so their halves must not be sent.
-        Some(code) if is_about_a_row(code) && !body.contains("while pushing to view") => Failure::Refused(message),
+        Some(code) if is_about_a_row(code) && !body.contains("while pushing to view") => StoreFailure::Refused(message),
         Some(code) if PASSING.contains(&code) => Fault::Transient(message).into(),
         Some(_) => Fault::Permanent(message).into(),
-        None if answer.status == 413 => Failure::Refused(answer.summary()),
+        None if answer.status == 413 => StoreFailure::Refused(answer.summary()),
         None if answer.status.is_server_error() || answer.status == 429 => Fault::Transient(answer.summary()).into(),
         None => Fault::Permanent(message!("not-clickhouse", summary = answer.summary())).into(),
     }

@@ -12,7 +12,7 @@ use weir_model::{
 use super::client::{ClickHouse, literal, quote, quote_table};
 use crate::{
     stores::{
-        cell::Cell,
+        cell::TableCell,
         sql::{SqlColumn, SqlTable, list},
     },
     targets::{Shape, json::has_key, sql::checks},
@@ -55,20 +55,20 @@ pub fn kind_of(declared: &str) -> Type {
 }
 
 /// ClickHouse wraps a number, a date or a time that is out of its type's range around, without a word.
-pub fn is_in_range(cell: &Cell<'_>, column: &TableColumn) -> bool {
+pub fn is_in_range(cell: &TableCell<'_>, column: &TableColumn) -> bool {
     /// 1900 and 2300.
     const WIDE: std::ops::Range<Millis> = -2_208_988_800_000..10_413_792_000_000;
     let declared = bare(&column.declared);
     match cell {
-        Cell::Int(number) => {
+        TableCell::Int(number) => {
             let bits = declared.trim_start_matches(char::is_alphabetic).parse().unwrap_or(64_u32).min(64);
             let least = if declared.starts_with('U') { 0 } else { -(1_i128 << (bits - 1)) };
             (least..least + (1 << bits)).contains(&i128::from(*number))
         }
-        Cell::Instant(instant) if declared.starts_with("DateTime64") => WIDE.contains(instant),
-        Cell::Instant(instant) => (0..1000 << 32).contains(instant),
-        Cell::Text(date) if declared == "Date" => ("1970-01-01"..="2149-06-06").contains(&date.as_ref()),
-        Cell::Text(date) if declared == "Date32" => ("1900-01-01"..="2299-12-31").contains(&date.as_ref()),
+        TableCell::Instant(instant) if declared.starts_with("DateTime64") => WIDE.contains(instant),
+        TableCell::Instant(instant) => (0..1000 << 32).contains(instant),
+        TableCell::Text(date) if declared == "Date" => ("1970-01-01"..="2149-06-06").contains(&date.as_ref()),
+        TableCell::Text(date) if declared == "Date32" => ("1900-01-01"..="2299-12-31").contains(&date.as_ref()),
         _ => true,
     }
 }

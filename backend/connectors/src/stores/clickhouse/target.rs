@@ -22,8 +22,8 @@ use super::{
 };
 use crate::{
     stores::{
-        Failure,
-        cell::{Cell, clock},
+        StoreFailure,
+        cell::{TableCell, clock},
         sql::list,
     },
     targets::{
@@ -61,26 +61,26 @@ struct ClickHouseWarehouse {
 }
 
 impl ClickHouseWarehouse {
-    fn cell<'a>(&self, row: &'a Row, place: usize, columns: &[TableColumn]) -> Result<Cell<'a>, Failure> {
+    fn cell<'a>(&self, row: &'a Row, place: usize, columns: &[TableColumn]) -> Result<TableCell<'a>, StoreFailure> {
         let (column, cell) = (&columns[place], json::cell(&row.values[place], &columns[place], self.zone)?);
         if !is_in_range(&cell, column) {
             let TableColumn { name, declared, .. } = column;
-            return Err(Failure::Refused(message!("value-does-not-fit-column", text = cell, name, declared)));
+            return Err(StoreFailure::Refused(message!("value-does-not-fit-column", text = cell, name, declared)));
         }
         Ok(cell)
     }
 
     /// The row's key in SQL, in the types of the table's columns.
-    fn key_tuple(&self, shape: &Shape, row: &Row, columns: &[TableColumn]) -> Result<String, Failure> {
+    fn key_tuple(&self, shape: &Shape, row: &Row, columns: &[TableColumn]) -> Result<String, StoreFailure> {
         let value = |place: &usize| {
             let text = match self.cell(row, *place, columns)? {
-                Cell::Null => "null".to_owned(),
-                Cell::Instant(instant) => format!("toDateTime64('{}', 3, 'UTC')", clock(instant)),
+                TableCell::Null => "null".to_owned(),
+                TableCell::Instant(instant) => format!("toDateTime64('{}', 3, 'UTC')", clock(instant)),
                 other => literal(&other.to_string()),
             };
             Ok(format!("cast({text}, {})", literal(&columns[*place].declared)))
         };
-        Ok(format!("({})", shape.key.iter().map(value).collect::<Result<Vec<_>, Failure>>()?.join(", ")))
+        Ok(format!("({})", shape.key.iter().map(value).collect::<Result<Vec<_>, StoreFailure>>()?.join(", ")))
     }
 
     async fn delete(
@@ -89,7 +89,7 @@ impl ClickHouseWarehouse {
         shape: &Shape,
         columns: &[TableColumn],
         mut keys: &[String],
-    ) -> Result<(), Failure> {
+    ) -> Result<(), StoreFailure> {
         let names = list(shape.key.iter().map(|place| quote(&columns[*place].name)), ", ");
         while !keys.is_empty() {
             let mut bytes = 0;
@@ -138,7 +138,7 @@ impl Warehouse for ClickHouseWarehouse {
         shape: &Shape,
         columns: &[TableColumn],
         rows: &[Row],
-    ) -> Result<(), Failure> {
+    ) -> Result<(), StoreFailure> {
         let names = list(columns.iter().map(|column| quote(&column.name)), ", ");
         let head = format!("insert into {} ({names}) format JSONCompactEachRow\n", quote_table(table));
         let (mut insert, mut deletes) = (head.clone(), Vec::new());

@@ -17,7 +17,7 @@ use weir_model::{
 
 use super::Options;
 use crate::stores::{
-    Failure,
+    StoreFailure,
     http::{self, Http, escape, send, unescape, unreachable},
 };
 
@@ -74,7 +74,7 @@ impl Loader {
         columns: &str,
         rows: String,
         count: usize,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), StoreFailure> {
         let columns = HeaderValue::from_bytes(columns.as_bytes()).map_err(Fault::permanent)?;
         let settings = [
             ("label", label),
@@ -88,14 +88,14 @@ impl Loader {
         let request = settings.into_iter().fold(request, |request, (name, value)| request.header(name, value));
         let answer = send(request.timeout(LOAD_TIMEOUT).body(rows)).await?;
         if answer.status == 413 {
-            return Err(Failure::Refused(answer.summary()));
+            return Err(StoreFailure::Refused(answer.summary()));
         }
         let summary = answer.summary();
         outcome(&serde_json::from_slice(&answer.success()?).unwrap_or_default(), count, summary)
     }
 }
 
-fn outcome(report: &Value, count: usize, summary: Message) -> Result<(), Failure> {
+fn outcome(report: &Value, count: usize, summary: Message) -> Result<(), StoreFailure> {
     let text = |name: &str| report[name].as_str().unwrap_or_default();
     let message = format!("Stream Load: {} {} {}", text("Message"), text("FirstErrorMsg"), text("ErrorURL"));
     let (message, lower) =
@@ -121,7 +121,7 @@ fn outcome(report: &Value, count: usize, summary: Message) -> Result<(), Failure
                 "exceed the max size",
             ]) =>
         {
-            Err(Failure::Refused(message))
+            Err(StoreFailure::Refused(message))
         }
         _ if says(&[
             "denied",

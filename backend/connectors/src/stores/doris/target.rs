@@ -21,8 +21,8 @@ use weir_model::{
 use super::{DORIS, Product, load::Loader, table};
 use crate::{
     stores::{
-        Failure,
-        cell::Cell,
+        StoreFailure,
+        cell::TableCell,
         mysql::{Mysql, text},
         sql::{Database, SqlTable, list},
         within,
@@ -72,13 +72,13 @@ impl DorisWarehouse {
 }
 
 /// A delete has only its key, but is checked like any row, so a column that takes no null needs something.
-fn filler(column: &TableColumn) -> Cell<'static> {
+fn filler(column: &TableColumn) -> TableCell<'static> {
     match column.kind {
-        _ if column.nullable => Cell::Null,
-        Type::Date | Type::Timestamp => Cell::Text("2000-01-01".into()),
-        Type::Json if column.declared.starts_with("array") => Cell::Text("[]".into()),
-        Type::Json => Cell::Text("{}".into()),
-        _ => Cell::Int(0),
+        _ if column.nullable => TableCell::Null,
+        Type::Date | Type::Timestamp => TableCell::Text("2000-01-01".into()),
+        Type::Json if column.declared.starts_with("array") => TableCell::Text("[]".into()),
+        Type::Json => TableCell::Text("{}".into()),
+        _ => TableCell::Int(0),
     }
 }
 
@@ -114,7 +114,7 @@ impl Warehouse for DorisWarehouse {
         shape: &Shape,
         columns: &[TableColumn],
         rows: &[Row],
-    ) -> Result<(), Failure> {
+    ) -> Result<(), StoreFailure> {
         let marker = if self.product == Product::Doris { "__DORIS_DELETE_SIGN__" } else { "__op" };
         let marker = Some(marker).filter(|_| !shape.key.is_empty());
         let object = |row: &Row| {
@@ -127,7 +127,7 @@ impl Warehouse for DorisWarehouse {
             members.extend(marker.zip(to_raw_value(&u8::from(row.delete)).ok()));
             Ok(serde_json::to_string(&members).unwrap_or_default())
         };
-        let objects = decisive(rows, Mode::Upsert).into_iter().map(object).collect::<Result<Vec<_>, Failure>>()?;
+        let objects = decisive(rows, Mode::Upsert).into_iter().map(object).collect::<Result<Vec<_>, StoreFailure>>()?;
         let names = list(columns.iter().map(|column| Mysql::quote(&column.name)).chain(marker.map(String::from)), ",");
         let body = format!("[{}]", objects.join(","));
         self.loader.load(table, batch, &names, body, objects.len()).await

@@ -21,7 +21,7 @@ use weir_model::{
 use super::parse;
 use crate::{
     stores::{
-        Failure, KeyPattern,
+        KeyPattern, StoreFailure,
         http::{Http, escape, send},
     },
     targets::{
@@ -70,7 +70,7 @@ impl ElasticsearchTarget {
         self.http.request(method, &format!("{}{path}", escape(&self.to.index)))
     }
 
-    fn id(&self, shape: &Shape, context: WriteContext<'_>, row: &Row) -> Result<String, Failure> {
+    fn id(&self, shape: &Shape, context: WriteContext<'_>, row: &Row) -> Result<String, StoreFailure> {
         let id = match shape.key.len() {
             0 => format!("{}-{}", row.id(context), context.mapping_generation),
             // Without the escapes, (`a:b`, `c`) and (`a`, `b:c`) would be one document.
@@ -82,13 +82,13 @@ impl ElasticsearchTarget {
             }
             _ => row.fill(&self.pattern, shape, self.zone)?,
         };
-        let unfit = || Failure::Refused(message!("document-id-length", limit = MAX_ID_BYTES));
+        let unfit = || StoreFailure::Refused(message!("document-id-length", limit = MAX_ID_BYTES));
         Some(id).filter(|id| (1..=MAX_ID_BYTES).contains(&id.len())).ok_or_else(unfit)
     }
 }
 
 /// What became of one document, unless it is as wanted.
-fn failure(item: &Value) -> Option<Failure> {
+fn failure(item: &Value) -> Option<StoreFailure> {
     let (action, result) = item.as_object()?.iter().next()?;
     let text = |name: &str| result["error"][name].as_str().unwrap_or_default();
     let message = message!(
@@ -105,7 +105,7 @@ fn failure(item: &Value) -> Option<Failure> {
         {
             Some(Fault::Permanent(message).into())
         }
-        (_, 400 | 413) => Some(Failure::Refused(message)),
+        (_, 400 | 413) => Some(StoreFailure::Refused(message)),
         (_, 409 | 429 | 500..) => Some(Fault::Transient(message).into()),
         _ => Some(Fault::Permanent(message).into()),
     }
@@ -157,7 +157,7 @@ impl Target for ElasticsearchTarget {
         Ok(false)
     }
 
-    async fn write(&self, shape: &Shape, context: WriteContext<'_>, rows: &[Row]) -> Result<(), Failure> {
+    async fn write(&self, shape: &Shape, context: WriteContext<'_>, rows: &[Row]) -> Result<(), StoreFailure> {
         let (mut lines, rows) = (String::new(), decisive(rows, self.mode));
         let put = if shape.key.is_empty() || self.mode == Mode::KeepFirst { "create" } else { "index" };
         for row in &rows {
@@ -173,7 +173,7 @@ impl Target for ElasticsearchTarget {
         let request = request.header("Content-Type", "application/x-ndjson").timeout(BULK_TIMEOUT);
         let answer = send(request.body(lines)).await?;
         if answer.status == 413 {
-            return Err(Failure::Refused(answer.summary()));
+            return Err(StoreFailure::Refused(answer.summary()));
         }
         let report = parse(&answer.success()?)?;
         let incomplete = || Fault::Permanent(message!("bulk-answer-incomplete"));
@@ -182,7 +182,7 @@ impl Target for ElasticsearchTarget {
         items
             .iter()
             .filter_map(failure)
-            .min_by_key(|failure| matches!(failure, Failure::Refused(_)))
+            .min_by_key(|failure| matches!(failure, StoreFailure::Refused(_)))
             .map_or(Ok(()), Err)
     }
 }

@@ -23,7 +23,7 @@ use weir_model::{
 use super::{Place, encode};
 use crate::{
     offline::is_unfinished,
-    stores::Failure,
+    stores::StoreFailure,
     targets::{Bulk, Inspection, Row, Shape, Target, WriteContext, bulk, read_to},
 };
 
@@ -121,7 +121,7 @@ impl FilesTarget {
         Ok((naming, stored))
     }
 
-    fn folder_of(&self, shape: &Shape, naming: &[usize], row: &Row) -> Result<String, Failure> {
+    fn folder_of(&self, shape: &Shape, naming: &[usize], row: &Row) -> Result<String, StoreFailure> {
         let mut folder = self.to.folder.clone();
         for place in naming {
             let (column, value) = (&shape.columns[*place].name, row.values[*place].text(self.zone));
@@ -129,7 +129,7 @@ impl FilesTarget {
             let value = value.filter(|text| !text.is_empty()).map_or(NULL_FOLDER.to_owned(), |text| escape(&text));
             let name = format!("{}={value}", escape(column));
             if name.len() > MAX_NAME_BYTES || folder.len() + name.len() > MAX_FOLDER_BYTES {
-                return Err(Failure::Refused(message!("folder-name-too-long", column)));
+                return Err(StoreFailure::Refused(message!("folder-name-too-long", column)));
             }
             folder.extend(["/", &name]);
         }
@@ -173,7 +173,7 @@ impl Target for FilesTarget {
         Ok(!self.place()?.has_data(&self.to.folder).await?)
     }
 
-    async fn write(&self, shape: &Shape, context: WriteContext<'_>, rows: &[Row]) -> Result<(), Failure> {
+    async fn write(&self, shape: &Shape, context: WriteContext<'_>, rows: &[Row]) -> Result<(), StoreFailure> {
         let (place, (naming, stored)) = (self.place()?, self.columns(shape).map_err(Fault::from)?);
         // Every file is made before one is written: the halves of a batch that is refused have other names.
         let files = tokio::task::block_in_place(|| {
@@ -187,9 +187,9 @@ impl Target for FilesTarget {
                 }
                 Format::Parquet => encode::parquet(shape, &stored, &rows, self.zone)
                     .map(|bytes| (format!("{folder}/{}.parquet", context.batch), bytes))
-                    .map_err(|cause| Failure::Refused(Message::verbatim(cause))),
+                    .map_err(|cause| StoreFailure::Refused(Message::verbatim(cause))),
             };
-            folders.into_iter().map(file).collect::<Result<Vec<_>, Failure>>()
+            folders.into_iter().map(file).collect::<Result<Vec<_>, StoreFailure>>()
         })?;
         let publish = |(number, (path, bytes)): (usize, (String, Vec<u8>))| async move {
             let draft = format!("{}/{OWN_FOLDER}/{}-{number}.draft", self.to.folder, context.batch);

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use weir_model::{connection::Connection, fault::Fault, message::message, problem::Problem, time::Millis};
 
 use crate::stores::{
-    Failure,
+    StoreFailure,
     http::{CONCURRENT_REQUESTS, Http, escape, send},
     sql::list,
 };
@@ -94,7 +94,7 @@ impl Hbase {
     }
 
     /// Writes many rows in one request.
-    pub async fn put(&self, rows: &[(&str, Vec<(&str, String)>)], timestamp: Millis) -> Result<(), Failure> {
+    pub async fn put(&self, rows: &[(&str, Vec<(&str, String)>)], timestamp: Millis) -> Result<(), StoreFailure> {
         let cell = |(column, value): &(&str, String)| json!({"column": STANDARD.encode(column), "timestamp": timestamp, "$": STANDARD.encode(value)});
         let rows = rows
             .iter()
@@ -103,8 +103,8 @@ impl Hbase {
         let answer = send(self.request(Method::PUT, "row")?.json(&json!({"Row": Value::from_iter(rows)}))).await?;
         let too_large = String::from_utf8_lossy(&answer.body).contains("KeyValue size too large");
         match answer.status.as_u16() {
-            413 => Err(Failure::Refused(answer.summary())),
-            _ if too_large => Err(Failure::Refused(message!("hbase-cell-too-large"))),
+            413 => Err(StoreFailure::Refused(answer.summary())),
+            _ if too_large => Err(StoreFailure::Refused(message!("hbase-cell-too-large"))),
             404 => Err(Fault::Permanent(message!("hbase-table-or-family-missing", name = self.name)).into()),
             _ => Ok(answer.success().map(drop)?),
         }

@@ -20,7 +20,7 @@ use weir_model::{
 };
 
 use crate::stores::{
-    Failure, KeyPattern,
+    KeyPattern, StoreFailure,
     hbase::{Hbase, MAX_ROW_KEY_BYTES, qualified},
     http::CONCURRENT_REQUESTS,
 };
@@ -79,10 +79,10 @@ impl HbaseTarget {
         Ok(Self { to, table, pattern, mapping: mapping.clone(), columns: OnceCell::new(), looking: Mutex::default() })
     }
 
-    fn row_key(&self, shape: &Shape, context: WriteContext<'_>, row: &Row) -> Result<String, Failure> {
+    fn row_key(&self, shape: &Shape, context: WriteContext<'_>, row: &Row) -> Result<String, StoreFailure> {
         let appended = shape.key.is_empty() && self.to.key.is_none();
         let key = if appended { row.id(context) } else { row.fill(&self.pattern, shape, self.mapping.zone())? };
-        let unfit = || Failure::Refused(message!("row-key-length", limit = MAX_ROW_KEY_BYTES));
+        let unfit = || StoreFailure::Refused(message!("row-key-length", limit = MAX_ROW_KEY_BYTES));
         Some(key).filter(|key| (1..=MAX_ROW_KEY_BYTES).contains(&key.len())).ok_or_else(unfit)
     }
 }
@@ -125,12 +125,12 @@ impl Target for HbaseTarget {
         Ok(false)
     }
 
-    async fn write(&self, shape: &Shape, context: WriteContext<'_>, rows: &[Row]) -> Result<(), Failure> {
+    async fn write(&self, shape: &Shape, context: WriteContext<'_>, rows: &[Row]) -> Result<(), StoreFailure> {
         let qualify = async || self.table.qualify(&listed(shape), self.to.family.as_deref()).await;
         let columns = self.columns.get_or_try_init(qualify).await?;
         let keyed =
             decisive(rows, self.mapping.mode).into_iter().map(|row| Ok((self.row_key(shape, context, row)?, row)));
-        let mut rows = keyed.collect::<Result<Vec<_>, Failure>>()?;
+        let mut rows = keyed.collect::<Result<Vec<_>, StoreFailure>>()?;
         let _looking = if self.mapping.mode == Mode::KeepFirst {
             let looking = self.looking.lock().await;
             let present = self.table.get(&rows.iter().map(|(key, _)| key.as_str()).collect::<Vec<_>>()).await?;

@@ -16,7 +16,7 @@ use weir_model::{
 };
 
 use crate::stores::{
-    Failure,
+    StoreFailure,
     http::{Http, Pause},
 };
 use crate::targets::{Bulk, Inspection, Row, Shape, Target, WriteContext, read_to, unusable, upsert_only};
@@ -100,7 +100,7 @@ impl Target for HttpTarget {
         Ok(false)
     }
 
-    async fn write(&self, shape: &Shape, context: WriteContext<'_>, rows: &[Row]) -> Result<(), Failure> {
+    async fn write(&self, shape: &Shape, context: WriteContext<'_>, rows: &[Row]) -> Result<(), StoreFailure> {
         let entry = |row: &Row| Entry {
             id: row.id(context),
             key: row.key_json(shape, self.zone),
@@ -109,7 +109,7 @@ impl Target for HttpTarget {
         let request = self.http.request(Method::POST, &self.path)?.json(&rows.iter().map(entry).collect::<Vec<_>>());
         let answer = self.pause.send(request).await?;
         match answer.status.as_u16() {
-            400 | 409 | 413 | 422 => Err(Failure::Refused(answer.summary())),
+            400 | 409 | 413 | 422 => Err(StoreFailure::Refused(answer.summary())),
             _ => Ok(answer.success().map(drop)?),
         }
     }

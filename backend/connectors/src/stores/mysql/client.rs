@@ -15,8 +15,8 @@ use sqlx::{
 use weir_model::{connection::Connection, fault::Fault, mapping::TableColumn, message::Message, value::Type};
 
 use crate::stores::{
-    Failure,
-    cell::{Cell, clock, has_zone, is_unsigned},
+    StoreFailure,
+    cell::{TableCell, clock, has_zone, is_unsigned},
     sql::{Database, SILENCE_SECONDS, SqlColumn, SqlTable, driver_fault, indexes, list, pool_options},
 };
 
@@ -58,7 +58,7 @@ impl Mysql {
     }
 
     /// One session, with the server's own `sql_mode`.
-    pub async fn connect(connection: &Connection) -> Result<MySqlConnection, Failure> {
+    pub async fn connect(connection: &Connection) -> Result<MySqlConnection, StoreFailure> {
         Self::options(connection)?.connect().await.map_err(failure)
     }
 
@@ -95,19 +95,19 @@ async fn set_up(session: &mut MySqlConnection) -> sqlx::Result<()> {
 }
 
 /// The first cell of each row. The statement is not prepared, since Doris and StarRocks prepare few.
-pub async fn first_cells(session: &mut MySqlConnection, statement: &str) -> Result<Vec<String>, Failure> {
+pub async fn first_cells(session: &mut MySqlConnection, statement: &str) -> Result<Vec<String>, StoreFailure> {
     let rows = session.fetch_all(AssertSqlSafe(statement)).await.map_err(failure)?;
     Ok(rows.iter().filter_map(|row| text(row, 0)).collect())
 }
 
-pub fn failure(error: sqlx::Error) -> Failure {
+pub fn failure(error: sqlx::Error) -> StoreFailure {
     let sqlx::Error::Database(error) = error else { return driver_fault(error).into() };
     let number = error.try_downcast_ref::<MySqlDatabaseError>().map_or(0, MySqlDatabaseError::number);
     let (state, message) = (error.code().unwrap_or_default(), Message::verbatim(error.message()));
     match (state.get(..2).unwrap_or_default(), number) {
         // Bad data, a constraint, a trigger's veto; and such errors that have no state of their own.
         ("22" | "23" | "45", _) | (_, 1153 | 1265 | 1300 | 1366 | 1526 | 1977 | 3819 | 3854 | 3988) => {
-            Failure::Refused(message)
+            StoreFailure::Refused(message)
         }
         // Too many connections, for this user.
         (_, 1203 | 1226) => Fault::Transient(message).into(),
@@ -126,12 +126,12 @@ pub fn statements<T>(mut rows: &[Vec<T>]) -> impl Iterator<Item = &[Vec<T>]> {
     })
 }
 
-pub fn bind(sql: String, rows: &[Vec<Cell<'_>>]) -> Query<'static, sqlx::MySql, MySqlArguments> {
+pub fn bind(sql: String, rows: &[Vec<TableCell<'_>>]) -> Query<'static, sqlx::MySql, MySqlArguments> {
     rows.iter().flatten().fold(sqlx::query(AssertSqlSafe(sql)), |query, cell| match cell {
-        Cell::Null => query.bind(None::<&str>),
-        Cell::Int(number) => query.bind(number),
-        Cell::Instant(instant) => query.bind(clock(*instant)),
-        Cell::Text(text) => query.bind(text.as_ref()),
+        TableCell::Null => query.bind(None::<&str>),
+        TableCell::Int(number) => query.bind(number),
+        TableCell::Instant(instant) => query.bind(clock(*instant)),
+        TableCell::Text(text) => query.bind(text.as_ref()),
     })
 }
 
@@ -165,7 +165,10 @@ fn about<'q>(sql: &'static str, table: &'q str) -> Query<'q, sqlx::MySql, MySqlA
     sqlx::query(sql).bind(schema).bind(name)
 }
 
-pub async fn unique_indexes(session: impl sqlx::MySqlExecutor<'_>, table: &str) -> Result<Vec<Vec<String>>, Failure> {
+pub async fn unique_indexes(
+    session: impl sqlx::MySqlExecutor<'_>,
+    table: &str,
+) -> Result<Vec<Vec<String>>, StoreFailure> {
     let rows = about(UNIQUE_INDEXES, table).fetch_all(session).await.map_err(failure)?;
     Ok(indexes(rows.iter().filter_map(|row| text(row, 0).zip(text(row, 1))).collect()))
 }
@@ -204,7 +207,7 @@ impl Database for Mysql {
     }
 
     /// MySQL makes any text a value of any type.
-    async fn holds(&self, _: &[SqlColumn], _: &[Vec<Cell<'_>>]) -> Result<bool, Fault> {
+    async fn holds(&self, _: &[SqlColumn], _: &[Vec<TableCell<'_>>]) -> Result<bool, Fault> {
         Ok(true)
     }
 
@@ -213,8 +216,8 @@ impl Database for Mysql {
         table: &SqlTable,
         key: &[SqlColumn],
         fields: &[SqlColumn],
-        keys: &[Vec<Cell<'_>>],
-    ) -> Result<Vec<(usize, Vec<Option<String>>)>, Failure> {
+        keys: &[Vec<TableCell<'_>>],
+    ) -> Result<Vec<(usize, Vec<Option<String>>)>, StoreFailure> {
         let equal = list(key.iter().enumerate().map(|(index, column)| equal(index, column)), " and ");
         let texts = fields.iter().map(|field| match field.about.kind {
             Type::Int => format!(", cast(t.{} + 0 as char)", field.name),

@@ -11,8 +11,8 @@ use weir_model::{
 
 use crate::{
     stores::{
-        Failure,
-        cell::Cell,
+        StoreFailure,
+        cell::TableCell,
         mysql::{Mysql, bind, equal, failure, parameters, statements, text, unique_indexes},
         sql::{SqlColumn, list},
     },
@@ -60,11 +60,11 @@ impl Dialect for Mysql {
         Ok((types.collect(), format!(" character set utf8mb4 collate {}", text(&collation, 0).unwrap_or_default())))
     }
 
-    async fn run(&self, statement: String) -> Result<bool, Failure> {
+    async fn run(&self, statement: String) -> Result<bool, StoreFailure> {
         Ok(sqlx::query(AssertSqlSafe(statement)).fetch_optional(&self.pool).await.map_err(failure)?.is_some())
     }
 
-    async fn begin(&self) -> Result<Self::Tx, Failure> {
+    async fn begin(&self) -> Result<Self::Tx, StoreFailure> {
         let tx = self.pool.begin().await.map_err(failure)?;
         let Some(refusal) = self.lax.get() else { return Ok(tx) };
         let remedy = message!("use-doris-connection");
@@ -76,7 +76,7 @@ impl Dialect for Mysql {
         offsets_table: &str,
         mapping: &str,
         lane: i32,
-    ) -> Result<OffsetEntry, Failure> {
+    ) -> Result<OffsetEntry, StoreFailure> {
         let make = format!("insert into {offsets_table} values (?, ?, 0, 0) on duplicate key update lane = lane");
         sqlx::query(AssertSqlSafe(make)).bind(mapping).bind(lane).execute(&mut **tx).await.map_err(failure)?;
         let read =
@@ -90,7 +90,7 @@ impl Dialect for Mysql {
         mapping: &str,
         lane: i32,
         entry: OffsetEntry,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), StoreFailure> {
         let sql = format!("update {offsets_table} set generation = ?, next_offset = ? where mapping = ? and lane = ?");
         let update = sqlx::query(AssertSqlSafe(sql)).bind(entry.0).bind(entry.1).bind(mapping).bind(lane);
         update.execute(&mut **tx).await.map(drop).map_err(failure)
@@ -101,8 +101,8 @@ impl Dialect for Mysql {
         table: &str,
         columns: &[SqlColumn],
         condition: &str,
-        keys: &[Vec<Cell<'_>>],
-    ) -> Result<(), Failure> {
+        keys: &[Vec<TableCell<'_>>],
+    ) -> Result<(), StoreFailure> {
         let equal =
             list(columns.iter().enumerate().map(|(index, column)| format!(" and {}", equal(index, column))), "");
         for keys in statements(keys) {
@@ -112,7 +112,7 @@ impl Dialect for Mysql {
         Ok(())
     }
 
-    async fn insert(tx: &mut Self::Tx, plan: &TablePlan, rows: &[Vec<Cell<'_>>]) -> Result<(), Failure> {
+    async fn insert(tx: &mut Self::Tx, plan: &TablePlan, rows: &[Vec<TableCell<'_>>]) -> Result<(), StoreFailure> {
         check_size(tx, rows).await?;
         let key = || plan.key.iter().map(|place| &plan.columns[*place]);
         let guards = key().filter(|column| column.collated).map(|column| guard(&column.name));
@@ -136,7 +136,7 @@ impl Dialect for Mysql {
         Ok(())
     }
 
-    async fn commit(tx: Self::Tx) -> Result<(), Failure> {
+    async fn commit(tx: Self::Tx) -> Result<(), StoreFailure> {
         tx.commit().await.map_err(failure)
     }
 }
@@ -146,14 +146,14 @@ fn changes_clocks(zone: Tz) -> bool {
 }
 
 /// The server answers a statement that is too large by hanging up, which would pass for an outage.
-async fn check_size(tx: &mut sqlx::MySqlTransaction<'_>, rows: &[Vec<Cell<'_>>]) -> Result<(), Failure> {
-    let size = |cell: &Cell<'_>| NUMBER_BYTES + if let Cell::Text(text) = cell { text.len() } else { 0 };
+async fn check_size(tx: &mut sqlx::MySqlTransaction<'_>, rows: &[Vec<TableCell<'_>>]) -> Result<(), StoreFailure> {
+    let size = |cell: &TableCell<'_>| NUMBER_BYTES + if let TableCell::Text(text) = cell { text.len() } else { 0 };
     let bytes = statements(rows).map(|rows| rows.iter().flatten().map(size).sum()).max().unwrap_or(0_usize);
     if bytes > SMALLEST_PACKET_BYTES {
         let limit: u64 =
             sqlx::query_scalar("select @@max_allowed_packet").fetch_one(&mut **tx).await.map_err(failure)?;
         if bytes as u64 > limit {
-            return Err(Failure::Refused(message!("mysql-packet-too-large", limit)));
+            return Err(StoreFailure::Refused(message!("mysql-packet-too-large", limit)));
         }
     }
     Ok(())
@@ -168,10 +168,10 @@ fn guard(name: &str) -> String {
     format!("{name} = if({same}, {name}, left({name}, {GUARD_ERROR}1000 + length({name}))))")
 }
 
-fn explained(failure: Failure) -> Failure {
+fn explained(failure: StoreFailure) -> StoreFailure {
     match failure {
-        Failure::Refused(reason) if reason.mentions("out of range") && reason.mentions(GUARD_ERROR) => {
-            Failure::Refused(message!("mysql-collation-collides"))
+        StoreFailure::Refused(reason) if reason.mentions("out of range") && reason.mentions(GUARD_ERROR) => {
+            StoreFailure::Refused(message!("mysql-collation-collides"))
         }
         other => other,
     }

@@ -17,8 +17,8 @@ use weir_model::{connection::Connection, fault::Fault, mapping::TableColumn, mes
 
 use super::Options;
 use crate::stores::{
-    Failure,
-    cell::Cell,
+    StoreFailure,
+    cell::TableCell,
     sql::{Database, SILENCE_SECONDS, SqlColumn, SqlTable, driver_fault, indexes, list, pool_options},
 };
 
@@ -63,18 +63,18 @@ impl Postgres {
     }
 
     /// It is rolled back unless it is committed.
-    pub async fn transaction(&self) -> Result<PgTransaction<'static>, Failure> {
+    pub async fn transaction(&self) -> Result<PgTransaction<'static>, StoreFailure> {
         let begin = format!("begin; set local idle_in_transaction_session_timeout = '{SILENCE_SECONDS}s'");
         self.pool.begin_with(AssertSqlSafe(begin)).await.map_err(failure)
     }
 }
 
-pub fn failure(error: sqlx::Error) -> Failure {
+pub fn failure(error: sqlx::Error) -> StoreFailure {
     let sqlx::Error::Database(error) = error else { return driver_fault(error).into() };
     let (code, message) = (error.code().unwrap_or_default(), Message::verbatim(error.message()));
     match code.get(..2).unwrap_or_default() {
         // Two rows for one key, bad data, a constraint, a view's check, a value too large, a trigger's veto.
-        "21" | "22" | "23" | "44" | "54" | "P0" => Failure::Refused(message),
+        "21" | "22" | "23" | "44" | "54" | "P0" => StoreFailure::Refused(message),
         // A missing feature, login, database, schema, table or privilege.
         "0A" | "28" | "3D" | "3F" | "42" => Fault::Permanent(message).into(),
         _ => Fault::Transient(message).into(),
@@ -95,16 +95,20 @@ pub fn unnested(index: usize, column: &SqlColumn) -> String {
     column.cast.replacen('?', &format!("u.c{index}"), 1)
 }
 
-pub fn bind(sql: String, columns: &[SqlColumn], rows: &[Vec<Cell<'_>>]) -> Query<'static, sqlx::Postgres, PgArguments> {
+pub fn bind(
+    sql: String,
+    columns: &[SqlColumn],
+    rows: &[Vec<TableCell<'_>>],
+) -> Query<'static, sqlx::Postgres, PgArguments> {
     columns.iter().enumerate().fold(sqlx::query(AssertSqlSafe(sql)), |query, (index, column)| {
         let cells = rows.iter().map(|row| &row[index]);
         if column.about.kind == Type::Int {
-            let number = |cell: &Cell<'_>| if let Cell::Int(number) = cell { Some(*number) } else { None };
+            let number = |cell: &TableCell<'_>| if let TableCell::Int(number) = cell { Some(*number) } else { None };
             query.bind(cells.map(number).collect::<Vec<_>>())
         } else {
             let texts = cells.map(|cell| match cell {
-                Cell::Null => None,
-                Cell::Text(text) => Some(Cow::Borrowed(text.as_ref())),
+                TableCell::Null => None,
+                TableCell::Text(text) => Some(Cow::Borrowed(text.as_ref())),
                 other => Some(Cow::Owned(other.to_string())),
             });
             query.bind(texts.collect::<Vec<_>>())
@@ -145,12 +149,12 @@ impl Database for Postgres {
         Ok(Some(table).filter(|table| !table.columns.is_empty()))
     }
 
-    async fn holds(&self, key: &[SqlColumn], keys: &[Vec<Cell<'_>>]) -> Result<bool, Fault> {
+    async fn holds(&self, key: &[SqlColumn], keys: &[Vec<TableCell<'_>>]) -> Result<bool, Fault> {
         let values = list(key.iter().enumerate().map(|(index, column)| unnested(index, column)), ", ");
         let mut tx = self.transaction().await?;
         match bind(format!("select {values} from {}", unnest(key)), key, keys).execute(&mut *tx).await.map_err(failure)
         {
-            Err(Failure::Fault(fault)) => Err(fault),
+            Err(StoreFailure::Fault(fault)) => Err(fault),
             outcome => Ok(outcome.is_ok()),
         }
     }
@@ -160,8 +164,8 @@ impl Database for Postgres {
         table: &SqlTable,
         key: &[SqlColumn],
         fields: &[SqlColumn],
-        keys: &[Vec<Cell<'_>>],
-    ) -> Result<Vec<(usize, Vec<Option<String>>)>, Failure> {
+        keys: &[Vec<TableCell<'_>>],
+    ) -> Result<Vec<(usize, Vec<Option<String>>)>, StoreFailure> {
         let equal = key.iter().enumerate().map(|(index, column)| {
             let exactly = format!(" and t.{}::text collate \"C\" = u.c{index}", column.name);
             format!("t.{} = {}{}", column.name, unnested(index, column), if column.collated { &exactly } else { "" })

@@ -6,8 +6,8 @@ use weir_model::{fault::Fault, time::Tz, value::Type};
 
 use crate::{
     stores::{
-        Failure,
-        cell::Cell,
+        StoreFailure,
+        cell::TableCell,
         postgres::{Postgres, bind, failure, unnest, unnested},
         sql::{SqlColumn, list},
     },
@@ -35,14 +35,14 @@ impl Dialect for Postgres {
         Ok((types.collect(), String::new()))
     }
 
-    async fn run(&self, statement: String) -> Result<bool, Failure> {
+    async fn run(&self, statement: String) -> Result<bool, StoreFailure> {
         let mut tx = self.transaction().await?;
         let row = sqlx::query(AssertSqlSafe(statement)).fetch_optional(&mut *tx).await.map_err(failure)?;
         tx.commit().await.map_err(failure)?;
         Ok(row.is_some())
     }
 
-    async fn begin(&self) -> Result<Self::Tx, Failure> {
+    async fn begin(&self) -> Result<Self::Tx, StoreFailure> {
         self.transaction().await
     }
 
@@ -51,7 +51,7 @@ impl Dialect for Postgres {
         offsets_table: &str,
         mapping: &str,
         lane: i32,
-    ) -> Result<OffsetEntry, Failure> {
+    ) -> Result<OffsetEntry, StoreFailure> {
         let sql = format!(
             "insert into {offsets_table} values ($1, $2, 0, 0) on conflict (mapping, lane) do update set lane = $2 \
              returning generation, next_offset"
@@ -65,7 +65,7 @@ impl Dialect for Postgres {
         mapping: &str,
         lane: i32,
         entry: OffsetEntry,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), StoreFailure> {
         let sql =
             format!("update {offsets_table} set generation = $1, next_offset = $2 where mapping = $3 and lane = $4");
         let update = sqlx::query(AssertSqlSafe(sql)).bind(entry.0).bind(entry.1).bind(mapping).bind(lane);
@@ -77,8 +77,8 @@ impl Dialect for Postgres {
         table: &str,
         columns: &[SqlColumn],
         condition: &str,
-        keys: &[Vec<Cell<'_>>],
-    ) -> Result<(), Failure> {
+        keys: &[Vec<TableCell<'_>>],
+    ) -> Result<(), StoreFailure> {
         let equal =
             |(index, column): (usize, &SqlColumn)| format!(" and t.{} = {}", column.name, unnested(index, column));
         let using = if columns.is_empty() { String::new() } else { format!("using {}", unnest(columns)) };
@@ -89,7 +89,7 @@ impl Dialect for Postgres {
         bind(sql, columns, keys).execute(&mut **tx).await.map(drop).map_err(failure)
     }
 
-    async fn insert(tx: &mut Self::Tx, plan: &TablePlan, rows: &[Vec<Cell<'_>>]) -> Result<(), Failure> {
+    async fn insert(tx: &mut Self::Tx, plan: &TablePlan, rows: &[Vec<TableCell<'_>>]) -> Result<(), StoreFailure> {
         let values = list(plan.columns.iter().enumerate().map(|(index, column)| unnested(index, column)), ", ");
         let updates = list(plan.updated().map(|column| format!("{0} = excluded.{0}", column.name)), ", ");
         let conflict = match plan.names(plan.key.clone()) {
@@ -102,7 +102,7 @@ impl Dialect for Postgres {
         bind(sql, &plan.columns, rows).execute(&mut **tx).await.map(drop).map_err(failure)
     }
 
-    async fn commit(tx: Self::Tx) -> Result<(), Failure> {
+    async fn commit(tx: Self::Tx) -> Result<(), StoreFailure> {
         tx.commit().await.map_err(failure)
     }
 }

@@ -15,7 +15,7 @@ use tokio::sync::Mutex;
 use weir_model::{connection::Connection, fault::Fault, message::message};
 
 use super::Options;
-use crate::stores::{CONNECT_TIMEOUT, Failure, within};
+use crate::stores::{CONNECT_TIMEOUT, StoreFailure, within};
 
 const RESPONSE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Enough to follow a slot that moves. An outage is waited out by whoever asks.
@@ -44,7 +44,7 @@ impl Server {
             let settings = info.redis_settings().clone().set_skip_set_lib_name();
             Ok(info.set_redis_settings(settings))
         };
-        let nodes = options.urls().into_iter().map(info).collect::<Result<Vec<_>, Failure>>()?;
+        let nodes = options.urls().into_iter().map(info).collect::<Result<Vec<_>, StoreFailure>>()?;
         if let Some(name) = options.sentinel {
             let mut master =
                 SentinelNodeConnectionInfo::default().set_redis_connection_info(nodes[0].redis_settings().clone());
@@ -69,7 +69,7 @@ impl Server {
     }
 
     /// Sentinel is asked each time, so a new link leads to the new master after a failover.
-    pub async fn connect(&self) -> Result<Link, Failure> {
+    pub async fn connect(&self) -> Result<Link, StoreFailure> {
         let client = match self {
             Self::Single(client) => client.clone(),
             Self::Watched { sentinels, name, master } => {
@@ -88,7 +88,7 @@ impl Server {
 
 impl Link {
     /// In a cluster each command goes to its key's node, so they run in no order.
-    pub async fn run<T: FromRedisValue>(&mut self, commands: &Pipeline) -> Result<T, Failure> {
+    pub async fn run<T: FromRedisValue>(&mut self, commands: &Pipeline) -> Result<T, StoreFailure> {
         let cluster = match self {
             Self::Single(connection) => return commands.query_async(connection).await.map_err(failure),
             Self::Cluster(cluster) => &*cluster,
@@ -114,7 +114,7 @@ impl Redis {
         Ok(Self { server: Server::of(connection)?, link: Mutex::default() })
     }
 
-    pub async fn run<T: FromRedisValue>(&self, commands: &Pipeline) -> Result<T, Failure> {
+    pub async fn run<T: FromRedisValue>(&self, commands: &Pipeline) -> Result<T, StoreFailure> {
         let mut link = match &mut *self.link.lock().await {
             Some(link) => link.clone(),
             missing => missing.insert(self.server.connect().await?).clone(),
@@ -128,7 +128,7 @@ impl Redis {
     }
 }
 
-fn failure(error: RedisError) -> Failure {
+fn failure(error: RedisError) -> StoreFailure {
     let message = message!("redis-says", text = error);
     // A cluster and Sentinel report a refused login only in words.
     let misconfigured = matches!(error.kind(), ErrorKind::AuthenticationFailed | ErrorKind::InvalidClientConfig)
@@ -138,7 +138,7 @@ fn failure(error: RedisError) -> Failure {
     let errors = error.into_server_errors();
     match errors.as_deref().and_then(<[_]>::first).map(|(_, first)| (first.code(), first.details())) {
         Some(("WRONGTYPE", details)) => {
-            Failure::Refused(message!("redis-says", text = details.unwrap_or("wrong type of key")))
+            StoreFailure::Refused(message!("redis-says", text = details.unwrap_or("wrong type of key")))
         }
         Some(("MOVED", _)) => Fault::Permanent(message!("redis-is-cluster")).into(),
         Some((code, details)) if misconfigured || code == "NOPERM" => {

@@ -10,7 +10,7 @@ use weir_model::{
 };
 
 use crate::{
-    stores::{Failure, KeyPattern},
+    stores::{KeyPattern, StoreFailure},
     targets::{Row, Shape},
 };
 
@@ -52,7 +52,7 @@ pub fn write(
     row: &Row,
     score: Option<&Value>,
     mode: Mode,
-) -> Result<(), Failure> {
+) -> Result<(), StoreFailure> {
     let score = match score {
         None => {
             commands.cmd(if row.delete { "SREM" } else { "SADD" }).arg(key).arg(member);
@@ -60,7 +60,7 @@ pub fn write(
         }
         Some(_) if row.delete => None,
         Some(Value::Float(number)) if number.is_nan() => {
-            return Err(Failure::Refused(message!("score-not-number")));
+            return Err(StoreFailure::Refused(message!("score-not-number")));
         }
         Some(Value::Timestamp(instant)) => Some(instant.to_string()),
         Some(number) => number.text(weir_model::time::Tz::UTC),

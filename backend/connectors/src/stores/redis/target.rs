@@ -24,7 +24,7 @@ use weir_model::{
 };
 
 use crate::stores::{
-    Failure, KeyPattern,
+    KeyPattern, StoreFailure,
     redis::{Link, Server, sets},
 };
 use crate::targets::{
@@ -155,7 +155,7 @@ impl RedisTarget {
         link: &mut Link,
         context: WriteContext<'_>,
         commands: &mut Pipeline,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), StoreFailure> {
         if self.is_bare.load(Relaxed) {
             return link.run(commands).await;
         }
@@ -164,7 +164,7 @@ impl RedisTarget {
         let fence = format!("weir:fence:{}:{partition}", context.mapping);
         if self.is_fenced() {
             match link.run::<()>(redis::pipe().set(&fence, "").del(&fence).cmd("WATCH").arg(&fence)).await {
-                Err(Failure::Fault(Fault::Permanent(cause))) if cause.mentions("NOPERM") => {
+                Err(StoreFailure::Fault(Fault::Permanent(cause))) if cause.mentions("NOPERM") => {
                     tracing::warn!("a node that wakes from a freeze may bring back old values for a moment: {cause}");
                     self.unfenced.store(true, Relaxed);
                 }
@@ -243,7 +243,7 @@ impl Target for RedisTarget {
         Ok(false)
     }
 
-    async fn write(&self, shape: &Shape, context: WriteContext<'_>, rows: &[Row]) -> Result<(), Failure> {
+    async fn write(&self, shape: &Shape, context: WriteContext<'_>, rows: &[Row]) -> Result<(), StoreFailure> {
         let (mut commands, mut expiring, mut some_key) = (redis::pipe(), BTreeSet::new(), String::new());
         let (zone, mode, score) =
             (self.mapping.zone(), self.mapping.mode, self.score_place(shape).map_err(Fault::from)?);
@@ -288,10 +288,10 @@ impl Target for RedisTarget {
         }
         match outcome {
             // What broke one connection has most likely broken them all.
-            Err(Failure::Fault(_)) => self.idle.lock().clear(),
+            Err(StoreFailure::Fault(_)) => self.idle.lock().clear(),
             _ => self.idle.lock().push(link),
         }
-        if let Err(Failure::Fault(cause)) = &outcome
+        if let Err(StoreFailure::Fault(cause)) = &outcome
             && !self.is_bare.load(Relaxed)
             && self.lacks_transactions(&some_key).await
         {

@@ -13,7 +13,7 @@ use weir_model::{
 };
 
 use crate::{
-    stores::cell::{Cell, has_zone, instant},
+    stores::cell::{TableCell, has_zone, instant},
     targets::Row,
 };
 
@@ -39,7 +39,7 @@ pub fn keeps_apart(kind: Type, column: &TableColumn) -> bool {
     }
 }
 
-pub fn key_cell<'a>(value: &'a Value, column: &TableColumn, zone: Tz) -> Result<Cell<'a>, Message> {
+pub fn key_cell<'a>(value: &'a Value, column: &TableColumn, zone: Tz) -> Result<TableCell<'a>, Message> {
     let name = &column.name;
     let is_padded = column.declared.starts_with("char(") || column.declared.starts_with("character(");
     if let Value::String(text) = value
@@ -56,10 +56,10 @@ pub fn key_cell<'a>(value: &'a Value, column: &TableColumn, zone: Tz) -> Result<
         if !has_zone(column) && from_local(zone, time + offset_at(zone, time)) != time {
             return Err(message!("column-without-zone", name, time = rfc3339(zone, time)));
         }
-        return Cell::new(&Value::Timestamp(time), column, zone).map(Cell::into_owned);
+        return TableCell::new(&Value::Timestamp(time), column, zone).map(TableCell::into_owned);
     }
-    let cell = Cell::new(value, column, zone)?;
-    let Cell::Text(text) = &cell else { return Ok(cell) };
+    let cell = TableCell::new(value, column, zone)?;
+    let TableCell::Text(text) = &cell else { return Ok(cell) };
     let stored = match (column.kind, &sizes(column)[..]) {
         // An exponent could ask for a number with billions of digits.
         (Type::Decimal { .. }, sizes) if text.len() < 100 && !text.contains(['e', 'E']) => {
@@ -74,7 +74,7 @@ pub fn key_cell<'a>(value: &'a Value, column: &TableColumn, zone: Tz) -> Result<
         (Type::String, _) if column.declared == "uuid" => Some(text.to_lowercase()),
         _ => None,
     };
-    Ok(stored.map_or(cell, |text| Cell::Text(text.into())))
+    Ok(stored.map_or(cell, |text| TableCell::Text(text.into())))
 }
 
 /// Of the rows whose keys are `stored` alike, keeps the last, or under `keep_first` the first.

@@ -23,8 +23,8 @@ use weir_model::{
 
 use super::{Bulk, Inspection, Row, Shape, Target, WriteContext, read_to, rows::decisive};
 use crate::stores::{
-    Failure,
-    cell::Cell,
+    StoreFailure,
+    cell::TableCell,
     sql::{Database, SqlColumn, list},
     within,
 };
@@ -80,9 +80,9 @@ pub trait Dialect: Database {
     async fn types(&self, shape: &Shape, zone: Tz) -> Result<(Vec<String>, String), Fault>;
 
     /// Runs one statement, and says whether it gave a row.
-    async fn run(&self, statement: String) -> Result<bool, Failure>;
+    async fn run(&self, statement: String) -> Result<bool, StoreFailure>;
 
-    async fn begin(&self) -> Result<Self::Tx, Failure>;
+    async fn begin(&self) -> Result<Self::Tx, StoreFailure>;
 
     /// Locks a lane's entry, which is made if it is new.
     async fn lock_entry(
@@ -90,7 +90,7 @@ pub trait Dialect: Database {
         offsets_table: &str,
         mapping: &str,
         lane: i32,
-    ) -> Result<OffsetEntry, Failure>;
+    ) -> Result<OffsetEntry, StoreFailure>;
 
     async fn set_entry(
         tx: &mut Self::Tx,
@@ -98,7 +98,7 @@ pub trait Dialect: Database {
         mapping: &str,
         lane: i32,
         entry: OffsetEntry,
-    ) -> Result<(), Failure>;
+    ) -> Result<(), StoreFailure>;
 
     /// Deletes the rows of `table` that hold one of `keys` in `columns`, and meet `condition` as `t`.
     async fn delete(
@@ -106,12 +106,12 @@ pub trait Dialect: Database {
         table: &str,
         columns: &[SqlColumn],
         condition: &str,
-        keys: &[Vec<Cell<'_>>],
-    ) -> Result<(), Failure>;
+        keys: &[Vec<TableCell<'_>>],
+    ) -> Result<(), StoreFailure>;
 
-    async fn insert(tx: &mut Self::Tx, plan: &TablePlan, rows: &[Vec<Cell<'_>>]) -> Result<(), Failure>;
+    async fn insert(tx: &mut Self::Tx, plan: &TablePlan, rows: &[Vec<TableCell<'_>>]) -> Result<(), StoreFailure>;
 
-    async fn commit(tx: Self::Tx) -> Result<(), Failure>;
+    async fn commit(tx: Self::Tx) -> Result<(), StoreFailure>;
 }
 
 /// Writes a mapping's rows to a table of Postgres or MySQL.
@@ -167,7 +167,7 @@ impl<D: Dialect> SqlTarget<D> {
              next_offset bigint not null, primary key (mapping, lane))"
         );
         // Somebody else may have made it, a moment ago or for a user who may not.
-        if let Err(Failure::Fault(outage @ Fault::Transient(_))) = self.database.run(create).await {
+        if let Err(StoreFailure::Fault(outage @ Fault::Transient(_))) = self.database.run(create).await {
             return Err(outage);
         }
         match self
@@ -184,33 +184,34 @@ impl<D: Dialect> SqlTarget<D> {
         }
     }
 
-    fn cells<'a>(&self, plan: &TablePlan, row: &'a Row, places: &[usize]) -> Result<Vec<Cell<'a>>, Failure> {
+    fn cells<'a>(&self, plan: &TablePlan, row: &'a Row, places: &[usize]) -> Result<Vec<TableCell<'a>>, StoreFailure> {
         let cell = |place: &usize| {
             let (value, column) = (&row.values[*place], &plan.columns[*place].about);
             if plan.key.contains(place) {
                 keys::key_cell(value, column, self.zone)
             } else {
-                Cell::new(value, column, self.zone)
+                TableCell::new(value, column, self.zone)
             }
         };
-        places.iter().map(cell).collect::<Result<_, _>>().map_err(Failure::Refused)
+        places.iter().map(cell).collect::<Result<_, _>>().map_err(StoreFailure::Refused)
     }
 
     /// A unique index takes no null for equal to another, so a row with one in its key is deleted and inserted.
-    async fn apply(&self, tx: &mut D::Tx, plan: &TablePlan, rows: &[Row]) -> Result<(), Failure> {
+    async fn apply(&self, tx: &mut D::Tx, plan: &TablePlan, rows: &[Row]) -> Result<(), StoreFailure> {
         let all: Vec<usize> = (0..plan.columns.len()).collect();
         let (mut inserts, mut deletes) = (Vec::with_capacity(rows.len()), BTreeMap::<_, Vec<_>>::new());
         let mut rows = decisive(rows, plan.mode);
         if plan.merges_keys {
-            let texts =
-                |cells: Vec<Cell<'_>>| cells.iter().map(|it| (*it != Cell::Null).then(|| it.to_string())).collect();
+            let texts = |cells: Vec<TableCell<'_>>| {
+                cells.iter().map(|it| (*it != TableCell::Null).then(|| it.to_string())).collect()
+            };
             keys::merge_alike(&mut rows, plan.mode, |row| self.cells(plan, row, &plan.key).map(texts))?;
         }
         for row in rows {
             let is_null = |place: &usize| row.values[*place] == Value::Null;
             if row.delete || plan.key.iter().any(is_null) {
                 if plan.mode == Mode::KeepFirst {
-                    return Err(Failure::Refused(message!("keep-first-with-null-key")));
+                    return Err(StoreFailure::Refused(message!("keep-first-with-null-key")));
                 }
                 let (nulls, others): (Vec<usize>, Vec<usize>) = plan.key.iter().copied().partition(is_null);
                 let key = self.cells(plan, row, &others)?;
@@ -229,7 +230,7 @@ impl<D: Dialect> SqlTarget<D> {
         if inserts.is_empty() { Ok(()) } else { D::insert(tx, plan, &inserts).await }
     }
 
-    async fn transact(&self, shape: &Shape, context: WriteContext<'_>, mut rows: &[Row]) -> Result<(), Failure> {
+    async fn transact(&self, shape: &Shape, context: WriteContext<'_>, mut rows: &[Row]) -> Result<(), StoreFailure> {
         let plan = self.plan.get_or_try_init(|| self.plan(shape)).await?;
         let mut tx = self.database.begin().await?;
         if let Some(offsets_table) = &plan.offsets_table {
@@ -284,7 +285,7 @@ impl<D: Dialect> Target for SqlTarget<D> {
         Ok(!within(INSPECT_TIMEOUT, self.database.run(format!("select 1 from {} limit 1", table.name))).await?)
     }
 
-    async fn write(&self, shape: &Shape, context: WriteContext<'_>, rows: &[Row]) -> Result<(), Failure> {
+    async fn write(&self, shape: &Shape, context: WriteContext<'_>, rows: &[Row]) -> Result<(), StoreFailure> {
         within(WRITE_TIMEOUT, self.transact(shape, context, rows)).await
     }
 }

@@ -7,7 +7,7 @@ use std::{
     sync::{Arc, LazyLock},
 };
 
-use weir_connectors::targets::{Failure, Row, WriteContext};
+use weir_connectors::targets::{Row, StoreFailure, WriteContext};
 use weir_model::{engine::Start, fault::Fault, message, records::Message};
 use weir_store::delivery::Refusal;
 
@@ -213,11 +213,11 @@ impl<'a> Writer<'a> {
             }
             match written {
                 Ok(()) => return Ok(None),
-                Err(Failure::Refused(reason)) => return Ok(Some(reason)),
-                Err(Failure::Fault(fault @ Fault::Permanent(_))) => return Err(fault.into()),
-                Err(Failure::Fault(fault)) if failures > 0 => held.trouble(Some(partition), Some(fault)),
+                Err(StoreFailure::Refused(reason)) => return Ok(Some(reason)),
+                Err(StoreFailure::Fault(fault @ Fault::Permanent(_))) => return Err(fault.into()),
+                Err(StoreFailure::Fault(fault)) if failures > 0 => held.trouble(Some(partition), Some(fault)),
                 // One deadlock or dropped connection is not worth telling.
-                Err(Failure::Fault(_)) => {}
+                Err(StoreFailure::Fault(_)) => {}
             }
             self.attempt.unless_over(tokio::time::sleep(BACKOFF.pause_with_jitter(failures))).await?;
             failures = failures.saturating_add(1);
