@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use weir_model::{
     conceal::concealed,
-    engine::{Fate, NodeState},
+    engine::{NodeState, StateCompatibility},
     fault::Fault,
     message::{Message, Worded, message},
     problem::Problem,
@@ -50,7 +50,7 @@ impl Worded for Error {
 }
 
 fn changed_nodes(nodes: &[NodeState]) -> String {
-    let changed = nodes.iter().filter(|state| state.fate == Fate::Changed);
+    let changed = nodes.iter().filter(|state| state.fate == StateCompatibility::Changed);
     changed.map(|state| format!("`{}`", state.node)).collect::<Vec<_>>().join(", ")
 }
 
@@ -84,14 +84,14 @@ impl From<weir_store::Error> for Error {
     fn from(error: weir_store::Error) -> Self {
         use weir_store::{
             Error::{Damaged, Database, Fenced, Full},
-            Failure,
+            ErrorKind,
         };
         let message = error.message();
         match error {
-            Database { kind: Failure::Unstorable, .. } => Self::BadRequest(message),
-            Database { kind: Failure::Constraint, .. } | Full(_) | Fenced => Self::Conflict(message),
-            Database { kind: Failure::Statement, .. } | Damaged(_) => Self::Internal(message),
-            Database { kind: Failure::NotReady | Failure::Unavailable, .. } => Self::Unavailable(message),
+            Database { kind: ErrorKind::Unstorable, .. } => Self::BadRequest(message),
+            Database { kind: ErrorKind::Constraint, .. } | Full(_) | Fenced => Self::Conflict(message),
+            Database { kind: ErrorKind::Statement, .. } | Damaged(_) => Self::Internal(message),
+            Database { kind: ErrorKind::NotReady | ErrorKind::Unavailable, .. } => Self::Unavailable(message),
         }
     }
 }

@@ -45,13 +45,13 @@ mod variables;
 
 pub use weir_connectors::blobs::Bucket;
 pub use weir_store::{
-    assurance::alerts::{AlertFilter, StatusFilter},
+    alerts::{AlertFilter, StatusFilter},
     audit::{AuditEntry, AuditFilter},
-    dead_letters::{LetterCount, LetterFilter, StoredLetter},
+    dead_letters::{DeadLetterCount, DeadLetterFilter, StoredDeadLetter},
     nodes::NodeInfo,
     streams::{PartitionInfo, StreamInfo, StreamSettings},
     teams::{DEFAULT_PROJECT, Project, ProjectChange, Role, Token, User},
-    topologies::{Failure, Rebalance, Status, TopologyInfo, Version},
+    topologies::{Rebalance, Status, TopologyFailure, TopologyInfo, Version},
 };
 
 pub use self::{

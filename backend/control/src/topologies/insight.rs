@@ -9,7 +9,7 @@ use weir_store::topologies::StoredCheckpoint;
 
 use super::Topologies;
 use crate::{
-    Caller, Error, Failure, LetterFilter, Result, Role, Status,
+    Caller, DeadLetterFilter, Error, Result, Role, Status, TopologyFailure,
     dead_letters::DeadLetters,
     live::{self, OpenWindows, Relayed},
 };
@@ -47,14 +47,14 @@ impl Topologies {
     }
 
     /// Newest first.
-    pub async fn failures(&self, caller: &Caller, name: &str) -> Result<Vec<Failure>> {
+    pub async fn failures(&self, caller: &Caller, name: &str) -> Result<Vec<TopologyFailure>> {
         self.catalog.topology_for(caller, Role::Viewer, name).await?;
         Ok(self.store.failures(name).await?)
     }
 
-    pub async fn dead_letters(&self, caller: &Caller, name: &str, filter: LetterFilter) -> Result<DeadLetters> {
+    pub async fn dead_letters(&self, caller: &Caller, name: &str, filter: DeadLetterFilter) -> Result<DeadLetters> {
         self.catalog.topology_for(caller, Role::Viewer, name).await?;
-        DeadLetters::of_topology(&self.store, name, filter).await
+        DeadLetters::read(&self.store, name, filter).await
     }
 
     /// What open windows hold now, wherever the topology runs. Empty while it does not.
