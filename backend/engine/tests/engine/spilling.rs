@@ -2,7 +2,11 @@
 
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde_json::{Value, json};
-use weir_model::metrics::RunMetrics;
+use weir_engine::Simulation;
+use weir_model::{
+    engine::{Ending, Job},
+    metrics::RunMetrics,
+};
 
 use crate::host::{Host, Log, NOW, budget, node};
 
@@ -182,4 +186,57 @@ fn a_chain_of_outdated_entries_is_rewritten_a_few_groups_at_a_time() {
     log.end();
     host.finish();
     assert_eq!(host.table("out", &["n"]), vec!["6"; 2000]);
+}
+
+#[test]
+fn a_full_output_is_emptied_without_a_checkpoint() {
+    let log = Log::open(1);
+    let totals = "type: sql, query: 'select id, repeat(max(k), 100) k, count(*) n from `in` group by id'";
+    let mut host = Host::reading(&through("checkpoint_every: 1h\nmemory_limit: 256KiB", totals), &log);
+    (host.budget, host.batch_size) = (budget(32 << 20), 50);
+    let mut run = host.start();
+    host.pass(&mut run, 1_000);
+    // Each round changes 4 MB of results, and an output holds one.
+    (0..2).for_each(|_| log.append(0, keys(0..1000, 1), NOW));
+    host.pass(&mut run, 1_000);
+    assert_eq!(host.messages("out"), []);
+    host.stop(run);
+    let ids = Vec::from_iter(host.disk.0.lock().commits.iter().map(|(checkpoint, _)| checkpoint.id));
+    assert_eq!((ids, host.messages("out").len()), (vec![1, 2], 2000));
+    log.append(0, keys(0..1000, 1), NOW);
+    log.end();
+    host.finish();
+    assert_eq!(host.table("out", &["n"]), vec!["3"; 1000]);
+}
+
+#[test]
+fn a_key_that_is_gone_by_the_checkpoint_is_not_written() {
+    let log = Log::open(1);
+    let sessions = "type: sql, query: 'select k, count(*) n
+        from table(session(table `in` partition by k, descriptor(ts), interval 1 second))
+        group by k, window_start, window_end'";
+    let mut host = Host::reading(&through("checkpoint_every: 1h", sessions), &log);
+    let mut run = host.start();
+    host.pass(&mut run, 1_000);
+    log.append(0, keys(0..2000, 1).chain(keys(0..10, 60)), NOW);
+    host.pass(&mut run, 1_000);
+    host.stop(run);
+    let written = host.disk.0.lock().checkpoint.as_ref().unwrap().written_bytes;
+    assert!((500..3000).contains(&written), "{written}");
+    log.append(0, keys(0..10, 60), NOW);
+    log.end();
+    host.finish();
+    assert_eq!(host.table("out", &["n"]), [vec!["1"; 2000], vec!["2"; 10]].concat());
+}
+
+#[test]
+fn a_run_that_none_resumes_stores_no_last_state() {
+    let log = Log::open(1);
+    log.append(0, keys(0..1000, 1), NOW);
+    log.end();
+    let mut host = Host::reading(&through("", ONCE), &log);
+    let mut run = Simulation::new(Job { resumes_after_end: false, ..host.job() }, NOW).unwrap();
+    host.pass(&mut run, 10);
+    assert_eq!((run.outcome(), host.texts("out").len()), (Some(Ok(Ending::Finished)), 1000));
+    assert_eq!(host.disk.0.lock().files.len(), 0);
 }
