@@ -210,7 +210,7 @@ fn a_full_output_is_emptied_without_a_checkpoint() {
 }
 
 #[test]
-fn a_key_that_is_gone_by_the_checkpoint_is_not_written() {
+fn a_session_that_ends_before_the_checkpoint_is_published_with_it_and_never_stored() {
     let log = Log::open(1);
     let sessions = "type: sql, query: 'select k, count(*) n
         from table(session(table `in` partition by k, descriptor(ts), interval 1 second))
@@ -223,6 +223,7 @@ fn a_key_that_is_gone_by_the_checkpoint_is_not_written() {
     host.stop(run);
     let written = host.disk.0.lock().checkpoint.as_ref().unwrap().written_bytes;
     assert!((500..3000).contains(&written), "{written}");
+    assert_eq!(host.table("out", &["n"]), vec!["1"; 2000]);
     log.append(0, keys(0..10, 60), NOW);
     log.end();
     host.finish();

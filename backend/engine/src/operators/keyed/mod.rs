@@ -190,19 +190,20 @@ impl<O: KeyedOperator> Keyed<O> {
             }
         }
         let is_urgent = out.context.flushing || watermark == Millis::MAX;
-        let is_tick = self.state.has_due(watermark) && (is_urgent || out.context.now >= self.next_tick);
+        let may_tick = is_urgent || out.context.now >= self.next_tick;
         let most_pending = MAX_PENDING_KEYS.min(out.context.memory_share / SHARE_PER_PENDING_KEY);
-        if is_urgent || is_tick || self.operator.pending() as u64 > most_pending {
+        if is_urgent || (may_tick && self.state.has_due(watermark)) || self.operator.pending() as u64 > most_pending {
             self.operator.flush(&mut self.state, out);
         }
-        if is_tick {
+        // A flush sets timers, which may be due already.
+        if !self.state.has_due(watermark) {
+            return true;
+        }
+        if may_tick {
             return self.fire_timers(watermark, out);
         }
-        if self.state.has_due(watermark) {
-            out.context.wake_at(self.next_tick);
-            return false;
-        }
-        true
+        out.context.wake_at(self.next_tick);
+        false
     }
 
     fn take_some(&mut self, waiting: &mut Waiting, out: &mut Collector<'_>) {
