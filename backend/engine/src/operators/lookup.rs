@@ -24,13 +24,13 @@ use crate::{
     batch::Batch,
     route::Route,
     runtime::{Context, Count, Side, backoff},
-    state::{Keys, Size, decode, encode, has_null},
+    state::{Key, Keys, Size, decode, encode, has_null},
 };
 
 const MAX_BACKOFF: Millis = 5000;
 
 /// What the cache's own bookkeeping takes for a key.
-const ENTRY_OVERHEAD: usize = 112;
+const ENTRY_OVERHEAD: usize = 128;
 
 pub fn step(lookup: &weir_plan::Lookup, vertex: &Vertex, input: &Edge) -> Step {
     let (weir_plan::Lookup { options, key }, edge) = (lookup.clone(), input.clone());
@@ -68,7 +68,7 @@ pub fn step(lookup: &weir_plan::Lookup, vertex: &Vertex, input: &Edge) -> Step {
 }
 
 /// The fields, encoded, or why the key has none that can be used. Empty where nothing was found.
-type Answer = Result<Box<[u8]>, Box<Message>>;
+type Answer = Result<Key, Box<Message>>;
 
 struct Cached {
     answer: Answer,
@@ -82,7 +82,7 @@ struct Waiting {
     batch: Batch,
     answers: Answers,
     /// The keys still to ask for, each with its rows.
-    missing: Vec<(Box<[u8]>, Vec<usize>)>,
+    missing: Vec<(Key, Vec<usize>)>,
 }
 
 /// The answers for a batch's rows. A row without one gets nulls.
@@ -113,7 +113,7 @@ struct Enricher {
     key_types: Vec<Type>,
     fields: Vec<(Column, Converter)>,
     builders: Vec<Builder>,
-    cache: LruCache<Box<[u8]>, Cached>,
+    cache: LruCache<Key, Cached>,
     /// How many entries have been put at the cache's front.
     promotions: usize,
     capacity: Option<NonZeroUsize>,
@@ -129,7 +129,7 @@ struct Enricher {
 impl Operator for Enricher {
     fn process(&mut self, batch: Batch, context: &mut Context) -> Result<(), Fault> {
         let mut answers = Answers { fields: Vec::new(), spans: vec![0..0; batch.rows()], failures: Failures::new() };
-        let mut missing = HashMap::<Box<[u8]>, Vec<usize>>::default();
+        let mut missing = HashMap::<Key, Vec<usize>>::default();
         if !batch.is_deletes() {
             let (keys, mut hits) = (Keys::of(&batch.cells(&self.key), batch.rows()), 0);
             for (row, key) in keys.iter().enumerate() {
@@ -140,7 +140,7 @@ impl Operator for Enricher {
                 match self.recall(key, context.now, |answer| answers.set(row, answer)) {
                     Some(()) => hits += 1,
                     None if has_null(key) => {}
-                    None => missing.entry(key.into()).or_default().push(row),
+                    None => missing.entry(Key::from_slice(key)).or_default().push(row),
                 }
             }
             context.count(Count::CacheHits, hits + missing.values().map(|rows| rows.len() - 1).sum::<usize>());
@@ -200,7 +200,7 @@ impl Enricher {
                 Ok(count) => count,
                 Err(later) => return Ok(Some(later)),
             };
-            let values = |(key, _): &(Box<[u8]>, _)| {
+            let values = |(key, _): &(Key, _)| {
                 decode(key).zip(&self.key_types).map(|(cell, kind)| value_of(cell, *kind)).collect()
             };
             let replies = self.store.fetch(&waiting.missing[..count].iter().map(values).collect::<Vec<_>>());
@@ -250,7 +250,7 @@ impl Enricher {
         faults.into_iter().min_by_key(Fault::is_transient)
     }
 
-    fn remember(&mut self, key: Box<[u8]>, reply: Reply, now: Millis) -> Answer {
+    fn remember(&mut self, key: Key, reply: Reply, now: Millis) -> Answer {
         let found = if let Reply::Found(found) = &reply { Some(found) } else { None };
         let ttl = if found.is_some() { self.options.cache.ttl } else { self.options.cache.miss_ttl };
         let mut encoded = Vec::new();
@@ -263,7 +263,7 @@ impl Enricher {
         });
         let answer: Answer = match reply {
             Reply::Refused(reason) => Err(message!("store-refuses-key", reason).into()),
-            _ => converted.map(|()| encoded.into()).map_err(Box::new),
+            _ => converted.map(|()| Key::from_slice(&encoded)).map_err(Box::new),
         };
         if let Some(capacity) = self.capacity {
             self.cached_bytes += cached_bytes(&key, &answer);

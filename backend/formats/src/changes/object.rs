@@ -48,7 +48,8 @@ pub fn elements(json: &[u8]) -> Option<Vec<&[u8]>> {
 
 /// What stands between the commas and colons inside `brackets`.
 fn pieces(json: &[u8], brackets: [u8; 2], known: impl Fn(&[u8]) -> Option<usize>) -> Option<Vec<&[u8]>> {
-    let (mut rest, mut pieces) = (json.trim_ascii().strip_prefix(&brackets[..1])?.trim_ascii_start(), Vec::new());
+    let (mut rest, mut pieces) =
+        (json.trim_ascii().strip_prefix(&brackets[..1])?.trim_ascii_start(), Vec::with_capacity(32));
     while rest != &brackets[1..] {
         if !pieces.is_empty() {
             rest = rest.strip_prefix(b",").or(rest.strip_prefix(b":"))?.trim_ascii_start();

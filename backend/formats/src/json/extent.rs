@@ -8,6 +8,7 @@ use std::{mem, ops::Range};
 use fearless_simd::{Level, dispatch, prelude::*, u8x64};
 
 const MAX_DEPTH: usize = 200;
+const SHORT_STRING: usize = 16;
 
 /// Why a value has no end.
 #[derive(Debug, PartialEq, Eq)]
@@ -21,10 +22,22 @@ pub enum Endless {
 /// The length of the value at the start of `text`. It is 0 where a writer has left the value out.
 #[inline]
 pub fn extent(text: &[u8]) -> Result<usize, Endless> {
+    let is_special = |byte: &u8| matches!(byte, b'"' | b'\\' | b'\n');
+    // Most strings are short and plain, and end before a search by blocks would have begun.
+    if let [b'"', inside @ ..] = text
+        && let Some(end) = inside.iter().take(SHORT_STRING).position(is_special).filter(|end| inside[*end] == b'"')
+    {
+        return Ok(end + 2);
+    }
     match text.first() {
         Some(b'"' | b'{' | b'[') => dispatch!(Level::new(), simd => closing_sign(simd, text)).map(|at| at + 1),
-        _ => text.iter().position(|byte| b",:{}[]\" \t\r\n".contains(byte)).ok_or(Endless::Open),
+        _ => text.iter().position(ends_word).ok_or(Endless::Open),
     }
+}
+
+#[inline(always)]
+fn ends_word(byte: &u8) -> bool {
+    matches!(byte, b',' | b':' | b'{' | b'}' | b'[' | b']' | b'"' | b' ' | b'\t' | b'\r' | b'\n')
 }
 
 /// Finds the quote or bracket that closes the first one. It looks at 64 bytes at a time, with one bit for each.

@@ -4,6 +4,7 @@
 use std::borrow::Cow;
 
 use bigdecimal::BigDecimal;
+use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -20,7 +21,7 @@ const LONG_NUMBER: Type = Type::Decimal { precision: Type::MAX_PRECISION, scale:
 const WIDENING: [Type; 3] = [Type::Int, Type::Float, LONG_NUMBER];
 
 /// Each member with its type, if it has been anything but null.
-type Members = IndexMap<String, Option<Type>>;
+type Members = IndexMap<String, Option<Type>, RandomState>;
 
 /// The members that a stream's keys and values have had so far, with their types.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -67,7 +68,8 @@ impl Inferred {
 struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
 
 fn learn(members: &mut Members, object: Option<&[u8]>) {
-    let object = object.and_then(|object| serde_json::from_slice::<IndexMap<Name<'_>, &RawValue>>(object).ok());
+    let object =
+        object.and_then(|object| serde_json::from_slice::<IndexMap<Name<'_>, &RawValue, RandomState>>(object).ok());
     for (Name(name), value) in object.into_iter().flatten() {
         let (shown, room) = (kind(value.get()), members.len() < MAX_COLUMNS);
         let width = |kind: Option<Type>| WIDENING.iter().position(|number| Some(*number) == kind);
