@@ -124,7 +124,8 @@ def memory(settings: Settings) -> None:
     def on_ids(count: int, expected: str, *nodes: str) -> Job:
         ids = Events(count, partitions=1, line=json_object({"id": "i"}))
         job = Job.chain(ids, f"select {expected} n", "{type: map, set: {few: id % 1000}}", *nodes)
-        return job.with_node(0, fields={"id": "int"}, event_time="timestamp '2026-01-01 00:00:00'")
+        # The time has to move, since `first_seen` holds its rows until the watermark has passed them.
+        return job.with_node(0, fields={"id": "int"}, event_time="to_timestamp_micros(id * 100)", lag="0s")
 
     def first_seen(key: str, expected: int) -> Job:
         new = "{type: window, length: 1d, aggregates: {n: count(*) filter (where is_new)}}"
