@@ -63,6 +63,14 @@ pub async fn map_totals(admin: &Client) -> Database<sqlx::Postgres> {
     database
 }
 
+/// Waits until the mapped table has all of the shop's totals.
+pub async fn await_totals(database: &Database<sqlx::Postgres>) {
+    eventually("the table", async || {
+        sqlx::query("select from totals having count(*) = 20").fetch_one(&database.pool).await
+    })
+    .await;
+}
+
 /// Waits for a replay to end in this status.
 pub async fn await_replay(admin: &Client, replay: &Value, status: &str) -> Value {
     eventually(&format!("the replay to be {status}"), async || {

@@ -54,10 +54,7 @@ async fn rows_set_aside_a_failing_mapping_and_a_full_stream_alert_by_default() {
     let admin = weir.admin();
     open_shop(&admin).await;
     let database = map_totals(&admin).await;
-    eventually("the table", async || {
-        sqlx::query("select from totals having count(*) = 20").fetch_one(&database.pool).await
-    })
-    .await;
+    await_totals(&database).await;
     database.execute("alter table totals rename column gmv to lost").await;
     admin.send("orders", [order(1, "Oslo", 1), order(12, "Oslo", 1)]).await;
     admin.put("/streams/small", json!({"max_bytes": "1MiB"})).await.ok();

@@ -100,10 +100,7 @@ async fn auto_repair_mends_unasked_and_tries_only_once_for_a_fault() {
     let admin = weir.admin();
     open_shop(&admin).await;
     let database = map_totals(&admin).await;
-    eventually("the table", async || {
-        sqlx::query("select from totals having count(*) = 20").fetch_one(&database.pool).await
-    })
-    .await;
+    await_totals(&database).await;
     // No topology is named: the mapping of the queried table leads to it.
     database.execute("create table warehouse as select * from totals").await;
     let mut document = against_recompute();
