@@ -36,9 +36,18 @@ pub fn write_cell(kind: Type, cell: Cell<'_>, times: &mut TimeWriter, out: &mut 
 }
 
 #[inline(always)]
-fn needs_escapes(text: &[u8]) -> bool {
+fn has_specials(text: &[u8]) -> bool {
     // A fold has no early exit, and so is compiled to vector code.
     text.iter().fold(0, |any, byte| any | u8::from((*byte == b'"') | (*byte == b'\\') | (*byte < b' '))) != 0
+}
+
+/// The last block overlaps the one before, so that no bytes are left to look at one by one.
+#[inline(always)]
+fn needs_escapes(text: &[u8]) -> bool {
+    match text.last_chunk::<16>() {
+        Some(last) => text.as_chunks::<16>().0.iter().fold(has_specials(last), |any, block| any | has_specials(block)),
+        None => has_specials(text),
+    }
 }
 
 /// Like `write_string`, for a text that lies among others. It works on whole blocks, and then cuts off what belongs to
@@ -46,14 +55,17 @@ fn needs_escapes(text: &[u8]) -> bool {
 #[inline(always)]
 pub fn write_string_at(texts: &[u8], span: Range<usize>, out: &mut Vec<u8>) {
     let (start, padded) = (out.len(), texts[span.start..].get(..span.len().next_multiple_of(SHORT_BYTES)));
-    out.push(b'"');
-    let is_copied = |block: &[u8; SHORT_BYTES]| {
-        out.extend_from_slice(block);
-        !needs_escapes(block)
-    };
-    if padded.is_some_and(|padded| padded.as_chunks().0.iter().all(is_copied)) {
-        out.truncate(start + 1 + span.len());
-        return out.push(b'"');
+    if let Some(padded) = padded {
+        let mut is_plain = true;
+        out.push(b'"');
+        for block in padded.as_chunks::<SHORT_BYTES>().0 {
+            out.extend_from_slice(block);
+            is_plain &= !has_specials(block);
+        }
+        if is_plain {
+            out.truncate(start + 1 + span.len());
+            return out.push(b'"');
+        }
     }
     out.truncate(start);
     write_string(&texts[span], out);

@@ -9,6 +9,7 @@ pub mod dead_letter;
 pub mod engine;
 pub mod fault;
 pub mod mapping;
+pub mod members;
 pub mod message;
 pub mod metrics;
 mod nested;

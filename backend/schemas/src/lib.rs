@@ -10,7 +10,6 @@ mod output;
 mod protobuf;
 mod varint;
 
-use serde_json::value::RawValue;
 use weir_model::{
     message::{Message, message},
     problem::Problem,
@@ -133,7 +132,7 @@ impl Schema {
 
     /// Appends the value that a JSON object stands for, in a [`frame`] if the schema has an `id` in a registry.
     pub fn encode(&self, id: Option<u32>, json: &[u8], out: &mut Vec<u8>) -> Result<(), Message> {
-        let json: &RawValue = serde_json::from_slice(json).map_err(Message::verbatim)?;
+        let json = json::Json(simdutf8::basic::from_utf8(json).map_err(|_| message!("string-not-utf8"))?);
         if let Some(id) = id {
             out.push(0);
             out.extend(id.to_be_bytes());

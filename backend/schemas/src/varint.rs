@@ -3,13 +3,25 @@
 use prost_reflect::prost::encoding::{decode_varint, encode_varint};
 use weir_model::message::{Message, message};
 
-pub const CUT_OFF: Message = message!("message-ends-early");
+#[cold]
+pub fn cut_off() -> Message {
+    message!("message-ends-early")
+}
 
+#[inline(always)]
 pub fn read(bytes: &mut &[u8]) -> Result<i64, Message> {
-    let zigzag = decode_varint(bytes).map_err(|_| CUT_OFF)?;
-    Ok((zigzag >> 1).cast_signed() ^ -(zigzag & 1).cast_signed())
+    decode_varint(bytes).map(signed).map_err(|_| cut_off())
 }
 
 pub fn write(number: i64, out: &mut Vec<u8>) {
-    encode_varint(((number << 1) ^ (number >> 63)).cast_unsigned(), out);
+    encode_varint(zigzag(number), out);
+}
+
+#[inline(always)]
+pub fn signed(zigzag: u64) -> i64 {
+    (zigzag >> 1).cast_signed() ^ -(zigzag & 1).cast_signed()
+}
+
+pub fn zigzag(number: i64) -> u64 {
+    ((number << 1) ^ (number >> 63)).cast_unsigned()
 }

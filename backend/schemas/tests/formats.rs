@@ -160,6 +160,59 @@ fn each_protobuf_type_has_the_bytes_of_the_specification() {
 }
 
 #[test]
+fn protobuf_messages_are_merged_as_the_prost_library_merges_them() {
+    use prost_reflect::{DynamicMessage, prost::Message};
+
+    let text = r#"syntax = "proto2"; enum E { A = 0; B = -1; }
+        message M { optional sint32 n = 1; repeated fixed32 packed = 2 [packed = true]; repeated E loose = 3;
+          optional M inner = 4; map<sint64, M> map = 5; oneof o { string text = 6; M other = 7; }
+          optional group G = 8 { repeated string s = 1; } optional double far = 900; }"#;
+    let schema = Schema::parse(Format::Protobuf, text, &[], None).unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("m.proto"), text).unwrap();
+    let pool = protox::Compiler::new([folder.path()]).unwrap().open_file("m.proto").unwrap().descriptor_pool();
+    let rewritten = |bytes: &[u8]| {
+        DynamicMessage::decode(pool.get_message_by_name("M").unwrap(), bytes).map(|message| message.encode_to_vec())
+    };
+    let parts = [
+        r#"{"n":-7,"far":0.5}"#,
+        r#"{"packed":[1,4294967295],"loose":["B",9]}"#,
+        r#"{"inner":{"n":1,"packed":[3]},"text":"上海"}"#,
+        r#"{"inner":{"text":"a"},"other":{"n":2}}"#,
+        r#"{"other":{"far":-1.0},"g":{"s":["x",""]}}"#,
+        r#"{"map":{"10":{"n":1},"-2":{}}}"#,
+        r#"{"n":0,"map":{"10":{"far":2.0},"9":{}}}"#,
+    ];
+    let mut parts = Vec::from(parts.map(|json| encode(&schema, json).unwrap()));
+    // Numbers that are packed against the schema, and the other way round; then an unknown field and an unknown group.
+    parts.push(b"\x1a\x02\x00\x05\x15\x01\0\0\0\x50\x01\x5b\x08\x01\x5c".to_vec());
+    for choice in 0..parts.len().pow(3) {
+        let bytes = [0, 1, 2].map(|digit| &parts[choice / parts.len().pow(digit) % parts.len()][..]).concat();
+        assert_eq!(decode(&schema, &bytes).unwrap(), decode(&schema, &rewritten(&bytes).unwrap()).unwrap());
+        for cut in (0..bytes.len()).map(|end| &bytes[..end]) {
+            assert_eq!(decode(&schema, cut).is_ok(), rewritten(cut).is_ok(), "{cut:?}");
+        }
+    }
+    let nothing = r#""packed":[],"loose":[],"inner":null,"map":{},"text":null,"other":null,"g":null"#;
+    let entries = format!(r#""-2":{{"n":null,{nothing},"far":null}},"10":{{"n":1,{nothing},"far":null}}"#);
+    assert_eq!(
+        decode(&schema, &[&parts[0][..], &parts[1], &parts[5]].concat()).unwrap(),
+        format!(r#"{{"n":-7,"packed":[1,4294967295],"loose":["B",9],"inner":null,"map":{{{entries}}},"#)
+            + r#""text":null,"other":null,"g":null,"far":0.5}"#
+    );
+    assert!(decode(&schema, b"\x0a\x00").unwrap_err().contains("`n` was written as another type"));
+    let nested = |depth| {
+        let around = |inner: Vec<u8>, _| {
+            let mut outer = Vec::new();
+            prost_reflect::prost::encoding::bytes::encode(4, &inner, &mut outer);
+            outer
+        };
+        decode(&schema, &(0..depth).fold(Vec::new(), around)).map(drop).map_err(|why| why.contains("100 levels"))
+    };
+    assert_eq!([100, 101].map(nested), [Ok(()), Err(true)]);
+}
+
+#[test]
 fn a_protobuf_frame_names_its_message_and_one_of_defaults_is_never_empty() {
     let text = "message A { int32 a = 1; } message B { map<int32, int32> m = 1; message C { int32 c = 1; optional int32 d = 2; } }";
     for (message, json, bytes) in [

@@ -119,6 +119,7 @@ protobuf-null-as-default = it is null, and would be read as a default; make the 
 protobuf-null-element = Protobuf has no null in an array or a map
 protobuf-oneof-twice = two fields of the oneof `{ $oneof }` have a value
 protobuf-required-missing = `{ $field }` is required, and has no value
+protobuf-wire-type = `{ $name }` was written as another type than the schema gives it
 read-parquet-from-file = read Parquet from a `file`, without `changes`
 record-has-registry-prefix = the record begins with a schema registry's five bytes; have the producer write plain JSON
 record-has-zero-bytes = the record has zero bytes; for UTF-16 set `encoding`

@@ -119,6 +119,7 @@ protobuf-null-as-default = 它是 null，会被读成默认值；请把该字段
 protobuf-null-element = Protobuf 的数组或 map 中不能有 null
 protobuf-oneof-twice = oneof `{ $oneof }` 中有两个字段都有值
 protobuf-required-missing = `{ $field }` 是必需的，却没有值
+protobuf-wire-type = `{ $name }` 写入时的类型与 schema 给出的不同
 read-parquet-from-file = 请从 `file` 读取 Parquet，且不要设置 `changes`
 record-has-registry-prefix = 该记录以 schema 注册中心的五个字节开头；请让生产者写入纯 JSON
 record-has-zero-bytes = 该记录含有零字节；如果是 UTF-16，请设置 `encoding`

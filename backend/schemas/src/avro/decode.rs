@@ -8,7 +8,7 @@ use weir_model::message::{Message, message};
 use super::{Node, Schema};
 use crate::{
     MAX_DEPTH, in_field, json,
-    varint::{self, CUT_OFF},
+    varint::{self, cut_off},
 };
 
 struct Decoder<'a> {
@@ -33,6 +33,17 @@ impl Schema {
 }
 
 impl<'a> Decoder<'a> {
+    /// Most values are numbers and strings, which so need no call.
+    #[inline(always)]
+    fn field(&mut self, node: &Node, depth: usize) -> Result<(), Message> {
+        match node {
+            Node::Int | Node::Long => write_int(self.long()?, self.out),
+            Node::String => self.string()?,
+            _ => self.value(node, depth)?,
+        }
+        Ok(())
+    }
+
     fn value(&mut self, node: &Node, depth: usize) -> Result<(), Message> {
         if depth > MAX_DEPTH {
             return Err(message!("nested-too-deep", limit = MAX_DEPTH));
@@ -45,7 +56,7 @@ impl<'a> Decoder<'a> {
             Node::Int | Node::Long => write_int(self.long()?, self.out),
             Node::Float => json::write_float(f32::from_le_bytes(self.array()?), self.out),
             Node::Double => json::write_float(f64::from_le_bytes(self.array()?), self.out),
-            Node::String => json::write_text(self.text()?, self.out),
+            Node::String => self.string()?,
             Node::Json => match self.text()? {
                 text if serde_json::from_str::<IgnoredAny>(text).is_err() => json::write(text, self.out),
                 text => self.out.extend(text.trim().replace(['\n', '\r'], " ").bytes()),
@@ -69,19 +80,20 @@ impl<'a> Decoder<'a> {
             Node::Enum(symbols) => json::write(self.choice(symbols, Self::long)?, self.out),
             Node::Union(branches) => {
                 let branch = self.choice(branches, Self::long)?;
-                self.value(branch, depth + usize::from(matches!(branch, Node::Union(_))))?;
+                self.field(branch, depth + usize::from(matches!(branch, Node::Union(_))))?;
             }
             Node::Array(items) => self.blocks(*b"[]", |decoder| decoder.value(items, depth + 1))?,
             Node::Map(values) => self.blocks(*b"{}", |decoder| {
-                json::write_key(decoder.text()?, decoder.out);
+                decoder.string()?;
+                decoder.out.push(b':');
                 decoder.value(values, depth + 1)
             })?,
             Node::Record(fields) => {
+                json::check_length(self.out, self.start)?;
                 self.out.push(b'{');
                 for field in fields {
-                    json::begin_part(self.out, self.start)?;
-                    self.out.extend_from_slice(&field.key);
-                    self.value(&field.node, depth + 1).map_err(in_field(&field.name))?;
+                    field.lead.write(self.out);
+                    self.field(&field.node, depth + 1).map_err(in_field(&field.name))?;
                 }
                 self.out.push(b'}');
             }
@@ -119,21 +131,29 @@ impl<'a> Decoder<'a> {
         chosen.ok_or_else(|| message!("avro-choice-missing", index, count = choices.len()))
     }
 
+    #[inline(always)]
     fn long(&mut self) -> Result<i64, Message> {
         varint::read(&mut self.bytes)
     }
 
     fn take(&mut self, count: usize) -> Result<&'a [u8], Message> {
-        self.bytes.split_off(..count).ok_or(CUT_OFF)
+        self.bytes.split_off(..count).ok_or_else(cut_off)
     }
 
     fn array<const N: usize>(&mut self) -> Result<[u8; N], Message> {
-        Ok(*self.take(N)?.first_chunk().ok_or(CUT_OFF)?)
+        Ok(*self.take(N)?.first_chunk().ok_or_else(cut_off)?)
     }
 
     fn bytes(&mut self, size: Option<usize>) -> Result<&'a [u8], Message> {
         let size = size.map_or_else(|| self.long().map(|size| usize::try_from(size).unwrap_or(usize::MAX)), Ok)?;
         self.take(size)
+    }
+
+    #[inline(always)]
+    fn string(&mut self) -> Result<(), Message> {
+        let (length, rest) = (usize::try_from(self.long()?).unwrap_or(usize::MAX), self.bytes);
+        self.take(length)?;
+        json::write_text(rest, length, self.out)
     }
 
     fn text(&mut self) -> Result<&'a str, Message> {

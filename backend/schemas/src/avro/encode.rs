@@ -2,15 +2,14 @@
 
 use bigdecimal::{BigDecimal, num_bigint::Sign};
 use chrono::{DateTime, NaiveTime, TimeDelta};
-use serde_json::value::RawValue;
 use weir_model::message::{Message, message};
 
 use super::{Node, Schema};
 use crate::{MAX_DEPTH, in_field, json::Json, varint};
 
 impl Schema {
-    pub fn encode(&self, json: &RawValue, out: &mut Vec<u8>) -> Result<(), Message> {
-        self.write(&self.root, Json(json), 0, out)
+    pub fn encode(&self, json: Json<'_>, out: &mut Vec<u8>) -> Result<(), Message> {
+        self.write(&self.root, json, 0, out)
     }
 
     fn write(&self, node: &Node, json: Json<'_>, depth: usize, out: &mut Vec<u8>) -> Result<(), Message> {
@@ -22,13 +21,10 @@ impl Schema {
             Node::Boolean => out.push(json.read::<bool>(message!("noun-bool"))?.into()),
             Node::Int => varint::write(json.integer::<i32>(message!("noun-int32"))?.into(), out),
             Node::Long => varint::write(json.integer(message!("noun-int"))?, out),
-            Node::Float => {
-                let number = Some(json.read::<f32>(message!("noun-number"))?).filter(|number| number.is_finite());
-                out.extend(number.ok_or_else(|| json.is_no(message!("noun-float32")))?.to_le_bytes());
-            }
+            Node::Float => out.extend(json.float32()?.to_le_bytes()),
             Node::Double => out.extend(json.read::<f64>(message!("noun-number"))?.to_le_bytes()),
             Node::String => write_sized(json.text().as_bytes(), out),
-            Node::Json => write_sized(json.0.get().as_bytes(), out),
+            Node::Json => write_sized(json.0.as_bytes(), out),
             Node::Bytes(None) => write_sized(&json.bytes()?, out),
             Node::Bytes(Some(size)) => out.extend(
                 Some(json.bytes()?)
@@ -67,23 +63,16 @@ impl Schema {
                 let index = symbols.iter().position(|symbol| *symbol == json.text());
                 varint::write(index.ok_or_else(|| json.is_no(message!("noun-enum-symbol")))? as i64, out);
             }
-            Node::Array(node) => {
-                let items: Vec<Json<'_>> = json.read(message!("noun-array"))?;
-                write_block(items.into_iter(), out, |item, out| self.write(node, item, depth + 1, out))?;
-            }
-            Node::Map(node) => write_block(json.members()?.into_iter(), out, |(key, value), out| {
+            Node::Array(node) => write_block(json.items()?, out, |item, out| self.write(node, item, depth + 1, out))?,
+            Node::Map(node) => write_block(json.members()?, out, |(key, value), out| {
                 write_sized(key.as_bytes(), out);
                 self.write(node, value, depth + 1, out)
             })?,
             Node::Record(fields) => {
-                let mut members = json.members()?;
-                for field in fields {
-                    let value = members.remove(&field.name).or(field.default.as_deref().map(Json));
+                for (field, value) in fields.iter().zip(json.by_field(fields, |field| &field.name)?) {
+                    let value = value.or(field.default.as_deref().map(|default| Json(default.get())));
                     self.write(&field.node, value.unwrap_or(Json::NULL), depth + 1, out)
                         .map_err(in_field(&field.name))?;
-                }
-                if let Some(name) = members.keys().next() {
-                    return Err(message!("schema-without-field", name));
                 }
             }
         }

@@ -16,7 +16,7 @@ use weir_model::{
 };
 
 pub use self::derive::schema_for;
-use crate::{MAX_DEPTH, MAX_FIELDS_TYPED, Reference, or_json};
+use crate::{MAX_DEPTH, MAX_FIELDS_TYPED, Reference, json::Lead, or_json};
 
 /// A parsed Avro schema.
 pub struct Schema {
@@ -64,8 +64,7 @@ enum Node {
 
 struct Field {
     name: String,
-    /// The name as a key in JSON, with its colon.
-    key: Vec<u8>,
+    lead: Lead,
     node: Node,
     default: Option<Box<RawValue>>,
 }
@@ -210,17 +209,17 @@ impl Parser {
             ),
             _ => {
                 let namespace = name.rsplit_once('.').map_or("", |(namespace, _)| namespace);
-                let field = |field: &Value| {
+                let field = |(position, field): (usize, &Value)| {
                     let name = field["name"].as_str().ok_or_else(|| lacking(message!("schema-field-name")))?;
                     Ok(Field {
                         name: name.to_owned(),
-                        key: format!("{}:", field["name"]).into_bytes(),
+                        lead: Lead::new(name, position),
                         node: self.node(&field["type"], namespace)?,
                         default: field.get("default").and_then(|value| serde_json::value::to_raw_value(value).ok()),
                     })
                 };
                 let fields = schema["fields"].as_array().ok_or_else(|| lacking(message!("schema-its-fields")))?;
-                Node::Record(fields.iter().map(field).collect::<Result<_, Message>>()?)
+                Node::Record(fields.iter().enumerate().map(field).collect::<Result<_, Message>>()?)
             }
         };
         Ok(Node::Named(place))

@@ -3,22 +3,27 @@
 mod decode;
 mod encode;
 mod imports;
+mod layout;
+mod wire;
 
-use prost_reflect::{FieldDescriptor, FileDescriptor, Kind, MessageDescriptor};
+use prost_reflect::{FieldDescriptor, Kind, MessageDescriptor};
 use weir_model::{
     message::{Message, message},
     value::{Column, Type},
 };
 
-use self::imports::Imports;
+use self::{imports::Imports, layout::Layout};
 use crate::{MAX_DEPTH, MAX_FIELDS_TYPED, Reference, or_json};
 
 const FILE_NAME: &str = "the schema";
 
 /// A compiled `.proto` file, with the message type that values have.
 pub struct Schema {
-    file: FileDescriptor,
     message: MessageDescriptor,
+    layouts: Vec<Layout>,
+    /// The layout of `message`, and those of the types at the top of the file.
+    root: usize,
+    outermost: Vec<usize>,
 }
 
 /// A message that stands for a single value.
@@ -70,7 +75,9 @@ impl Schema {
                 found.ok_or_else(|| message!("schema-without-message", name))?
             }
         };
-        Ok(Self { file, message })
+        let (layouts, places) = layout::compile(&pool);
+        let outermost = file.messages().map(|message| places[message.full_name()]).collect();
+        Ok(Self { root: places[message.full_name()], message, layouts, outermost })
     }
 
     pub fn columns(&self) -> Vec<Column> {
