@@ -21,12 +21,12 @@ use weir_model::{
 };
 
 use self::{
-    object::Object,
+    object::{Name, ObjectReader},
     unwrap::{Schema, Unwrapped, Unwrapper},
 };
 use crate::{
     Converter, Decoded, Demand, Fields, Layout, Raw, metadata,
-    places::Places,
+    places::{Place, Places},
     rows::{RowDecoder, Wanted},
 };
 
@@ -177,10 +177,15 @@ impl ChangeDecoder {
             wanted.column.push(Cell::Null);
             return Ok(());
         }
-        let raw = entry.row.map_or(Raw::Null, |row| places.raw(places.get(row, at)));
+        let place = entry.row.map_or(Place::NULL, |row| places.get(row, at));
         let encoded = entry.schema.as_ref().and_then(|schema| schema[at].as_ref());
+        if encoded.is_none()
+            && places.padded(place).is_some_and(|it| wanted.converter.push_plain(it, &mut wanted.column))
+        {
+            return Ok(());
+        }
         let spelled;
-        let cell = match (raw, encoded) {
+        let cell = match (places.raw(place), encoded) {
             (Raw::Null, _) if is_key && entry.mark != Mark::OldKey => {
                 let message_key =
                     chunk.head(&chunk.records[entry.record as usize]).and_then(|head| head.key.as_deref());
@@ -202,7 +207,7 @@ impl ChangeDecoder {
                 spelled = encoded.plain(text)?;
                 plain.value(Raw::Text(spelled.as_bytes()))?
             }
-            _ => wanted.converter.value(raw)?,
+            (raw, _) => wanted.converter.value(raw)?,
         };
         if is_key && cell == Cell::Null && entry.mark != Mark::OldKey {
             return Err(NO_KEY);
@@ -249,8 +254,8 @@ fn from_key(
     converter: &mut Converter,
     column: &mut weir_columns::Builder,
 ) -> Result<(), Message> {
-    let wrapped = Object::read(key).filter(|object| object.has("schema")).and_then(|object| object.get("payload"));
-    let key = wrapped.unwrap_or(key);
+    let wrapped = ObjectReader::default().read(key).filter(|object| object.has(Name::Schema));
+    let key = wrapped.and_then(|object| object.get(Name::Payload)).unwrap_or(key);
     let is_object = key.trim_ascii_start().starts_with(b"{");
     if let Some(part) = parts(Type::Json, key).find(|part| is_object && part.key() == name.as_bytes()) {
         return converter.push(Raw::of_part(&part, converter.kind()), column);

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use serde_json::Value;
 use weir_model::{
     message::{Message, message},
-    records::Chunk,
+    records::{Chunk, Record},
     time::Millis,
     topology::Changes,
 };
@@ -13,7 +13,7 @@ use weir_model::{
 use super::{
     Entry, Mark,
     envelope::{self, Action, Envelope},
-    object::Object,
+    object::{Name, ObjectReader},
 };
 use crate::{BYTE_ORDER_MARK, encoded::Encoded, json, places::check_length};
 
@@ -40,6 +40,8 @@ pub struct Unwrapper {
     columns: Vec<Option<String>>,
     /// The latest schemas, each with its text. Every record repeats one, and it is most of the record.
     schemas: Vec<(Vec<u8>, Schema)>,
+    /// For the record, for its `payload` and for its `source`.
+    readers: [ObjectReader; 3],
     /// For warnings: the first few of the tables that were read, and whether any was passed over.
     tables_read: BTreeSet<String>,
     has_passed_over: bool,
@@ -47,11 +49,15 @@ pub struct Unwrapper {
 
 impl Unwrapper {
     pub fn new(format: Changes, table: Option<String>, columns: Vec<Option<String>>) -> Self {
-        Self { format, table, columns, schemas: Vec::new(), tables_read: BTreeSet::new(), has_passed_over: false }
+        let (schemas, readers, tables_read) = Default::default();
+        Self { format, table, columns, schemas, readers, tables_read, has_passed_over: false }
     }
 
     pub fn unwrap(&mut self, chunk: &Chunk) -> Unwrapped {
         let mut unwrapped = Unwrapped::default();
+        unwrapped.entries.reserve(2 * chunk.records.len());
+        unwrapped.rows.records.reserve(2 * chunk.records.len());
+        unwrapped.rows.bytes.reserve(chunk.bytes.len());
         for (index, record) in (0..).zip(&chunk.records) {
             match self.open(chunk.value(record)) {
                 Ok(Some((envelope, schema))) => unwrapped.add(index, envelope.action, envelope.committed, schema),
@@ -70,17 +76,17 @@ impl Unwrapper {
             return Ok(None);
         }
         let known = |text: &[u8]| self.schemas.iter().find(|(it, _)| text.starts_with(it)).map(|(it, _)| it.len());
-        let mut object = Object::read_knowing(record, known).ok_or_else(|| json::syntax_fault(record))?;
+        let mut object = self.readers[0].read_knowing(record, known).ok_or_else(|| json::syntax_fault(record))?;
         let mut schema = None;
-        if self.format == Changes::Debezium && object.has("payload") {
-            let Some(payload) = object.get("payload") else { return Ok(None) };
-            schema = object.get("schema").map(|text| self.schema(text)).transpose()?;
-            object = Object::read(payload).ok_or(message!("payload-not-object"))?;
+        if self.format == Changes::Debezium && object.has(Name::Payload) {
+            let Some(payload) = object.get(Name::Payload) else { return Ok(None) };
+            schema = object.get(Name::Schema).map(|text| self.schema(text)).transpose()?;
+            object = self.readers[1].read(payload).ok_or(message!("payload-not-object"))?;
         }
         let envelope = match self.format {
             Changes::Canal => envelope::canal(&object),
             Changes::Maxwell => envelope::maxwell(&object),
-            _ => envelope::debezium(&object),
+            _ => envelope::debezium(&object, &mut self.readers[2]),
         };
         let Some(envelope) = envelope? else { return Ok(None) };
         Ok(self.is_wanted(&envelope)?.then_some((envelope, schema)))
@@ -142,14 +148,18 @@ impl Unwrapper {
 
 impl Unwrapped {
     fn add(&mut self, record: u32, action: Action<'_>, committed: Option<Millis>, schema: Option<Schema>) {
-        let mut add = |mark: Mark, row: &[u8]| {
+        let mut add = |mark: Mark, pieces: &[&[u8]]| {
             // An empty row is a bad record. The parser would skip it as blank, so it becomes `null`, which is refused.
-            self.rows.push(if row.is_empty() { b"null" } else { row }, 0, 0);
+            let (Chunk { bytes, records, .. }, pieces) =
+                (&mut self.rows, if pieces == [b""] { &[&b"null"[..]] } else { pieces });
+            let start = bytes.len() as u32;
+            pieces.iter().for_each(|piece| bytes.extend_from_slice(piece));
+            records.push(Record { span: start..bytes.len() as u32, offset: 0, arrival: 0 });
             self.entries.push(Entry { record, mark, row: None, committed, schema: schema.clone() });
         };
         match action {
-            Action::Truncate => add(Mark::Truncate, b"{}"),
-            Action::Delete(rows) => rows.into_iter().for_each(|row| add(Mark::Delete, row)),
+            Action::Truncate => add(Mark::Truncate, &[b"{}"]),
+            Action::Delete(rows) => rows.into_iter().for_each(|row| add(Mark::Delete, &[row])),
             Action::Upsert(rows) => {
                 for (row, old) in rows {
                     // `old` may have only the changed columns. They are appended to the new row, and override its
@@ -157,9 +167,9 @@ impl Unwrapped {
                     if let ([new @ .., b'}'], Some([b'{', old @ ..])) = (row, old)
                         && [new, old].iter().all(|members| members.contains(&b':'))
                     {
-                        add(Mark::OldKey, &[new, b",", old].concat());
+                        add(Mark::OldKey, &[new, b",", old]);
                     }
-                    add(Mark::Upsert, row);
+                    add(Mark::Upsert, &[row]);
                 }
             }
         }

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     changes::{
         envelope::{self, Action},
-        object::Object,
+        object::{Name, ObjectReader},
     },
     encoded::Encoded,
 };
@@ -26,17 +26,18 @@ struct Change<'a> {
 
 /// An ordinary event may have an `op` or a `type` too, so a change must also name its table, or have both sides.
 fn change_in(record: &str) -> Option<Change<'_>> {
-    let outer = Object::read(record.trim().as_bytes())?;
-    let object = outer.get("payload").and_then(Object::read).unwrap_or(outer);
+    let mut reader = ObjectReader::default();
+    let outer = reader.read(record.trim().as_bytes())?;
+    let object = outer.get(Name::Payload).and_then(|payload| reader.read(payload)).unwrap_or(outer);
     let formats = [
-        (Changes::Debezium, envelope::debezium(&object)),
+        (Changes::Debezium, envelope::debezium(&object, &mut reader)),
         (Changes::Canal, envelope::canal(&object)),
         (Changes::Maxwell, envelope::maxwell(&object)),
     ];
     let (format, envelope) = formats.into_iter().find_map(|(format, read)| Some((format, read.ok()??)))?;
     let rows = match envelope.action {
         Action::Upsert(rows) => rows.into_iter().map(|(row, _)| row).collect(),
-        Action::Delete(rows) => rows,
+        Action::Delete(rows) => rows.into_vec(),
         Action::Truncate => Vec::new(),
     };
     let is_change = !envelope.table.is_empty() || format == Changes::Debezium;
