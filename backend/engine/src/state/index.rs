@@ -69,13 +69,42 @@ impl Index {
         }
     }
 
-    /// Numbers are added in order, from 0.
+    /// Numbers are added in order, from 0, or else take the place of one that was removed.
     #[inline(always)]
     pub fn insert(&mut self, Vacancy(at): Vacancy, hash: u32, id: usize) {
         self.slots[at] = u64::from(hash) << 32 | id as u64;
         if (id + 1) * 8 > self.slots.len() * 5 {
             self.grow();
         }
+    }
+
+    /// Adds a number whose thing is known to be new.
+    #[inline]
+    pub fn add(&mut self, hash: u32, id: usize) {
+        self.insert(self.vacancy(hash), hash, id);
+    }
+
+    #[inline(always)]
+    fn vacancy(&self, hash: u32) -> Vacancy {
+        self.probe(hash, |_| false).expect_err("nothing is confirmed")
+    }
+
+    /// Takes out a number that it has. Later slots move up, so that no free slot parts them from their homes.
+    pub fn remove(&mut self, hash: u32, id: usize) {
+        let (count, mut hole) = (self.slots.len(), self.home(hash));
+        let after = |at: usize| if at + 1 == count { 0 } else { at + 1 };
+        let distance = |from: usize, to: usize| if from <= to { to - from } else { to + count - from };
+        while self.slots[hole] as u32 as usize != id {
+            hole = after(hole);
+        }
+        let mut at = after(hole);
+        while self.slots[at] != FREE {
+            if distance(self.home((self.slots[at] >> 32) as u32), at) >= distance(hole, at) {
+                (self.slots[hole], hole) = (self.slots[at], at);
+            }
+            at = after(at);
+        }
+        self.slots[hole] = FREE;
     }
 
     #[cold]
@@ -90,9 +119,8 @@ impl Index {
                 count + usize::from(slot != FREE)
             });
             for &slot in &taken[..count] {
-                if let Err(Vacancy(at)) = self.probe((slot >> 32) as u32, |_| false) {
-                    self.slots[at] = slot;
-                }
+                let Vacancy(at) = self.vacancy((slot >> 32) as u32);
+                self.slots[at] = slot;
             }
         }
     }

@@ -16,6 +16,7 @@ mod journal;
 mod keyed;
 mod keys;
 mod manifest;
+mod map;
 mod released;
 mod segment;
 mod store;
@@ -26,7 +27,7 @@ use std::borrow::Cow;
 use weir_model::{fault::Fault, time::Millis, value::Type};
 
 pub use self::{
-    blocks::*, compatibility::*, encoding::*, groups::*, index::*, journal::*, keyed::*, keys::*, manifest::*,
+    blocks::*, compatibility::*, encoding::*, groups::*, index::*, journal::*, keyed::*, keys::*, manifest::*, map::*,
     released::*, segment::*, store::*, table::*,
 };
 

@@ -2,12 +2,13 @@
 
 use std::{
     hash::{BuildHasher, Hash, Hasher},
+    ops::Range,
     sync::LazyLock,
 };
 
 use foldhash::fast::RandomState;
 
-use super::{Index, Keys, group_of};
+use super::{Index, Keys, WARM_KEYS, group_of};
 
 /// One for all tables, so that a key is hashed once however many it is sought in.
 static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::default);
@@ -48,6 +49,21 @@ pub fn same_bytes(a: &[u8], b: &[u8]) -> bool {
 impl<T> Default for KeyTable<T> {
     fn default() -> Self {
         Self { index: Index::default(), keys: Keys::default(), tags: Vec::new() }
+    }
+}
+
+impl KeyTable {
+    /// Interns some of a batch's keys. `take` gets each one's row, its number, and whether it is new.
+    #[inline(always)]
+    pub fn number_each(&mut self, keys: &Keys, mut rows: Range<usize>, mut take: impl FnMut(usize, usize, bool)) {
+        let hashes: Vec<u32> = rows.clone().map(|row| hash_of((), keys.get(row))).collect();
+        for hashes in hashes.chunks(WARM_KEYS) {
+            self.warm(hashes);
+            for (hash, row) in hashes.iter().zip(&mut rows) {
+                let (number, is_new) = self.intern_hashed(*hash, (), keys.get(row));
+                take(row, number, is_new);
+            }
+        }
     }
 }
 

@@ -242,7 +242,7 @@ fn lookup_key<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Index
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Cache {
-    /// How many keys to remember; the least recently used go first.
+    /// How many keys to remember; those not used lately go first.
     pub size: u32,
     /// How long a found answer holds.
     pub ttl: Interval,

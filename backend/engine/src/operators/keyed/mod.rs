@@ -17,7 +17,15 @@ pub mod sessions;
 pub mod table;
 pub mod values;
 
-use std::{collections::VecDeque, mem, ops::Range};
+use std::{
+    collections::VecDeque,
+    mem,
+    ops::Range,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+};
 
 use weir_model::{fault::Fault, time::Millis};
 
@@ -33,23 +41,27 @@ use crate::{
 const ROWS_AT_A_TIME: usize = 32 << 10;
 const KEYS_AT_A_TIME: usize = 8 << 10;
 
-/// Changes are reported at a checkpoint, or sooner if too many keys have some: more than `MAX_PENDING_KEYS`, or more
-/// than one for each `SHARE_PER_PENDING_KEY` bytes of the task's share of memory.
-const MAX_PENDING_KEYS: u64 = 128 << 10;
-const SHARE_PER_PENDING_KEY: u64 = 4 << 10;
+/// Changes are reported at a checkpoint, or sooner if too many are pending: more than `MAX_PENDING`, or more than one
+/// for each `SHARE_PER_PENDING` bytes of the task's share of memory. Long ones count once for each `BYTES_PER_PENDING`.
+const MAX_PENDING: u64 = 128 << 10;
+const SHARE_PER_PENDING: u64 = 4 << 10;
+const BYTES_PER_PENDING: usize = 512;
 
 /// Timers that fall due within this time are fired together, which lets a key's work be done once.
 const TIMER_TICK: Millis = 20;
 
 /// The logic of a keyed operator: what a row and a timer do to one key's state.
 pub trait KeyedOperator: Send + 'static {
+    /// It gets at most this many rows in one call: about as many as have their state stay in the processor's cache.
+    const MAX_ROWS: usize = 256;
+
     /// Processes one or more rows from the start of `input.rows`, and gives the index of the first row that is left.
     fn process(&mut self, input: Rows<'_>, state: &mut KeyedState, out: &mut Collector<'_>) -> usize;
 
     /// Called when the watermark has reached a key's timer, with nothing pending.
     fn on_timer(&mut self, key: &[u8], watermark: Millis, state: &mut KeyedState, out: &mut Collector<'_>);
 
-    /// For how many keys it holds changes that it has not yet stored or reported.
+    /// How many keys or rows it holds with changes that it has not yet stored or reported.
     fn pending(&self) -> usize {
         0
     }
@@ -98,6 +110,7 @@ pub fn step<O: KeyedOperator>(
     build: impl Fn() -> Result<O, Fault> + Send + Sync + 'static,
 ) -> Step {
     let routes = keys.iter().cloned().map(Route::Key).collect();
+    let overflows = Arc::<AtomicU64>::default();
     let make: Make = make(move |setup| {
         Ok(Keyed {
             operator: build()?,
@@ -105,6 +118,8 @@ pub fn step<O: KeyedOperator>(
             state: KeyedState::new(setup.vertex.keep_for),
             buffer: RowBuffer::new(&setup.vertex.ports[0].edge),
             waiting: VecDeque::new(),
+            overflows: overflows.clone(),
+            overflows_seen: 0,
             has_started: false,
             next_tick: Millis::MIN,
             arrival: Millis::MAX,
@@ -120,6 +135,9 @@ struct Keyed<O> {
     state: KeyedState,
     buffer: RowBuffer,
     waiting: VecDeque<Waiting>,
+    /// How often one of the node's tasks has had too much pending, and how often when this one last looked.
+    overflows: Arc<AtomicU64>,
+    overflows_seen: u64,
     has_started: bool,
     next_tick: Millis,
     /// When the oldest record arrived whose effects are not yet passed on.
@@ -191,8 +209,7 @@ impl<O: KeyedOperator> Keyed<O> {
         }
         let is_urgent = out.context.flushing || watermark == Millis::MAX;
         let may_tick = is_urgent || out.context.now >= self.next_tick;
-        let most_pending = MAX_PENDING_KEYS.min(out.context.memory_share / SHARE_PER_PENDING_KEY);
-        if is_urgent || (may_tick && self.state.has_due(watermark)) || self.operator.pending() as u64 > most_pending {
+        if is_urgent || (may_tick && self.state.has_due(watermark)) || self.has_too_much(out.context) {
             self.operator.flush(&mut self.state, out);
         }
         // A flush sets timers, which may be due already.
@@ -206,17 +223,28 @@ impl<O: KeyedOperator> Keyed<O> {
         false
     }
 
+    /// While one task flushes, its queues fill and stop the input of the others. So they flush at the same time.
+    fn has_too_much(&mut self, context: &Context) -> bool {
+        let (pending, most) =
+            (self.operator.pending() as u64, MAX_PENDING.min(context.memory_share / SHARE_PER_PENDING));
+        if pending > most {
+            self.overflows.fetch_max(self.overflows_seen + 1, Relaxed);
+        }
+        let overflows = self.overflows.load(Relaxed);
+        mem::replace(&mut self.overflows_seen, overflows) != overflows && pending > most / 4
+    }
+
     fn take_some(&mut self, waiting: &mut Waiting, out: &mut Collector<'_>) {
         let Waiting { side, batch, keys, next_row } = waiting;
-        self.state.fetch((*next_row..batch.rows()).map(|row| keys.get(row)));
+        // The disk does better with many keys at once.
+        let most = if self.state.has_spilled() { usize::MAX } else { O::MAX_ROWS };
+        let mut rows = *next_row..batch.rows().min(next_row.saturating_add(most));
+        self.state.fetch(rows.clone().map(|row| keys.get(row)));
         // A row's own time can expire its key, as the watermark can. A backlog then gives the same results as a live
         // run.
         let expires = self.state.expires();
         let has_expired = |row: &usize| !self.state.touch(keys.get(*row), batch.times[*row]);
-        let end = match expires {
-            true => (*next_row..batch.rows()).find(has_expired).unwrap_or(batch.rows()),
-            false => batch.rows(),
-        };
+        let end = if expires { rows.find(has_expired) } else { None }.unwrap_or(rows.end);
         if end == *next_row {
             self.operator.flush(&mut self.state, out);
             return self.state.clear(keys.get(end));

@@ -1,188 +1,219 @@
 //! The first rows of each key by some order.
 //!
-//! When a key's leading rows may change, they are noted. At the next flush they are compared with the leading rows
-//! of that time, and only the difference is reported. Where no row is taken back, new rows first compete among
-//! themselves, and only those that may still have a place reach the state.
+//! New rows wait in one buffer. At the next flush each key's leading rows are found before and after them, and only
+//! the difference is reported. Where no row is taken back, the state holds only the leaders, and a row that ranks
+//! behind them is dropped as it comes.
 
-use std::mem;
+use std::{cmp::Ordering, mem};
 
-use foldhash::fast::RandomState;
-use indexmap::IndexMap;
-use weir_columns::Cell;
+use itertools::{EitherOrBoth, Itertools};
 use weir_model::time::Millis;
 use weir_plan::{Numbering, Rank};
 
 use super::{
-    Collector, KeyedOperator, Rows, passed,
-    row_set::{Row, RowSet},
+    BYTES_PER_PENDING, Collector, KeyedOperator, Rows, passed,
+    row_set::{Row, RowList, RowSet},
     time_at,
 };
 use crate::{
     operators::Step,
-    state::{Key, KeyedState, encode},
+    state::{Key, KeyTable, KeyedState, WARM_KEYS, encoded_int},
 };
 
 pub fn step(rank: &Rank) -> Step {
     let rank = rank.clone();
     super::step(vec![rank.sorting.key.clone()], move || {
+        let (keys, pending, rows, owners, before, after) = Default::default();
         Ok(Ranker {
-            rows: RowSet::sorted(0, &rank.sorting),
+            set: RowSet::sorted(0, &rank.sorting),
             rank: rank.clone(),
-            pending: IndexMap::default(),
-            waiting: 0,
+            keys,
+            pending,
+            rows,
+            owners,
+            before,
+            after,
         })
     })
 }
 
-/// The most contenders that wait under one key.
-const MAX_CONTENDERS: usize = 32;
-
 struct Ranker {
     rank: Rank,
-    rows: RowSet,
-    pending: IndexMap<Key, Pending, RandomState>,
-    /// How many contenders all keys have.
-    waiting: usize,
+    set: RowSet,
+    /// Numbers the keys that have had rows since the last flush. The number is the key's index in `pending`.
+    keys: KeyTable,
+    pending: Vec<Pending>,
+    /// Those rows, with their weights as counts. `owners` has each one's key number and its index in `rows`.
+    rows: RowList,
+    owners: Vec<(u32, u32)>,
+    /// Kept from key to key for their buffers.
+    before: Leaders,
+    after: Leaders,
 }
 
-/// A key that has had rows since the last flush.
 struct Pending {
-    before: Leaders,
-    /// New rows that are not yet in the state.
-    contenders: Vec<Row>,
-    /// Whether a row was added or taken back at or before the cutoff, so that the leaders may have changed.
-    has_changed: bool,
+    /// A row whose sort key is greater than this can be dropped.
+    cutoff: Option<Key>,
+    /// How many rows were kept since the cutoff last moved, and the greatest sort key among them.
+    kept: u64,
+    worst: Key,
     time: Millis,
 }
 
-#[derive(Default)]
-struct Leaders {
-    /// Encoded results.
-    rows: Vec<Vec<u8>>,
-    /// The sort key after which no row has a place, if all places are taken.
-    cutoff: Option<Vec<u8>>,
-    /// How many entries of the state the leaders fill. Equal rows share an entry.
-    entries: usize,
-    /// Whether the state has rows after the leaders.
-    has_more: bool,
+impl Pending {
+    /// Notes a row that is kept. Enough of them to fill all places rule out whatever ranks behind them all.
+    #[inline]
+    fn keep(&mut self, order: &[u8], rank: &Rank) {
+        if order > self.worst.as_slice() {
+            self.worst = Key::from_slice(order);
+        }
+        self.kept += 1;
+        // Under `dense_rank`, many rows may fill just one place.
+        if self.kept == rank.limit && !rank.retracts && (rank.numbering != Numbering::DenseRank || rank.limit == 1) {
+            (self.cutoff, self.kept) = (Some(mem::take(&mut self.worst)), 0);
+        }
+    }
 }
 
 impl KeyedOperator for Ranker {
     fn process(&mut self, input: Rows<'_>, state: &mut KeyedState, _: &mut Collector<'_>) -> usize {
         let (batch, columns, mut entry) = (input.batch, input.batch.all_cells(), Row::default());
-        let most_contenders = self.rank.limit.saturating_mul(2).clamp(4, MAX_CONTENDERS as u64) as usize;
-        for row in input.rows.clone() {
-            let key = input.keys.get(row);
-            let at = self.pending.get_index_of(key).unwrap_or_else(|| {
-                let before = self.leaders(state, key);
-                let pending = Pending { before, contenders: Vec::new(), has_changed: false, time: Millis::MIN };
-                self.pending.insert_full(Key::from_slice(key), pending).0
-            });
-            let pending = &mut self.pending[at];
-            self.rows.begin_name(&columns, row, &mut entry);
-            let has_a_chance = pending.before.cutoff.as_ref().is_none_or(|cutoff| entry.order() <= cutoff.as_slice());
-            if !has_a_chance && !self.rank.retracts {
-                continue;
+        self.keys.number_each(input.keys, input.rows.clone(), |row, number, is_new| {
+            if is_new {
+                let stored = self.set.rows(state, input.keys.get(row));
+                let cutoff = (!self.rank.retracts).then(|| self.before.gather(stored, &self.rank).cutoff()).flatten();
+                self.pending.push(Pending {
+                    cutoff: cutoff.map(Key::from_slice),
+                    kept: 0,
+                    worst: Key::new(),
+                    time: Millis::MIN,
+                });
             }
-            self.rows.finish_name(&columns, row, &mut entry);
-            if !self.rank.retracts {
-                self.waiting -= pending.contenders.len();
-                pending.contenders.push(entry.clone());
-                if pending.contenders.len() >= most_contenders {
-                    pending.drop_losers(&self.rank);
-                }
-                if pending.contenders.len() >= most_contenders {
-                    pending.store(state, key);
-                }
-                self.waiting += pending.contenders.len();
-            } else if !entry.apply(batch.weight(row), state, key) {
-                continue;
+            let pending = &mut self.pending[number];
+            self.set.begin_name(&columns, row, &mut entry);
+            if pending.cutoff.as_ref().is_none_or(|cutoff| entry.order() <= cutoff.as_slice()) {
+                pending.keep(entry.order(), &self.rank);
+                self.set.finish_name(&columns, row, &mut entry);
+                (entry.count, pending.time) = (batch.weight(row), pending.time.max(batch.times[row]));
+                self.owners.push((number as u32, self.rows.count() as u32));
+                self.rows.push(&entry);
             }
-            pending.has_changed |= has_a_chance;
-            pending.time = pending.time.max(batch.times[row]);
-        }
+        });
         input.rows.end
     }
 
     fn pending(&self) -> usize {
-        self.pending.len().max(self.waiting)
+        self.pending.len().max(self.rows.count()).max(self.rows.bytes() / BYTES_PER_PENDING)
     }
 
     fn flush(&mut self, state: &mut KeyedState, out: &mut Collector<'_>) {
-        self.waiting = 0;
-        for (key, mut pending) in mem::take(&mut self.pending).into_iter().filter(|(_, pending)| pending.has_changed) {
-            pending.drop_losers(&self.rank);
-            pending.store(state, &key);
-            let after = self.leaders(state, &key);
-            if after.has_more && !self.rank.retracts {
-                let behind: Vec<_> =
-                    self.rows.rows(state, &key).skip(after.entries).map(|it| it.name.to_vec()).collect();
-                behind.iter().for_each(|name| state.remove(&key, name));
-            }
-            if let Some(closing) = self.rank.closing {
-                state.set_timer(&key, passed(time_at(&key, closing.place), closing.delay));
-            }
-            if !self.rank.closing.is_some_and(|closing| closing.once) {
-                push_difference(pending.before.rows, after.rows, pending.time, out);
+        let (keys, pending) = (mem::take(&mut self.keys), mem::take(&mut self.pending));
+        let (rows, mut owners, mut own) = (mem::take(&mut self.rows), mem::take(&mut self.owners), Vec::new());
+        owners.sort_unstable_by_key(|(key, row)| u64::from(*key) << 32 | u64::from(*row));
+        for some in Vec::from_iter(owners.chunk_by(|a, b| a.0 == b.0)).chunks(WARM_KEYS) {
+            state.warm(some.iter().map(|of_key| keys.key(of_key[0].0 as usize)));
+            for of_key in some {
+                let (key, time) = (keys.key(of_key[0].0 as usize), pending[of_key[0].0 as usize].time);
+                own.clear();
+                own.extend(of_key.iter().map(|(_, row)| rows.get(*row as usize)));
+                self.apply(&mut own, state, key);
+                if let Some(closing) = self.rank.closing {
+                    state.set_timer(key, passed(time_at(key, closing.place), closing.delay));
+                }
+                if !self.rank.closing.is_some_and(|closing| closing.once) {
+                    self.before
+                        .not_among(&self.after, self.rank.with_place)
+                        .for_each(|it| self.push(it, time, -1, out));
+                    self.after.not_among(&self.before, self.rank.with_place).for_each(|it| self.push(it, time, 1, out));
+                }
             }
         }
     }
 
     fn on_timer(&mut self, key: &[u8], _: Millis, state: &mut KeyedState, out: &mut Collector<'_>) {
         if let Some(closing) = self.rank.closing.filter(|closing| closing.once) {
-            self.leaders(state, key).rows.iter().for_each(|row| out.push(&[row], time_at(key, closing.place) - 1, 1));
+            self.after.gather(self.set.rows(state, key), &self.rank);
+            self.after.iter().for_each(|leader| self.push(leader, time_at(key, closing.place) - 1, 1, out));
         }
         state.clear(key);
     }
 }
 
-impl Pending {
-    /// Drops the contenders that rank beyond the limit even among the contenders alone, and tightens the cutoff.
-    fn drop_losers(&mut self, rank: &Rank) {
-        if self.contenders.len() as u64 <= rank.limit {
+impl Ranker {
+    /// Changes the state by a key's new rows, and leaves its old and new leaders in `before` and `after`.
+    fn apply(&mut self, rows: &mut [Row<&[u8]>], state: &mut KeyedState, key: &[u8]) {
+        let Self { rank, set, before, after, .. } = self;
+        before.gather(set.rows(state, key), rank);
+        if rank.retracts {
+            rows.iter().for_each(|row| _ = row.apply(row.count, state, key));
+            after.gather(set.rows(state, key), rank);
             return;
         }
-        self.contenders.sort_unstable_by(|a, b| a.name.cmp(&b.name));
-        let (rows, mut places) = (&self.contenders, Places::default());
-        let has_lost = |at: &usize| {
-            places.advance(*at > 0 && rows[at - 1].order() == rows[*at].order());
-            places.of(rank.numbering) > rank.limit
-        };
-        if let Some(first_loser) = (0..rows.len()).find(has_lost) {
-            rows[first_loser].order().clone_into(self.before.cutoff.get_or_insert_default());
-            self.contenders.truncate(first_loser);
-        }
+        rows.sort_unstable_by_key(|row| row.name);
+        after.gather(before.iter().map(|(row, _)| row).merge_by(rows.iter().cloned(), |a, b| a.name <= b.name), rank);
+        before.not_among(after, false).for_each(|(row, _)| _ = row.apply(-1, state, key));
+        after.not_among(before, false).for_each(|(row, _)| _ = row.apply(1, state, key));
     }
 
-    fn store(&mut self, state: &mut KeyedState, key: &[u8]) {
-        self.contenders.drain(..).for_each(|row| _ = row.apply(1, state, key));
+    fn push(&self, (row, place): Leader<'_>, time: Millis, weight: i64, out: &mut Collector<'_>) {
+        let (place, length) = encoded_int(place as i64);
+        out.push(&[row.cells(), &place[..if self.rank.with_place { length } else { 0 }]], time, weight);
     }
 }
 
-impl Ranker {
-    fn leaders(&self, state: &KeyedState, key: &[u8]) -> Leaders {
-        let (mut leaders, mut places, mut last) = (Leaders::default(), Places::default(), None);
-        'entries: for row in self.rows.rows(state, key) {
-            for copy in 0..row.count {
-                let is_peer = last.as_ref().is_some_and(|last: &Row<&[u8]>| last.order() == row.order());
-                let mut next = places;
-                next.advance(is_peer);
-                if next.of(self.rank.numbering) > self.rank.limit {
-                    leaders.has_more = true;
-                    break 'entries;
-                }
-                let mut result = Vec::with_capacity(row.cells().len() + 9);
-                result.extend_from_slice(row.cells());
-                if self.rank.with_place {
-                    encode(Cell::Int(next.of(self.rank.numbering) as i64), &mut result);
-                }
-                leaders.rows.push(result);
-                (places, last, leaders.entries) = (next, Some(row.clone()), leaders.entries + usize::from(copy == 0));
+/// The rows of one key that have a place, in order. A row that is there twice stands twice.
+#[derive(Default)]
+struct Leaders {
+    rows: RowList,
+    places: Vec<u64>,
+    is_full: bool,
+}
+
+/// A row with its place.
+type Leader<'a> = (Row<&'a [u8]>, u64);
+
+impl Leaders {
+    /// Replaces the leaders with the first of these sorted rows.
+    fn gather<'a>(&mut self, rows: impl Iterator<Item = Row<&'a [u8]>>, rank: &Rank) -> &Self {
+        let mut places = Places::default();
+        self.rows.clear();
+        self.places.clear();
+        let copies = |mut row: Row<&'a [u8]>| {
+            let count = mem::replace(&mut row.count, 1);
+            std::iter::repeat_n(row, count as usize)
+        };
+        for row in rows.flat_map(copies) {
+            places.advance(self.last_order() == Some(row.order()));
+            if places.of(rank.numbering) > rank.limit {
+                break;
             }
+            self.rows.push(&row);
+            self.places.push(places.of(rank.numbering));
         }
         places.advance(false);
-        let is_full = places.of(self.rank.numbering) > self.rank.limit;
-        Leaders { cutoff: last.filter(|_| is_full).map(|last| last.order().to_vec()), ..leaders }
+        self.is_full = places.of(rank.numbering) > rank.limit;
+        self
+    }
+
+    fn last_order(&self) -> Option<&[u8]> {
+        Some(self.rows.get(self.places.len().checked_sub(1)?).into_order())
+    }
+
+    /// The sort key after which no row has a place, if all places are taken.
+    fn cutoff(&self) -> Option<&[u8]> {
+        self.last_order().filter(|_| self.is_full)
+    }
+
+    fn iter(&self) -> impl Iterator<Item = Leader<'_>> {
+        self.places.iter().enumerate().map(|(at, place)| (self.rows.get(at), *place))
+    }
+
+    /// The leaders that `others` lack, or with `by_place` also those that they have in another place.
+    fn not_among<'a>(&'a self, others: &'a Self, by_place: bool) -> impl Iterator<Item = Leader<'a>> {
+        let order = move |(a, own): &Leader<'_>, (b, other): &Leader<'_>| {
+            a.name.cmp(b.name).then(if by_place { own.cmp(other) } else { Ordering::Equal })
+        };
+        self.iter().merge_join_by(others.iter(), order).filter_map(EitherOrBoth::just_left)
     }
 }
 
@@ -210,21 +241,4 @@ impl Places {
             Numbering::DenseRank => self.dense_rank,
         }
     }
-}
-
-/// Takes back the encoded rows that are only in `before`, and then adds those that are only in `after`.
-pub fn push_difference(mut before: Vec<Vec<u8>>, mut after: Vec<Vec<u8>>, time: Millis, out: &mut Collector<'_>) {
-    before.sort_unstable();
-    after.sort_unstable();
-    let (mut before, mut added) = (before.into_iter().peekable(), Vec::new());
-    for row in after {
-        while let Some(gone) = before.next_if(|old| *old < row) {
-            out.push(&[&gone], time, -1);
-        }
-        if before.next_if_eq(&row).is_none() {
-            added.push(row);
-        }
-    }
-    before.for_each(|gone| out.push(&[&gone], time, -1));
-    added.iter().for_each(|row| out.push(&[row], time, 1));
 }

@@ -91,6 +91,12 @@ impl<'a> Row<&'a [u8]> {
         &self.name[self.row_start as usize..]
     }
 
+    /// Like `order`, but borrows from the name and not from `self`.
+    #[inline]
+    pub fn into_order(self) -> &'a [u8] {
+        &self.name[..self.order_end as usize]
+    }
+
     #[inline]
     fn read((name, value): (&'a [u8], &[u8])) -> Self {
         let (order_end, row_start, count, partners) = postcard::from_bytes(value).expect("a set wrote it");
@@ -120,6 +126,10 @@ impl RowList {
 
     pub fn count(&self) -> usize {
         self.rows.len()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.names.len()
     }
 
     pub fn clear(&mut self) {

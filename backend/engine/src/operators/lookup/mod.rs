@@ -1,10 +1,11 @@
 //! `lookup`: fields from a store, through a cache. A batch waits until all its keys are answered, so the
 //! order is kept and an outage is backpressure.
 
-use std::{collections::VecDeque, num::NonZeroUsize, ops::Range, sync::Arc};
+mod cache;
+
+use std::{collections::VecDeque, ops::Range, sync::Arc};
 
 use foldhash::HashMap;
-use lru::LruCache;
 use weir_columns::{Builder, Cell};
 use weir_expr::Failures;
 use weir_formats::{Converter, Raw, value_of};
@@ -19,18 +20,16 @@ use weir_model::{
 };
 use weir_plan::{Changes, Edge, Vertex};
 
+use self::cache::{Answer, Cache};
 use super::{Operator, Step, make, throttle::RateLimiter};
 use crate::{
     batch::Batch,
     route::Route,
     runtime::{Context, Count, Side, backoff},
-    state::{Key, Keys, Size, decode, encode, has_null},
+    state::{Key, Keys, decode, encode, has_null},
 };
 
 const MAX_BACKOFF: Millis = 5000;
-
-/// What the cache's own bookkeeping takes for a key.
-const ENTRY_OVERHEAD: usize = 128;
 
 pub fn step(lookup: &weir_plan::Lookup, vertex: &Vertex, input: &Edge) -> Step {
     let (weir_plan::Lookup { options, key }, edge) = (lookup.clone(), input.clone());
@@ -48,10 +47,7 @@ pub fn step(lookup: &weir_plan::Lookup, vertex: &Vertex, input: &Edge) -> Step {
             key: key.clone(),
             builders: fields.iter().map(|(column, _)| Builder::new(column.kind, edge.zone)).collect(),
             fields,
-            cache: LruCache::unbounded(),
-            capacity: NonZeroUsize::new(options.cache.size as usize),
-            cached_bytes: 0,
-            promotions: 0,
+            cache: Cache::new(options.cache.size as usize),
             options: options.clone(),
             limiter: limiter.clone(),
             upserts: edge.changes == Changes::Upserts,
@@ -65,16 +61,6 @@ pub fn step(lookup: &weir_plan::Lookup, vertex: &Vertex, input: &Edge) -> Step {
     let is_left_to_planner = vertex.parallelism.is_none() && vertex.grouping.is_none();
     let are_read = input.has_read_rows() && input.producers.is_empty() && !input.is_changing();
     Step { routes: Vec::from_iter((is_left_to_planner && are_read).then_some(Route::Partition)), make }
-}
-
-/// The fields, encoded, or why the key has none that can be used. Empty where nothing was found.
-type Answer = Result<Key, Box<Message>>;
-
-struct Cached {
-    answer: Answer,
-    expires: Millis,
-    /// The value of `promotions` when this entry was last put at the cache's front.
-    promoted: usize,
 }
 
 /// A batch, and what is known of its rows so far.
@@ -113,11 +99,7 @@ struct Enricher {
     key_types: Vec<Type>,
     fields: Vec<(Column, Converter)>,
     builders: Vec<Builder>,
-    cache: LruCache<Key, Cached>,
-    /// How many entries have been put at the cache's front.
-    promotions: usize,
-    capacity: Option<NonZeroUsize>,
-    cached_bytes: usize,
+    cache: Cache,
     limiter: Option<RateLimiter>,
     upserts: bool,
     held: VecDeque<Waiting>,
@@ -132,12 +114,13 @@ impl Operator for Enricher {
         let mut missing = HashMap::<Key, Vec<usize>>::default();
         if !batch.is_deletes() {
             let (keys, mut hits) = (Keys::of(&batch.cells(&self.key), batch.rows()), 0);
+            self.cache.warm(&keys);
             for (row, key) in keys.iter().enumerate() {
                 // A retraction is not looked up. The next operator, `recall`, gives it the fields that the row had.
                 if batch.weight(row) < 0 {
                     continue;
                 }
-                match self.recall(key, context.now, |answer| answers.set(row, answer)) {
+                match self.cache.get(key, context.now).map(|answer| answers.set(row, answer)) {
                     Some(()) => hits += 1,
                     None if has_null(key) => {}
                     None => missing.entry(Key::from_slice(key)).or_default().push(row),
@@ -159,32 +142,14 @@ impl Operator for Enricher {
             }
             self.enrich(waiting, context);
         }
-        while self.cached_bytes as u64 > context.memory_share
-            && let Some((key, cached)) = self.cache.pop_lru()
-        {
-            self.cached_bytes -= cached_bytes(&key, &cached.answer);
-        }
-        context.report_size(Size::new(self.cache.len(), self.cached_bytes));
+        self.cache.shrink_to(context.memory_share as usize);
+        context.report_size(self.cache.size());
         self.watermark = watermark;
         Ok(watermark)
     }
 }
 
 impl Enricher {
-    #[inline]
-    fn recall(&mut self, key: &[u8], now: Millis, take: impl FnOnce(&Answer)) -> Option<()> {
-        let cached = self.cache.peek_mut(key).filter(|cached| cached.expires > now)?;
-        take(&cached.answer);
-        // Moving an entry to the front costs more than finding it, and one in the newest quarter is far from being
-        // evicted.
-        if self.promotions - cached.promoted >= self.capacity?.get() / 4 {
-            self.promotions += 1;
-            cached.promoted = self.promotions;
-            self.cache.promote(key);
-        }
-        Some(())
-    }
-
     /// Asks the store for the missing keys. Gives the time at which to go on, if some are still missing.
     fn ask(&mut self, waiting: &mut Waiting, context: &mut Context) -> Result<Option<Millis>, Fault> {
         while !waiting.missing.is_empty() {
@@ -265,15 +230,7 @@ impl Enricher {
             Reply::Refused(reason) => Err(message!("store-refuses-key", reason).into()),
             _ => converted.map(|()| Key::from_slice(&encoded)).map_err(Box::new),
         };
-        if let Some(capacity) = self.capacity {
-            self.cached_bytes += cached_bytes(&key, &answer);
-            self.promotions += 1;
-            let replaced = self
-                .cache
-                .push(key, Cached { answer: answer.clone(), expires: now + ttl.0, promoted: self.promotions });
-            let evicted = if self.cache.len() > capacity.get() { self.cache.pop_lru() } else { replaced };
-            self.cached_bytes -= evicted.map_or(0, |(key, cached)| cached_bytes(&key, &cached.answer));
-        }
+        self.cache.put(&key, &answer, now + ttl.0);
         answer
     }
 
@@ -289,8 +246,4 @@ impl Enricher {
         batch.columns.extend(self.builders.iter_mut().map(Builder::finish));
         context.emit_sound(batch, sound, self.upserts);
     }
-}
-
-fn cached_bytes(key: &[u8], answer: &Answer) -> usize {
-    ENTRY_OVERHEAD + key.len() + answer.as_ref().map_or_else(|cause| cause.size(), |fields| fields.len())
 }

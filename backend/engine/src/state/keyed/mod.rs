@@ -13,9 +13,8 @@ mod spill;
 #[cfg(test)]
 mod tests;
 
-use std::{collections::HashMap, hint::black_box, mem};
+use std::mem;
 
-use foldhash::fast::RandomState;
 use serde::{Deserialize, Serialize};
 use serde_bytes::Bytes;
 use weir_model::{fault::Fault, time::Millis};
@@ -25,31 +24,28 @@ use self::{
     page::Update,
     sorted::{Pager, SortedMap},
 };
-use super::{Disk, Entries, Groups, Journal, Key, Restore, Size, State, group_of};
+use super::{Disk, Entries, Groups, Journal, Key, KeyMap, Restore, Size, State, group_of};
 
 /// The sections of the store on disk.
 const SLOTS: i64 = 0;
 const PAGES: i64 = 1;
 const AGENDA: i64 = 2;
 
-/// About as many slots as stay in the processor's cache.
-const CACHED_SLOTS: usize = 16 << 10;
-
 /// The state of one keyed operator in one task.
 #[derive(Default)]
 pub struct KeyedState {
     /// The keys that are in memory.
-    slots: HashMap<Key, Slot, RandomState>,
+    slots: KeyMap<Slot>,
     pager: Pager,
     agenda: Agenda,
     keep_for: Option<Millis>,
     /// The checkpoint's watermark, while it is being restored.
     restoring: Option<Millis>,
     pub journal: Journal,
-    /// How many keys were made since the last checkpoint, and the first of them. If they are many, it is quicker to
-    /// look at all slots than to find each.
+    /// How many keys were made since the last checkpoint, and the numbers of the first of them. If they are many,
+    /// it is quicker to look at all slots.
     new_count: usize,
-    new_keys: Vec<Key>,
+    new_slots: Vec<u32>,
 }
 
 /// All that one key has.
@@ -127,7 +123,7 @@ impl KeyedState {
     #[inline]
     fn map(&self, key: &[u8]) -> Option<&SortedMap> {
         let slot = self.slots.get(key);
-        assert!(slot.is_some() || self.pager.store.is_empty(), "a key is fetched before it is read");
+        assert!(slot.is_some() || !self.has_spilled(), "a key is fetched before it is read");
         slot.map(|slot| &slot.map)
     }
 
@@ -167,10 +163,9 @@ impl KeyedState {
         // Under `keep_for` the time of its last change is still needed, in case it gets another entry.
         let keeps_times = self.expires();
         self.change(key, |slot, pager, journal| {
-            let is_new = slot.is_new;
             slot.map.update(name, pager, |old| {
                 let (new, name) = (change(old), Bytes::new(name));
-                if !is_new && new != old {
+                if let Some(journal) = journal.filter(|_| new != old) {
                     record(journal, key, new.map_or(Change::Remove(name), |new| Change::Put(name, Bytes::new(new))));
                 }
                 new
@@ -183,9 +178,7 @@ impl KeyedState {
 
     pub fn clear(&mut self, key: &[u8]) {
         self.change(key, |slot, pager, journal| {
-            if !slot.is_new {
-                record(journal, key, Change::Clear);
-            }
+            journal.into_iter().for_each(|journal| record(journal, key, Change::Clear));
             slot.map.clear(pager);
             slot.times = Times::default();
         });
@@ -219,12 +212,9 @@ impl KeyedState {
         self.keep_for.is_some()
     }
 
-    /// Fetches these keys' slots and pages into the processor's cache. In a loop of their own, the misses overlap.
-    fn warm<'k>(&self, keys: impl Iterator<Item = &'k [u8]>) {
-        if self.slots.len() > CACHED_SLOTS {
-            let slots: Vec<&Slot> = keys.filter_map(|key| self.slots.get(key)).collect();
-            black_box(slots.iter().fold(0, |sum, slot| sum ^ slot.map.touch()));
-        }
+    /// Fetches these keys' slots and pages into the processor's cache.
+    pub fn warm<'k>(&self, keys: impl Iterator<Item = &'k [u8]>) {
+        self.slots.warm(keys, |slot| slot.map.touch());
     }
 
     /// Warms the first `count` keys on the agenda.
@@ -258,43 +248,42 @@ impl KeyedState {
     /// A key's times, or `None` if the key has no state.
     #[inline]
     fn times(&mut self, key: &[u8]) -> Option<Times> {
-        let slot = match self.slots.get(key) {
-            Some(slot) => slot,
-            None if self.pager.store.is_empty() => return None,
-            None => self.load(key),
-        };
-        (!slot.is_vacant()).then_some(slot.times)
+        if self.has_spilled() && self.slots.find(key).is_none() {
+            self.add_slot(key);
+        }
+        self.slots.get(key).filter(|slot| !slot.is_vacant()).map(|slot| slot.times)
     }
 
     fn set_times(&mut self, key: &[u8], times: Times) {
         self.change(key, |slot, _, journal| {
-            if !slot.is_new {
-                record(journal, key, Change::Times(times));
-            }
+            journal.into_iter().for_each(|journal| record(journal, key, Change::Times(times)));
             slot.times = times;
         });
     }
 
+    /// `change` gets the journal unless the key is new.
     #[inline]
-    fn change(&mut self, key: &[u8], change: impl FnOnce(&mut Slot, &mut Pager, &mut Journal)) {
-        let slot = match self.slots.get_mut(key) {
-            Some(slot) => slot,
-            None => {
-                let is_new = self.journal.is_recording() && self.pager.store.is_empty();
-                self.new_count += usize::from(is_new);
-                if is_new && self.new_count <= self.slots.len() / 16 {
-                    self.new_keys.push(Key::from_slice(key));
-                }
-                let slot = Slot { is_new, ..self.pager.slot_of(key) };
-                self.slots.entry(Key::from_slice(key)).or_insert(slot)
-            }
-        };
-        change(slot, &mut self.pager, &mut self.journal);
+    fn change(&mut self, key: &[u8], change: impl FnOnce(&mut Slot, &mut Pager, Option<&mut Journal>)) {
+        let number = self.slots.find(key).unwrap_or_else(|| self.add_slot(key));
+        let (_, slot) = self.slots.entry(number).expect("the slot was just found or added");
+        let journal = (!slot.is_new).then_some(&mut self.journal);
+        change(slot, &mut self.pager, journal);
         slot.is_dirty = true;
-        if slot.is_vacant() && self.pager.store.is_empty() {
-            self.slots.remove(key);
+        if slot.is_vacant() && !self.has_spilled() {
+            self.slots.remove(number);
             self.pager.account(slot_memory(key), 0);
         }
+    }
+
+    /// Adds the slot of a key that is not in memory, and gives its number.
+    fn add_slot(&mut self, key: &[u8]) -> usize {
+        let is_new = self.journal.is_recording() && !self.has_spilled();
+        let number = self.slots.insert(key, Slot { is_new, ..self.pager.slot_of(key) });
+        self.new_count += usize::from(is_new);
+        if is_new && self.new_count <= self.slots.end() / 4 {
+            self.new_slots.push(number as u32);
+        }
+        number
     }
 
     /// The journal has no agenda, so a restore makes it from each key's last times, before the key leaves memory.
@@ -322,7 +311,7 @@ fn slot_memory(key: &[u8]) -> usize {
 
 impl State for KeyedState {
     fn size(&self) -> Size {
-        let table = self.slots.capacity() * size_of::<(Key, Slot)>() / 7 * 8 + size_of_val(self.new_keys.as_slice());
+        let table = self.slots.bytes() + size_of_val(self.new_slots.as_slice());
         let (extent, store) = (self.pager.extent, &self.pager.store);
         let own = Size::spillable(extent.entries, table + self.pager.memory.get() + self.agenda.memory);
         let spilled = if store.is_empty() { 0 } else { extent.bytes as u64 };
@@ -334,15 +323,15 @@ impl State for KeyedState {
     }
 
     fn record_deferred(&mut self, journal: &mut Journal) {
-        let (count, keys) = (mem::take(&mut self.new_count), mem::take(&mut self.new_keys));
-        let mut record = |key: &Key, slot: &mut Slot| {
+        let (count, numbers) = (mem::take(&mut self.new_count), mem::take(&mut self.new_slots));
+        let mut record = |(key, slot): (&[u8], &mut Slot)| {
             if mem::take(&mut slot.is_new) {
                 slot.snapshot(key, &self.pager, journal);
             }
         };
-        match keys.len() == count {
-            true => keys.iter().for_each(|key| _ = self.slots.get_mut(key).map(|slot| record(key, slot))),
-            false => self.slots.iter_mut().for_each(|(key, slot)| record(key, slot)),
+        match numbers.len() == count {
+            true => numbers.iter().for_each(|number| _ = self.slots.entry(*number as usize).map(&mut record)),
+            false => self.slots.iter_mut().for_each(record),
         }
     }
 

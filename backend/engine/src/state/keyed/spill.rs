@@ -4,15 +4,19 @@
 //! is read. A key that has no state then gets a vacant slot, which also hides what the disk may still have of it.
 
 use super::{
-    Key, KeyedState, PAGES, SLOTS, Slot, slot_memory,
+    KeyedState, PAGES, SLOTS, Slot, slot_memory,
     sorted::{Leaf, Pager},
 };
 use crate::state::{Address, Disk, Groups, State, group_of, serialize};
 
 impl KeyedState {
+    pub fn has_spilled(&self) -> bool {
+        !self.pager.store.is_empty()
+    }
+
     /// Has these keys in memory until the next spill. Changes fetch their keys themselves.
     pub fn fetch<'k>(&mut self, keys: impl Iterator<Item = &'k [u8]>) {
-        if self.pager.store.is_empty() {
+        if !self.has_spilled() {
             return self.warm(keys);
         }
         let (mut missing, mut hits) = (Vec::new(), 0);
@@ -27,12 +31,7 @@ impl KeyedState {
         hits += missing.len();
         missing.dedup();
         self.pager.store.count_hits(hits - missing.len());
-        missing.into_iter().for_each(|(_, key)| _ = self.load(key));
-    }
-
-    /// Adds the slot of a key that is not in memory.
-    pub(super) fn load(&mut self, key: &[u8]) -> &Slot {
-        self.slots.entry(Key::from_slice(key)).or_insert(self.pager.slot_of(key))
+        missing.into_iter().for_each(|(_, key)| _ = self.add_slot(key));
     }
 
     /// Visits the slots of these groups, wherever they are.
@@ -40,7 +39,7 @@ impl KeyedState {
         self.slots.iter().filter(|(_, slot)| groups.has(|| slot.group.into())).for_each(|(key, slot)| visit(key, slot));
         for found in self.pager.store.scan(SLOTS, groups) {
             let (key, stored) = found.key_and_value();
-            if !self.slots.contains_key(key) {
+            if self.slots.find(key).is_none() {
                 visit(key, &Slot::read(stored));
             }
         }
@@ -51,9 +50,9 @@ impl KeyedState {
         self.schedule_restored();
         let bytes = self.size().spillable;
         let mut room = bytes as usize / 2;
-        let mut leaving: Vec<(&Key, &Slot)> = Vec::new();
+        let mut leaving: Vec<(&[u8], &Slot)> = Vec::new();
         let mut pages: Vec<(u64, Option<_>)> = self.pager.freed.drain(..).map(|id| (id, None)).collect();
-        for (key, slot) in &mut self.slots {
+        for (key, slot) in self.slots.iter_mut() {
             let unload = |leaf: &mut Leaf| leaf.page.take().filter(|_| std::mem::take(&mut leaf.is_dirty));
             pages.extend(slot.map.leaves_mut().filter_map(|leaf| Some((leaf.id, Some(unload(leaf)?)))));
             let memory = 2 * slot_memory(key) + slot.map.memory();
@@ -82,8 +81,7 @@ impl KeyedState {
             });
             self.agenda.spill(writer);
         });
-        self.slots.retain(|_, slot| std::mem::take(&mut slot.is_hot));
-        self.slots.shrink_to_fit();
+        self.slots.retain(|slot| std::mem::take(&mut slot.is_hot));
         self.pager.memory.set(self.slots.iter().map(|(key, slot)| slot_memory(key) + slot.map.memory()).sum());
     }
 }

@@ -46,7 +46,7 @@ impl WaitingValues {
             let filter = call.filter.map(|filter| &columns[filter]);
             for (takers, (row, _)) in takers.iter_mut().zip(rows) {
                 let passes = filter.is_none_or(|filter| matches!(filter.get(*row), Cell::Int(1)));
-                *takers |= Calls::from(passes & (call.keeps_nulls || !column.is_null(*row))) << bit;
+                *takers |= Calls::from(passes) << bit;
             }
         }
         let values = Keys::of(slice::from_ref(column), count);

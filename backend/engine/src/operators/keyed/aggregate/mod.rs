@@ -15,20 +15,18 @@ use weir_plan::Aggregate;
 
 use self::distinct::WaitingValues;
 pub use self::total::{Bags, Total};
-use super::{Collector, KeyedOperator, Rows, passed, time_at};
+use super::{BYTES_PER_PENDING, Collector, KeyedOperator, Rows, passed, time_at};
 use crate::{
     operators::Step,
     runtime::Side,
-    state::{KeyTable, KeyedState, WARM_KEYS, hash_of, serialize},
+    state::{KeyTable, KeyedState, serialize},
 };
 
 /// The name of a key's totals in the state. It sorts before all bags.
 const TOTALS: &[u8] = &[];
 
-/// Distinct values wait in memory until there is one for each `SHARE_PER_VALUE` bytes of the task's share of memory, or
-/// until there are `MAX_VALUES`.
-const SHARE_PER_VALUE: u64 = 512;
-const MAX_VALUES: u64 = 512 << 10;
+/// A waiting value takes this many times less memory than a pending key.
+const VALUES_PER_PENDING: usize = 4;
 
 pub fn step(aggregate: &Aggregate) -> Step {
     let aggregate = aggregate.clone();
@@ -62,14 +60,18 @@ struct Pending {
 }
 
 impl KeyedOperator for Aggregator {
+    /// It works column by column, and most rows do not reach the state.
+    const MAX_ROWS: usize = usize::MAX;
+
     /// A total without a key has a result even for no rows.
     fn start(&mut self, state: &mut KeyedState, _: &mut Collector<'_>) {
         if self.aggregate.key.is_empty() && state.get(&[], TOTALS).is_none() {
-            self.number_of(&[], hash_of((), &[]), state);
+            self.keys.intern((), &[]);
+            self.begin(&[], state);
         }
     }
 
-    fn process(&mut self, input: Rows<'_>, state: &mut KeyedState, out: &mut Collector<'_>) -> usize {
+    fn process(&mut self, input: Rows<'_>, state: &mut KeyedState, _: &mut Collector<'_>) -> usize {
         let (batch, columns, counted) = (input.batch, input.batch.all_cells(), self.count(&input, state));
         for number in 0..self.aggregate.calls.len() {
             let call = &self.aggregate.calls[number];
@@ -77,29 +79,23 @@ impl KeyedOperator for Aggregator {
                 continue;
             }
             let rows = filtered(&counted, call.filter.map(|filter| &columns[filter]));
-            let (work, keeps_nulls) = ((&input, columns.as_slice(), &*rows), call.keeps_nulls);
+            let work = (&input, columns.as_slice(), &*rows);
             // Integers have loops of their own, which the compiler strips of all other cases.
             match call.argument.map(|column| &columns[column]) {
-                None => self.add(number, work, |_| Some(Cell::Int(1)), state),
+                None => self.add(number, work, |_| Cell::Int(1), state),
                 Some(column) if let Some(ints) = column.ints() => {
-                    self.add(number, work, |row| Some(Cell::Int(ints[row])), state)
+                    self.add(number, work, |row| Cell::Int(ints[row]), state)
                 }
-                Some(column) => {
-                    self.add(number, work, |row| (keeps_nulls || !column.is_null(row)).then(|| column.get(row)), state)
-                }
+                Some(column) => self.add(number, work, |row| column.get(row), state),
             }
         }
         self.values.iter_mut().for_each(|values| values.add(&counted, &columns, batch.rows()));
-        let room = MAX_VALUES.min(out.context.memory_share / SHARE_PER_VALUE) as usize;
-        let (count, bytes) = self.values.iter().fold((0, 0), |sum, it| (sum.0 + it.count(), sum.1 + it.bytes()));
-        if count > room || bytes > room * 64 {
-            self.add_values(state);
-        }
         input.rows.end
     }
 
     fn pending(&self) -> usize {
-        self.pending.len()
+        let (count, bytes) = self.values.iter().fold((0, 0), |sum, it| (sum.0 + it.count(), sum.1 + it.bytes()));
+        self.pending.len().max(count / VALUES_PER_PENDING).max(bytes / BYTES_PER_PENDING)
     }
 
     fn flush(&mut self, state: &mut KeyedState, out: &mut Collector<'_>) {
@@ -147,19 +143,18 @@ impl Aggregator {
     /// Counts each row under its key, and gives the rows with their keys' numbers. It leaves out a retraction whose key
     /// has no rows left, as after it has expired.
     fn count(&mut self, input: &Rows<'_>, state: &mut KeyedState) -> Vec<(usize, usize)> {
-        let hashes: Vec<u32> = input.rows.clone().map(|row| hash_of((), input.keys.get(row))).collect();
-        let (mut counted, mut rows) = (Vec::with_capacity(hashes.len()), input.rows.clone());
-        for hashes in hashes.chunks(WARM_KEYS) {
-            self.keys.warm(hashes);
-            for (hash, row) in hashes.iter().zip(&mut rows) {
-                let at = self.number_of(input.keys.get(row), *hash, state);
-                let (pending, weight) = (&mut self.pending[at], input.batch.weight(row));
-                if pending.rows + weight >= 0 {
-                    (pending.rows, pending.time) = (pending.rows + weight, pending.time.max(input.batch.times[row]));
-                    counted.push((row, at));
-                }
+        let (mut counted, mut keys) = (Vec::with_capacity(input.rows.len()), mem::take(&mut self.keys));
+        keys.number_each(input.keys, input.rows.clone(), |row, at, is_new| {
+            if is_new {
+                self.begin(input.keys.get(row), state);
             }
-        }
+            let (pending, weight) = (&mut self.pending[at], input.batch.weight(row));
+            if pending.rows + weight >= 0 {
+                (pending.rows, pending.time) = (pending.rows + weight, pending.time.max(input.batch.times[row]));
+                counted.push((row, at));
+            }
+        });
+        self.keys = keys;
         counted
     }
 
@@ -168,25 +163,15 @@ impl Aggregator {
         &mut self,
         number: usize,
         (input, columns, rows): (&Rows<'_>, &[Cells<'a>], &[(usize, usize)]),
-        argument: impl Fn(usize) -> Option<Cell<'a>>,
+        argument: impl Fn(usize) -> Cell<'a>,
         state: &mut KeyedState,
     ) {
         let (call, width) = (&self.aggregate.calls[number], self.aggregate.calls.len());
         for &(row, at) in rows {
-            let Some(value) = argument(row) else { continue };
             let (cell, bags) =
                 (|column: usize| columns[column].get(row), &mut Bags { state, key: input.keys.get(row), number });
-            self.totals[at * width + number].add(call, value, cell, 0, input.batch.weight(row), bags);
+            self.totals[at * width + number].add(call, argument(row), cell, 0, input.batch.weight(row), bags);
         }
-    }
-
-    #[inline(always)]
-    fn number_of(&mut self, key: &[u8], hash: u32, state: &mut KeyedState) -> usize {
-        let (at, is_new) = self.keys.intern_hashed(hash, (), key);
-        if is_new {
-            self.begin(key, state);
-        }
-        at
     }
 
     /// Loads a key's totals.

@@ -122,10 +122,8 @@ impl Total {
         weight: i64,
         bags: &mut Bags<'_>,
     ) {
-        let passes = call.filter.is_none_or(|filter| row(filter) == Cell::Int(1));
-        let value = call.argument.map_or(Cell::Int(1), &row);
-        if passes && (call.keeps_nulls || value != Cell::Null) {
-            self.add(call, value, row, position, weight, bags);
+        if call.filter.is_none_or(|filter| row(filter) == Cell::Int(1)) {
+            self.add(call, call.argument.map_or(Cell::Int(1), &row), row, position, weight, bags);
         }
     }
 
@@ -140,6 +138,9 @@ impl Total {
         weight: i64,
         bags: &mut Bags<'_>,
     ) {
+        if matches!(value, Cell::Null) && !call.keeps_nulls {
+            return;
+        }
         if call.distinct {
             let mut name = bags.prefix(DISTINCT);
             encode(value, &mut name);

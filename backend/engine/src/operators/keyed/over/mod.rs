@@ -16,7 +16,6 @@ use weir_plan::Over;
 use self::functions::Cursor;
 use super::{
     Collector, KeyedOperator, Rows, passed,
-    rank::push_difference,
     row_set::{Row, RowSet},
     time_at,
 };
@@ -159,4 +158,21 @@ impl KeyedOperator for Changing {
         }
         state.clear(key);
     }
+}
+
+/// Takes back the encoded rows that are only in `before`, and then adds those that are only in `after`.
+fn push_difference(mut before: Vec<Vec<u8>>, mut after: Vec<Vec<u8>>, time: Millis, out: &mut Collector<'_>) {
+    before.sort_unstable();
+    after.sort_unstable();
+    let (mut before, mut added) = (before.into_iter().peekable(), Vec::new());
+    for row in after {
+        while let Some(gone) = before.next_if(|old| *old < row) {
+            out.push(&[&gone], time, -1);
+        }
+        if before.next_if_eq(&row).is_none() {
+            added.push(row);
+        }
+    }
+    before.for_each(|gone| out.push(&[&gone], time, -1));
+    added.iter().for_each(|row| out.push(&[row], time, 1));
 }
