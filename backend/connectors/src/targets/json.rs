@@ -1,7 +1,8 @@
 //! Rows as JSON for a table with typed columns. Weir checks each value itself, since ClickHouse would wrap a number
 //! around, and put a default in the place of a null.
 
-use serde_json::value::{RawValue, to_raw_value};
+use serde::{Serialize, Serializer};
+use serde_json::value::RawValue;
 use weir_model::{
     fault::Fault,
     mapping::TableColumn,
@@ -28,17 +29,21 @@ pub fn cell<'a>(value: &'a Value, column: &TableColumn, zone: Tz) -> Result<Tabl
     }
 }
 
-/// Decimals go as text, which keeps their digits.
-pub fn to_json(cell: &TableCell<'_>, column: &TableColumn) -> Box<RawValue> {
-    let json = match cell {
-        TableCell::Null => to_raw_value(&()),
-        TableCell::Int(number) => to_raw_value(number),
-        TableCell::Text(text) if matches!(column.kind, Type::Json | Type::Bool) => {
-            RawValue::from_string(text.to_string()).or_else(|_| to_raw_value(text))
+/// A cell as JSON for its column. Decimals go as text, which keeps their digits.
+pub struct JsonCell<'a>(pub TableCell<'a>, pub &'a TableColumn);
+
+impl Serialize for JsonCell<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let is_json = matches!(self.1.kind, Type::Json | Type::Bool);
+        match &self.0 {
+            TableCell::Null => serializer.serialize_unit(),
+            TableCell::Int(number) => number.serialize(serializer),
+            TableCell::Text(text) if is_json && let Ok(json) = serde_json::from_str::<&RawValue>(text) => {
+                json.serialize(serializer)
+            }
+            other => serializer.collect_str(other),
         }
-        other => to_raw_value(&other.to_string()),
-    };
-    json.unwrap_or_default()
+    }
 }
 
 /// Whether the table's own key has just the columns of the mapping's.

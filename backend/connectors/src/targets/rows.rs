@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
-use indexmap::IndexMap;
+use serde::{Serialize, Serializer};
 use serde_json::value::{RawValue, to_raw_value};
 use weir_model::{
     fault::Fault,
@@ -107,17 +107,36 @@ impl Row {
         (!self.delete).then(|| self.object(shape, 0..shape.listed, zone))
     }
 
-    pub(crate) fn object(&self, shape: &Shape, places: impl Iterator<Item = usize>, zone: Tz) -> Box<RawValue> {
-        let member = |value: &Value| match value {
-            Value::Bool(flag) => to_raw_value(flag),
-            Value::Int(number) => to_raw_value(number),
-            Value::Float(number) => to_raw_value(number),
-            Value::Decimal(text) | Value::Json(text) => RawValue::from_string(text.clone()),
-            other => to_raw_value(&other.text(zone)),
-        };
-        let members: IndexMap<_, _> =
-            places.map(|place| (&shape.columns[place].name, member(&self.values[place]).unwrap_or_default())).collect();
-        to_raw_value(&members).unwrap_or_default()
+    pub(crate) fn object(&self, shape: &Shape, places: impl Iterator<Item = usize> + Clone, zone: Tz) -> Box<RawValue> {
+        let members = places.map(|place| (&shape.columns[place].name, Json(&self.values[place], zone)));
+        to_raw_value(&Object(members)).unwrap_or_default()
+    }
+}
+
+/// Names with their values, written as a JSON object.
+struct Object<I>(I);
+
+impl<K: Serialize, V: Serialize, I: Iterator<Item = (K, V)> + Clone> Serialize for Object<I> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.clone())
+    }
+}
+
+/// A value as JSON, with times in this zone.
+struct Json<'a>(&'a Value, Tz);
+
+impl Serialize for Json<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.0 {
+            Value::Bool(flag) => flag.serialize(serializer),
+            Value::Int(number) => number.serialize(serializer),
+            Value::Float(number) => number.serialize(serializer),
+            Value::String(text) => text.serialize(serializer),
+            Value::Decimal(text) | Value::Json(text) => {
+                serde_json::from_str::<&RawValue>(text).ok().serialize(serializer)
+            }
+            other => other.text(self.1).serialize(serializer),
+        }
     }
 }
 

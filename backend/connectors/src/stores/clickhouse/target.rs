@@ -141,7 +141,7 @@ impl Warehouse for ClickHouseWarehouse {
     ) -> Result<(), StoreFailure> {
         let names = list(columns.iter().map(|column| quote(&column.name)), ", ");
         let head = format!("insert into {} ({names}) format JSONCompactEachRow\n", quote_table(table));
-        let (mut insert, mut deletes) = (head.clone(), Vec::new());
+        let (mut insert, mut deletes) = (head.clone().into_bytes(), Vec::new());
         // Where a column takes two keys for one, the row that is inserted last stands.
         let mut rows = decisive(rows, Mode::Upsert);
         rows.sort_by_key(|row| row.offset);
@@ -151,10 +151,11 @@ impl Warehouse for ClickHouseWarehouse {
                 continue;
             }
             for (place, column) in columns.iter().enumerate() {
-                insert.push(if place == 0 { '[' } else { ',' });
-                insert.push_str(json::to_json(&self.cell(row, place, columns)?, column).get());
+                insert.push(if place == 0 { b'[' } else { b',' });
+                let cell = json::JsonCell(self.cell(row, place, columns)?, column);
+                serde_json::to_writer(&mut insert, &cell).map_err(Fault::permanent)?;
             }
-            insert.push_str("]\n");
+            insert.extend(b"]\n");
         }
         if insert.len() > head.len() {
             // Without a token ClickHouse goes by a batch's content, and would drop a key's return to an earlier value.
@@ -173,7 +174,7 @@ impl Warehouse for ClickHouseWarehouse {
                 ("max_insert_block_size", "1048576"),
                 ("max_partitions_per_insert_block", "0"),
             ];
-            self.server.run(insert.into_bytes(), &settings).await?;
+            self.server.run(insert, &settings).await?;
         }
         self.delete(table, shape, columns, &deletes).await
     }

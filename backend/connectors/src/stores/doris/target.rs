@@ -122,7 +122,7 @@ impl Warehouse for DorisWarehouse {
             for (place, (column, value)) in columns.iter().zip(&row.values).enumerate() {
                 let is_given = !row.delete || shape.key.contains(&place);
                 let cell = if is_given { json::cell(value, column, self.zone)? } else { filler(column) };
-                members.insert(&column.name, json::to_json(&cell, column));
+                members.insert(&column.name, to_raw_value(&json::JsonCell(cell, column)).unwrap_or_default());
             }
             members.extend(marker.zip(to_raw_value(&u8::from(row.delete)).ok()));
             Ok(serde_json::to_string(&members).unwrap_or_default())

@@ -178,8 +178,8 @@ impl Target for FilesTarget {
         // Every file is made before one is written: the halves of a batch that is refused have other names.
         let files = tokio::task::block_in_place(|| {
             let mut folders = BTreeMap::<String, Vec<&Row>>::new();
-            for row in rows {
-                folders.entry(self.folder_of(shape, &naming, row)?).or_default().push(row);
+            for run in rows.chunk_by(|a, b| naming.iter().all(|place| a.values[*place] == b.values[*place])) {
+                folders.entry(self.folder_of(shape, &naming, &run[0])?).or_default().extend(run);
             }
             let file = |(folder, rows): (String, Vec<&Row>)| match self.to.format {
                 Format::Json => {

@@ -6,6 +6,7 @@ use weir_model::{
     mapping::{Mapping, Mode, Template},
     message::message,
     problem::Problem,
+    time::Tz,
     value::{Type, Value},
 };
 
@@ -44,35 +45,42 @@ pub fn score_place(shape: &Shape, name: Option<&str>) -> Result<usize, Problem> 
     }
 }
 
-/// `score` is `None` for a plain set. A row without a score has no place in a sorted one.
-pub fn write(
-    commands: &mut Pipeline,
-    key: &str,
-    member: &str,
-    row: &Row,
-    score: Option<&Value>,
-    mode: Mode,
-) -> Result<(), StoreFailure> {
-    let score = match score {
-        None => {
-            commands.cmd(if row.delete { "SREM" } else { "SADD" }).arg(key).arg(member);
-            return Ok(());
+/// Adds rows to their sets, or takes them out. Neighbours that do the same to one set share a command.
+#[derive(Default)]
+pub struct SetWriter {
+    /// The name and the key of the last command.
+    last: (&'static str, String),
+}
+
+impl SetWriter {
+    /// `score` is `None` for a plain set. A row without a score has no place in a sorted one.
+    pub fn write(
+        &mut self,
+        commands: &mut Pipeline,
+        (key, member): (&str, &str),
+        row: &Row,
+        score: Option<&Value>,
+        mode: Mode,
+    ) -> Result<(), StoreFailure> {
+        let text = match score.filter(|_| !row.delete) {
+            Some(Value::Float(number)) if number.is_nan() => {
+                return Err(StoreFailure::Refused(message!("score-not-number")));
+            }
+            Some(Value::Timestamp(instant)) => Some(instant.to_string()),
+            number => number.and_then(|number| number.text(Tz::UTC)),
+        };
+        let name = match (score, &text) {
+            (None, _) if row.delete => "SREM",
+            (None, _) => "SADD",
+            (_, Some(_)) => "ZADD",
+            (_, None) if mode == Mode::KeepFirst => return Ok(()),
+            (_, None) => "ZREM",
+        };
+        if self.last.0 != name || self.last.1 != key {
+            commands.cmd(name).arg(key).arg((name == "ZADD" && mode == Mode::KeepFirst).then_some("NX"));
+            self.last = (name, key.to_owned());
         }
-        Some(_) if row.delete => None,
-        Some(Value::Float(number)) if number.is_nan() => {
-            return Err(StoreFailure::Refused(message!("score-not-number")));
-        }
-        Some(Value::Timestamp(instant)) => Some(instant.to_string()),
-        Some(number) => number.text(weir_model::time::Tz::UTC),
-    };
-    match score {
-        Some(score) => {
-            commands.cmd("ZADD").arg(key).arg((mode == Mode::KeepFirst).then_some("NX")).arg(score).arg(member);
-        }
-        None if mode == Mode::KeepFirst => {}
-        None => {
-            commands.cmd("ZREM").arg(key).arg(member);
-        }
+        commands.arg(text).arg(member);
+        Ok(())
     }
-    Ok(())
 }

@@ -247,13 +247,14 @@ impl Target for RedisTarget {
         let (mut commands, mut expiring, mut some_key) = (redis::pipe(), BTreeSet::new(), String::new());
         let (zone, mode, score) =
             (self.mapping.zone(), self.mapping.mode, self.score_place(shape).map_err(Fault::from)?);
+        let mut sets = sets::SetWriter::default();
         for row in decisive(rows, mode) {
             let key = row.fill(&self.pattern, shape, zone)?;
             // Whether the command leaves the key's time to live as it is.
             let keeps_ttl = match (&self.member, self.to.layout) {
                 (Some(member), _) => {
                     let score = score.map(|place| &row.values[place]);
-                    sets::write(&mut commands, &key, &row.fill(member, shape, zone)?, row, score, mode)?;
+                    sets.write(&mut commands, (&key, &row.fill(member, shape, zone)?), row, score, mode)?;
                     true
                 }
                 _ if row.delete => {

@@ -158,10 +158,16 @@ impl Converter {
         if delete && self.from_key.is_none() {
             return Err(message!("delete-key-not-computable"));
         }
-        let mut values = vec![Value::Null; self.shape.columns.len() + usize::from(self.versioned)];
-        for (part, computed) in parts.into_iter().filter_map(|(part, computed)| part.as_ref().zip(computed)) {
-            part.places.iter().zip(computed?).for_each(|(place, value)| values[*place] = value);
-        }
+        let mut values = match parts {
+            [(None, _), (_, Some(computed))] => computed?,
+            parts => {
+                let mut values = vec![Value::Null; self.shape.columns.len() + usize::from(self.versioned)];
+                for (part, computed) in parts.into_iter().filter_map(|(part, computed)| part.as_ref().zip(computed)) {
+                    part.places.iter().zip(computed?).for_each(|(place, value)| values[*place] = value);
+                }
+                values
+            }
+        };
         let version = match self.versioned.then(|| values.pop()).flatten() {
             Some(Value::Int(number) | Value::Timestamp(number)) => Some(number),
             Some(Value::Date(date)) => Some(date.num_days_from_ce().into()),

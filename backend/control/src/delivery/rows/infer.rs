@@ -1,15 +1,13 @@
 //! The columns of a stream that no topology writes, learnt from its records. A member keeps the first
 //! type that it shows, but for numbers, which widen: a stray record must not change what expressions mean.
 
-use std::borrow::Cow;
-
 use bigdecimal::BigDecimal;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 use weir_model::{
     mapping::{MAX_COLUMNS, Mapping},
+    members::Members,
     records::Messages,
     value::{Column, Type},
 };
@@ -21,13 +19,13 @@ const LONG_NUMBER: Type = Type::Decimal { precision: Type::MAX_PRECISION, scale:
 const WIDENING: [Type; 3] = [Type::Int, Type::Float, LONG_NUMBER];
 
 /// Each member with its type, if it has been anything but null.
-type Members = IndexMap<String, Option<Type>, RandomState>;
+type Kinds = IndexMap<String, Option<Type>, RandomState>;
 
 /// The members that a stream's keys and values have had so far, with their types.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Inferred {
-    key: Members,
-    value: Members,
+    key: Kinds,
+    value: Kinds,
 }
 
 impl Inferred {
@@ -41,7 +39,7 @@ impl Inferred {
     /// `None` until a record has shown something. A column that the mapping names alone is there even if
     /// no record has had it yet.
     pub fn schema(&self, mapping: &Mapping) -> Option<StreamSchema> {
-        let columns = |members: &Members| -> Vec<Column> {
+        let columns = |members: &Kinds| -> Vec<Column> {
             members
                 .iter()
                 .map(|(name, kind)| Column { name: name.clone(), kind: kind.unwrap_or(Type::String) })
@@ -64,16 +62,16 @@ impl Inferred {
     }
 }
 
-#[derive(PartialEq, Eq, Hash, Deserialize)]
-struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
-
-fn learn(members: &mut Members, object: Option<&[u8]>) {
-    let object =
-        object.and_then(|object| serde_json::from_slice::<IndexMap<Name<'_>, &RawValue, RandomState>>(object).ok());
-    for (Name(name), value) in object.into_iter().flatten() {
+fn learn(members: &mut Kinds, object: Option<&[u8]>) {
+    let object: Members<'_> =
+        object.and_then(|it| serde_json::from_str(str::from_utf8(it).ok()?).ok()).unwrap_or_default();
+    for (position, (name, value)) in object.0.into_iter().enumerate() {
         let (shown, room) = (kind(value.get()), members.len() < MAX_COLUMNS);
         let width = |kind: Option<Type>| WIDENING.iter().position(|number| Some(*number) == kind);
-        match members.get_mut(&*name) {
+        // Most records have their members in the order in which they were first seen.
+        let place = members.get_index(position).filter(|(known, _)| **known == name).map(|_| position);
+        match place.or_else(|| members.get_index_of(&*name)).map(|place| &mut members[place]) {
+            Some(known) if *known == shown => {}
             Some(known) if known.is_none() || (width(*known).is_some() && width(*known) < width(shown)) => {
                 *known = shown
             }
