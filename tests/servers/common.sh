@@ -6,6 +6,10 @@ servers=$(dirname "$(realpath "${BASH_SOURCE[0]}")")
 cache=${WEIR_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/weir}
 password=test-secret
 PATH=$PATH:/usr/sbin
+# A JVM that is tuned to start fast rather than to run fast. It does not verify its classes, nor collect garbage only
+# because it has loaded many.
+quick_jvm=(-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData -XX:MetaspaceSize=256m
+  -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote -XX:-PrintWarnings)
 
 # Writes the statements that MySQL and MariaDB run as they start.
 write_mysql_user() {

@@ -145,7 +145,7 @@ function launch(): Promise<Browser> {
   // This channel drives a Firefox as Mozilla builds it, by WebDriver BiDi.
   return process.env.WEIR_BROWSER === "firefox"
     ? (firefox.launch({ channel: "moz-firefox", executablePath: path("firefox-esr") }) as unknown as Promise<Browser>)
-    : chromium.launch({ executablePath: path("chromium") });
+    : chromium.launch({ executablePath: path("chromium-headless-shell") });
 }
 
 /** One Weir and one browser for all the tests of a file. */
