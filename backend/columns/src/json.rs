@@ -4,7 +4,30 @@ use std::ops::Range;
 
 use weir_model::{time::TimeWriter, value::Type};
 
-use crate::{Cell, SHORT_BYTES};
+use crate::{Cell, SHORT_BYTES, append};
+
+/// The text before a member's value, such as `,"ts":`. It is made once, and copied into each record.
+#[derive(Clone)]
+pub struct KeyPrefix {
+    /// The padding lets `append` take its fast path.
+    padded: Vec<u8>,
+    length: usize,
+}
+
+impl KeyPrefix {
+    /// `position` is the member's index in its object. Only the first has no comma.
+    pub fn new(name: &str, position: usize) -> Self {
+        let mut text = Vec::from_iter((position > 0).then_some(b','));
+        write_string(name.as_bytes(), &mut text);
+        text.push(b':');
+        Self { length: text.len(), padded: [&text[..], &[0; SHORT_BYTES]].concat() }
+    }
+
+    #[inline(always)]
+    pub fn write(&self, out: &mut Vec<u8>) {
+        append(out, &self.padded, 0..self.length);
+    }
+}
 
 /// Appends a value as an output writes it.
 #[inline(always)]
@@ -35,10 +58,16 @@ pub fn write_cell(kind: Type, cell: Cell<'_>, times: &mut TimeWriter, out: &mut 
     }
 }
 
+/// Whether a byte has to be escaped in a string. It has no branch, so that loops over it are compiled to vector code.
+#[inline(always)]
+pub fn is_special(byte: u8) -> bool {
+    (byte == b'"') | (byte == b'\\') | (byte < b' ')
+}
+
 #[inline(always)]
 fn has_specials(text: &[u8]) -> bool {
     // A fold has no early exit, and so is compiled to vector code.
-    text.iter().fold(0, |any, byte| any | u8::from((*byte == b'"') | (*byte == b'\\') | (*byte < b' '))) != 0
+    text.iter().fold(0, |any, byte| any | u8::from(is_special(*byte))) != 0
 }
 
 /// The last block overlaps the one before, so that no bytes are left to look at one by one.

@@ -1,12 +1,10 @@
 //! Rows as JSON objects.
 
-use std::ops::Range;
-
 use arrow::array::ArrayRef;
 use chrono::NaiveDate;
 use weir_columns::{
-    Cell, Cells, SHORT_BYTES, append,
-    json::{write_cell, write_decimal, write_int, write_string, write_string_at},
+    Cell, Cells,
+    json::{KeyPrefix, write_cell, write_decimal, write_int, write_string_at},
 };
 use weir_model::{
     time::{TimeWriter, Tz},
@@ -16,34 +14,22 @@ use weir_model::{
 /// Writes rows of some columns as JSON objects.
 #[derive(Clone)]
 pub struct JsonWriter {
-    /// Each column's type, and where the text before its value, such as `,"ts":`, lies among the leads.
-    members: Vec<(Type, Range<usize>)>,
-    leads: Vec<u8>,
+    members: Vec<(Type, KeyPrefix)>,
     times: TimeWriter,
 }
 
 impl JsonWriter {
     pub fn new<'a>(columns: impl IntoIterator<Item = &'a Column>, zone: Tz) -> Self {
-        let mut leads = Vec::new();
-        let member = |column: &Column| {
-            let start = leads.len();
-            leads.extend((start > 0).then_some(b','));
-            write_string(column.name.as_bytes(), &mut leads);
-            leads.push(b':');
-            (column.kind, start..leads.len())
-        };
-        let members = columns.into_iter().map(member).collect();
-        // The padding lets `append` copy the last leads by its fast path too.
-        leads.extend([0; SHORT_BYTES]);
-        Self { members, leads, times: TimeWriter::new(zone) }
+        let member = |(position, column): (usize, &Column)| (column.kind, KeyPrefix::new(&column.name, position));
+        Self { members: columns.into_iter().enumerate().map(member).collect(), times: TimeWriter::new(zone) }
     }
 
     /// `columns` are in the order in which the writer was given them.
     #[inline]
     pub fn write(&mut self, columns: &[Cells<'_>], row: usize, out: &mut Vec<u8>) {
         out.push(b'{');
-        for ((kind, lead), column) in self.members.iter().zip(columns) {
-            append(out, &self.leads, lead.clone());
+        for ((kind, prefix), column) in self.members.iter().zip(columns) {
+            prefix.write(out);
             match column.text(row) {
                 Some((texts, span)) if matches!(kind, Type::String) => write_string_at(texts, span, out),
                 _ if let (Type::Int, Some(ints)) = (kind, column.ints()) => write_int(ints[row], out),

@@ -81,8 +81,8 @@ impl Decoder {
             (r#","arrival":"#, Type::Timestamp, instant(Some(record.arrival))),
             (r#","committed":"#, Type::Timestamp, instant(committed)),
         ];
-        for (lead, kind, cell) in members {
-            out.extend_from_slice(lead.as_bytes());
+        for (prefix, kind, cell) in members {
+            out.extend_from_slice(prefix.as_bytes());
             write_cell(kind, cell.unwrap_or(Cell::Null), &mut self.times, out);
         }
         out.extend_from_slice(br#","headers":{"#);

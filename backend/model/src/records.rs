@@ -68,8 +68,14 @@ impl Record {
 
 impl Chunk {
     pub fn push(&mut self, value: &[u8], offset: i64, arrival: Millis) {
+        self.push_pieces(&[value], offset, arrival);
+    }
+
+    /// Adds one record, whose value is these pieces in a row.
+    #[inline]
+    pub fn push_pieces(&mut self, pieces: &[&[u8]], offset: i64, arrival: Millis) {
         let start = self.bytes.len() as u32;
-        self.bytes.extend_from_slice(value);
+        pieces.iter().for_each(|piece| self.bytes.extend_from_slice(piece));
         self.records.push(Record { span: start..self.bytes.len() as u32, offset, arrival });
     }
 

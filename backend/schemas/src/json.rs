@@ -7,7 +7,7 @@ use bigdecimal::{BigDecimal, num_bigint::BigInt};
 use chrono::{DateTime, FixedOffset, NaiveDate, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use weir_columns::{SHORT_BYTES, append, json::write_string};
+use weir_columns::{SHORT_BYTES, append, json::{is_special, write_string}};
 use weir_model::{
     members::Members,
     message::{Message, message},
@@ -40,8 +40,7 @@ pub fn write_text(bytes: &[u8], length: usize, out: &mut Vec<u8>) -> Result<(), 
 fn is_plain(block: &[u8; SHORT_BYTES], length: usize) -> bool {
     let mut any = 0;
     for (at, byte) in (0..).zip(block) {
-        let is_special = (*byte == b'"') | (*byte == b'\\') | (byte.cast_signed() < 0x20);
-        any |= u8::from(is_special & (at < length as u8));
+        any |= u8::from((is_special(*byte) | !byte.is_ascii()) & (at < length as u8));
     }
     any == 0 && length <= SHORT_BYTES
 }
@@ -88,27 +87,6 @@ pub fn check_length(out: &[u8], start: usize) -> Result<(), Message> {
     match out.len() - start > MAX_RECORD_BYTES {
         true => Err(message!("json-too-long", limit = MAX_RECORD_BYTES >> 20)),
         false => Ok(()),
-    }
-}
-
-/// The text before a field's value, such as `,"ts":`.
-pub struct Lead {
-    /// The padding lets `append` take its fast path.
-    padded: Vec<u8>,
-    length: usize,
-}
-
-impl Lead {
-    pub fn new(name: &str, position: usize) -> Self {
-        let mut text = Vec::from_iter((position > 0).then_some(b','));
-        write_string(name.as_bytes(), &mut text);
-        text.push(b':');
-        Self { length: text.len(), padded: [&text[..], &[0; SHORT_BYTES]].concat() }
-    }
-
-    #[inline(always)]
-    pub fn write(&self, out: &mut Vec<u8>) {
-        append(out, &self.padded, 0..self.length);
     }
 }
 

@@ -102,6 +102,8 @@ pub struct ChangeDecoder {
     /// For each wanted field: the column that it reads, unless its path goes further in, and a converter that ignores
     /// its `format`. That converter reads values which the record's schema has turned into plain text.
     fields: Vec<(Option<String>, Converter)>,
+    /// Reads the keys of messages.
+    key_reader: ObjectReader,
 }
 
 impl ChangeDecoder {
@@ -117,7 +119,7 @@ impl ChangeDecoder {
         let fields = rows.wanted.iter().map(field).collect::<Result<Vec<_>, Problem>>().map_err(|it| it.message)?;
         let columns = fields.iter().map(|(column, _)| column.clone()).collect();
         let unwrapper = (format != Changes::Upsert).then(|| Unwrapper::new(format, layout.table.clone(), columns));
-        Ok(Self { unwrapper, key: layout.key.clone(), fields })
+        Ok(Self { unwrapper, key: layout.key.clone(), fields, key_reader: ObjectReader::default() })
     }
 
     /// Whether it needs the keys and tombstones of messages.
@@ -190,13 +192,8 @@ impl ChangeDecoder {
                 let message_key =
                     chunk.head(&chunk.records[entry.record as usize]).and_then(|head| head.key.as_deref());
                 let name = column.as_deref().unwrap_or(&wanted.name);
-                return from_key(
-                    message_key.unwrap_or_default(),
-                    name,
-                    self.key.len() == 1,
-                    &mut wanted.converter,
-                    &mut wanted.column,
-                );
+                let message_key = without_schema(message_key.unwrap_or_default(), &mut self.key_reader);
+                return from_key(message_key, name, self.key.len() == 1, &mut wanted.converter, &mut wanted.column);
             }
             (Raw::Text(UNAVAILABLE), _) => {
                 return Err(message!("large-value-left-out"));
@@ -245,6 +242,12 @@ fn upserts(chunk: &Chunk, places: &Places<'_>) -> Vec<Entry> {
     entries.collect()
 }
 
+/// Kafka Connect may wrap a key as `{schema, payload}`, as it does a value.
+fn without_schema<'a>(key: &'a [u8], reader: &mut ObjectReader) -> &'a [u8] {
+    let wrapped = reader.read(key).filter(|object| object.has(Name::Schema));
+    wrapped.and_then(|object| object.get(Name::Payload)).unwrap_or(key)
+}
+
 /// Adds a field's value from a message's key. The key is a JSON object or, if it has only one field, the bare value.
 /// Only in such an object may a part of a key be null, as when an output has grouped by a column with nulls.
 fn from_key(
@@ -254,8 +257,6 @@ fn from_key(
     converter: &mut Converter,
     column: &mut weir_columns::Builder,
 ) -> Result<(), Message> {
-    let wrapped = ObjectReader::default().read(key).filter(|object| object.has(Name::Schema));
-    let key = wrapped.and_then(|object| object.get(Name::Payload)).unwrap_or(key);
     let is_object = key.trim_ascii_start().starts_with(b"{");
     if let Some(part) = parts(Type::Json, key).find(|part| is_object && part.key() == name.as_bytes()) {
         return converter.push(Raw::of_part(&part, converter.kind()), column);

@@ -78,7 +78,7 @@ pub struct Object<'a> {
 #[derive(Default)]
 pub struct ObjectReader {
     /// That text, and the member's place in `NAMES`.
-    leads: Vec<(Vec<u8>, Option<usize>)>,
+    prefixes: Vec<(Vec<u8>, Option<usize>)>,
 }
 
 impl ObjectReader {
@@ -94,8 +94,8 @@ impl ObjectReader {
         let (mut object, mut rest) = (Object { json, spans: Default::default(), count: 0 }, json.strip_prefix(b"{")?);
         loop {
             let name;
-            (name, rest) = match self.leads.get(object.count) {
-                Some((lead, name)) if let Some(rest) = rest.strip_prefix(&lead[..]) => (*name, rest),
+            (name, rest) = match self.prefixes.get(object.count) {
+                Some((prefix, name)) if let Some(rest) = rest.strip_prefix(&prefix[..]) => (*name, rest),
                 _ if rest.trim_ascii_start() == b"}" => return Some(object),
                 _ => self.learn(object.count, rest)?,
             };
@@ -114,9 +114,9 @@ impl ObjectReader {
         let (key, rest) = key.split_at(extent(key).ok()?);
         let (key, rest) = (key.strip_prefix(b"\"")?.strip_suffix(b"\"")?, rest.trim_ascii_start().strip_prefix(b":")?);
         let name = NAMES.iter().position(|name| name.as_bytes() == key);
-        self.leads.resize_with(self.leads.len().max(position + 1).min(MAX_PREDICTED), Default::default);
-        if let Some(lead) = self.leads.get_mut(position) {
-            *lead = (text[..text.len() - rest.len()].to_vec(), name);
+        self.prefixes.resize_with(self.prefixes.len().max(position + 1).min(MAX_PREDICTED), Default::default);
+        if let Some(prefix) = self.prefixes.get_mut(position) {
+            *prefix = (text[..text.len() - rest.len()].to_vec(), name);
         }
         Some((name, rest))
     }

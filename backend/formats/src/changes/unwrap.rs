@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use serde_json::Value;
 use weir_model::{
     message::{Message, message},
-    records::{Chunk, Record},
+    records::Chunk,
     time::Millis,
     topology::Changes,
 };
@@ -150,11 +150,7 @@ impl Unwrapped {
     fn add(&mut self, record: u32, action: Action<'_>, committed: Option<Millis>, schema: Option<Schema>) {
         let mut add = |mark: Mark, pieces: &[&[u8]]| {
             // An empty row is a bad record. The parser would skip it as blank, so it becomes `null`, which is refused.
-            let (Chunk { bytes, records, .. }, pieces) =
-                (&mut self.rows, if pieces == [b""] { &[&b"null"[..]] } else { pieces });
-            let start = bytes.len() as u32;
-            pieces.iter().for_each(|piece| bytes.extend_from_slice(piece));
-            records.push(Record { span: start..bytes.len() as u32, offset: 0, arrival: 0 });
+            self.rows.push_pieces(if pieces == [b""] { &[b"null"] } else { pieces }, 0, 0);
             self.entries.push(Entry { record, mark, row: None, committed, schema: schema.clone() });
         };
         match action {

@@ -1,7 +1,7 @@
 //! The format `json`: one object a record.
 
 mod extent;
-mod lead;
+mod prefix;
 mod tree;
 mod walk;
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use weir_model::path::Step;
 
-use super::lead::Lead;
+use super::prefix::PredictedPrefix;
 
 const MAX_KEYS_REMEMBERED: usize = 500;
 
@@ -26,7 +26,7 @@ pub struct Tree {
 /// A member that an object is predicted to have, and where its value goes.
 #[derive(Default)]
 pub struct Member {
-    pub lead: Lead,
+    pub prefix: PredictedPrefix,
     pub child: Option<usize>,
     pub target: Target,
 }

@@ -64,7 +64,7 @@ impl Walk<'_, '_> {
         loop {
             let mut predicted = None;
             for member in tree.members.get(position..).unwrap_or_default() {
-                let Some(start) = member.lead.after(text.bytes, at) else { break };
+                let Some(start) = member.prefix.after(text.bytes, at) else { break };
                 at = match (member.target, plain(text, start)) {
                     (Target::Nothing, Some((end, _))) => end,
                     (Target::Nothing, None) => self.skip(start)?,
@@ -103,7 +103,7 @@ impl Walk<'_, '_> {
         &self,
         tree: &mut Tree,
         position: usize,
-        lead_start: usize,
+        prefix_start: usize,
         at: usize,
     ) -> Option<(usize, Option<usize>)> {
         let (bytes, key_start) = (self.text.bytes, if position == 0 { at } else { self.expect(at, b',')? });
@@ -126,7 +126,7 @@ impl Walk<'_, '_> {
             tree.members.push(Member::default());
         }
         if let Some(member) = tree.members.get_mut(position) {
-            member.lead.set(&bytes[lead_start..], start - lead_start);
+            member.prefix.set(&bytes[prefix_start..], start - prefix_start);
             (member.child, member.target) = (child, target);
         }
         Some((start, child))

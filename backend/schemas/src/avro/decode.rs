@@ -92,7 +92,7 @@ impl<'a> Decoder<'a> {
                 json::check_length(self.out, self.start)?;
                 self.out.push(b'{');
                 for field in fields {
-                    field.lead.write(self.out);
+                    field.prefix.write(self.out);
                     self.field(&field.node, depth + 1).map_err(in_field(&field.name))?;
                 }
                 self.out.push(b'}');

@@ -10,13 +10,14 @@ mod encode;
 use std::collections::HashMap;
 
 use serde_json::{Value, value::RawValue};
+use weir_columns::json::KeyPrefix;
 use weir_model::{
     message::{Message, message},
     value::{Column, Type},
 };
 
 pub use self::derive::schema_for;
-use crate::{MAX_DEPTH, MAX_FIELDS_TYPED, Reference, json::Lead, or_json};
+use crate::{MAX_DEPTH, MAX_FIELDS_TYPED, Reference, or_json};
 
 /// A parsed Avro schema.
 pub struct Schema {
@@ -64,7 +65,7 @@ enum Node {
 
 struct Field {
     name: String,
-    lead: Lead,
+    prefix: KeyPrefix,
     node: Node,
     default: Option<Box<RawValue>>,
 }
@@ -213,7 +214,7 @@ impl Parser {
                     let name = field["name"].as_str().ok_or_else(|| lacking(message!("schema-field-name")))?;
                     Ok(Field {
                         name: name.to_owned(),
-                        lead: Lead::new(name, position),
+                        prefix: KeyPrefix::new(name, position),
                         node: self.node(&field["type"], namespace)?,
                         default: field.get("default").and_then(|value| serde_json::value::to_raw_value(value).ok()),
                     })

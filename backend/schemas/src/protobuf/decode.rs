@@ -57,7 +57,7 @@ impl Decoder<'_> {
         for (place, field) in layout.fields.iter().enumerate() {
             let own;
             (own, values) = values.split_at(values.iter().take_while(|value| value.field == place).count());
-            field.lead.write(self.out);
+            field.prefix.write(self.out);
             match (field.label, own) {
                 (Label::Optional | Label::Required, []) => {
                     json::write((), self.out);

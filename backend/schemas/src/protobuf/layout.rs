@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 
 use prost_reflect::{DescriptorPool, FieldDescriptor, Kind, MessageDescriptor, prost::encoding::WireType};
+use weir_columns::json::KeyPrefix;
 
 use super::WellKnown;
-use crate::json::Lead;
 
 /// One message type.
 pub struct Layout {
@@ -21,7 +21,7 @@ pub struct Layout {
 pub struct Field {
     pub name: String,
     pub number: u32,
-    pub lead: Lead,
+    pub prefix: KeyPrefix,
     pub kind: Kind,
     pub wire_type: WireType,
     pub label: Label,
@@ -51,7 +51,7 @@ pub fn compile(pool: &DescriptorPool) -> (Vec<Layout>, HashMap<String, usize>) {
     let field = |(position, field): (usize, FieldDescriptor)| Field {
         name: field.name().to_owned(),
         number: field.number(),
-        lead: Lead::new(field.name(), position),
+        prefix: KeyPrefix::new(field.name(), position),
         kind: field.kind(),
         wire_type: if field.is_group() { WireType::StartGroup } else { field.kind().wire_type() },
         label: label(&field),

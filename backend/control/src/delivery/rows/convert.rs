@@ -159,6 +159,7 @@ impl Converter {
             return Err(message!("delete-key-not-computable"));
         }
         let mut values = match parts {
+            // With nothing to take from the key, the values are already in the order of the columns.
             [(None, _), (_, Some(computed))] => computed?,
             parts => {
                 let mut values = vec![Value::Null; self.shape.columns.len() + usize::from(self.versioned)];

@@ -18,6 +18,7 @@ pub mod table;
 pub mod values;
 
 use std::{
+    cmp::Ordering,
     collections::VecDeque,
     mem,
     ops::Range,
@@ -27,6 +28,7 @@ use std::{
     },
 };
 
+use itertools::{EitherOrBoth, Itertools};
 use weir_model::{fault::Fault, time::Millis};
 
 use super::{Make, Operator, Step, make};
@@ -274,6 +276,15 @@ impl<O: KeyedOperator> Keyed<O> {
         self.next_tick = out.context.now + TIMER_TICK;
         true
     }
+}
+
+/// The items of one sorted list that another lacks. An item that stands twice here and once there comes once.
+fn not_among<T>(
+    own: impl IntoIterator<Item = T>,
+    others: impl IntoIterator<Item = T>,
+    order: impl FnMut(&T, &T) -> Ordering,
+) -> impl Iterator<Item = T> {
+    own.into_iter().merge_join_by(others, order).filter_map(EitherOrBoth::just_left)
 }
 
 /// The lowest watermark that is more than `delay` past `time`.

@@ -6,12 +6,12 @@
 
 use std::{cmp::Ordering, mem};
 
-use itertools::{EitherOrBoth, Itertools};
+use itertools::Itertools;
 use weir_model::time::Millis;
 use weir_plan::{Numbering, Rank};
 
 use super::{
-    BYTES_PER_PENDING, Collector, KeyedOperator, Rows, passed,
+    BYTES_PER_PENDING, Collector, KeyedOperator, Rows, not_among, passed,
     row_set::{Row, RowList, RowSet},
     time_at,
 };
@@ -64,12 +64,15 @@ impl Pending {
     /// Notes a row that is kept. Enough of them to fill all places rule out whatever ranks behind them all.
     #[inline]
     fn keep(&mut self, order: &[u8], rank: &Rank) {
+        // A row that may be taken back rules nothing out. Under `dense_rank`, many rows may fill just one place.
+        if rank.retracts || (rank.numbering == Numbering::DenseRank && rank.limit > 1) {
+            return;
+        }
         if order > self.worst.as_slice() {
             self.worst = Key::from_slice(order);
         }
         self.kept += 1;
-        // Under `dense_rank`, many rows may fill just one place.
-        if self.kept == rank.limit && !rank.retracts && (rank.numbering != Numbering::DenseRank || rank.limit == 1) {
+        if self.kept == rank.limit {
             (self.cutoff, self.kept) = (Some(mem::take(&mut self.worst)), 0);
         }
     }
@@ -213,7 +216,7 @@ impl Leaders {
         let order = move |(a, own): &Leader<'_>, (b, other): &Leader<'_>| {
             a.name.cmp(b.name).then(if by_place { own.cmp(other) } else { Ordering::Equal })
         };
-        self.iter().merge_join_by(others.iter(), order).filter_map(EitherOrBoth::just_left)
+        not_among(self.iter(), others.iter(), order)
     }
 }
 

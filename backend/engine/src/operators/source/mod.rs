@@ -1,7 +1,7 @@
 //! `source`: reads its task's partitions in turn, and gives each row its time and its watermark.
 
 mod alignment;
-mod lead;
+mod read_ahead;
 mod partition;
 mod reader;
 mod rebuild;

@@ -21,7 +21,7 @@ use weir_model::{
 use super::{
     Feed,
     alignment::{Activity, Status, View, Wakeup},
-    lead::Lead,
+    read_ahead::ReadAhead,
     rebuild::Rebuild,
     rows::Rules,
     timeline::Timeline,
@@ -41,7 +41,7 @@ pub struct Partition {
     has_had_records: bool,
     /// Since when every read has found the partition at its log's end.
     silent_since: Option<Millis>,
-    lead: Lead,
+    read_ahead: ReadAhead,
     held_back: bool,
     rebuild: Option<Rebuild>,
 }
@@ -76,7 +76,7 @@ impl Partition {
             status,
             has_had_records: false,
             silent_since: None,
-            lead: Lead::new(rules.memory_limit, feed.partitions),
+            read_ahead: ReadAhead::new(rules.memory_limit, feed.partitions),
             held_back: false,
         })
     }
@@ -98,7 +98,7 @@ impl Partition {
         }
         let state = |own: &Self| (discriminant(&own.status.activity), own.held_back, own.reader.position());
         let (before, mut has_read) = (state(self), false);
-        self.held_back = self.lead.is_too_long(view, context.state_bytes());
+        self.held_back = self.read_ahead.is_too_far(view, context.state_bytes());
         if !self.held_back {
             self.wakeup.pending.store(false, Ordering::SeqCst);
             self.status.activity = match self.reader.read(feed.batch_size)? {
@@ -191,7 +191,7 @@ impl Partition {
         rules.emit(chunk, decoded, &mut self.timeline, context);
         self.silent_since = Some(context.now);
         if feed.alignment.holds_back && rules.replayed.is_none() {
-            self.lead.add(self.timeline.settled(), records, view, context.now);
+            self.read_ahead.add(self.timeline.settled(), records, view, context.now);
         }
     }
 

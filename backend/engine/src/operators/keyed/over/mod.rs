@@ -15,7 +15,7 @@ use weir_plan::Over;
 
 use self::functions::Cursor;
 use super::{
-    Collector, KeyedOperator, Rows, passed,
+    Collector, KeyedOperator, Rows, not_among, passed,
     row_set::{Row, RowSet},
     time_at,
 };
@@ -164,15 +164,6 @@ impl KeyedOperator for Changing {
 fn push_difference(mut before: Vec<Vec<u8>>, mut after: Vec<Vec<u8>>, time: Millis, out: &mut Collector<'_>) {
     before.sort_unstable();
     after.sort_unstable();
-    let (mut before, mut added) = (before.into_iter().peekable(), Vec::new());
-    for row in after {
-        while let Some(gone) = before.next_if(|old| *old < row) {
-            out.push(&[&gone], time, -1);
-        }
-        if before.next_if_eq(&row).is_none() {
-            added.push(row);
-        }
-    }
-    before.for_each(|gone| out.push(&[&gone], time, -1));
-    added.iter().for_each(|row| out.push(&[row], time, 1));
+    not_among(&before, &after, Ord::cmp).for_each(|row| out.push(&[row], time, -1));
+    not_among(&after, &before, Ord::cmp).for_each(|row| out.push(&[row], time, 1));
 }

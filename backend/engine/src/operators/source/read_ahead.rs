@@ -22,7 +22,7 @@ const SMALL_STATE: u64 = 8 << 20;
 const ROOM_FOR_QUEUED: u64 = 64 << 20;
 
 /// What one partition has read that the others have yet to pass.
-pub struct Lead {
+pub struct ReadAhead {
     allowed: usize,
     small_state: u64,
     /// The chunks that the slowest partition has yet to pass: the watermark after each, and its records.
@@ -41,7 +41,7 @@ struct OverQuiet {
     is_backlog: bool,
 }
 
-impl Lead {
+impl ReadAhead {
     pub fn new(memory_limit: Bytes, partitions: u32) -> Self {
         let allowed = MAX_RECORDS.min(memory_limit.0 / LIMIT_BYTES_PER_RECORD) / u64::from(partitions.max(1));
         let small_state = SMALL_STATE.min(memory_limit.0.saturating_sub(ROOM_FOR_QUEUED));
@@ -54,19 +54,19 @@ impl Lead {
         self.records += records;
         if let Some(quiet) = view.quiet.filter(|quiet| quiet.watermark < watermark) {
             let first = OverQuiet { quiet, began: now, from_watermark: watermark, records: 0, is_backlog: false };
-            let lead = self.over_quiet.get_or_insert(first);
-            lead.records += records;
-            lead.is_backlog |= watermark - lead.from_watermark > 2 * (now - lead.began) + BURST;
+            let passed = self.over_quiet.get_or_insert(first);
+            passed.records += records;
+            passed.is_backlog |= watermark - passed.from_watermark > 2 * (now - passed.began) + BURST;
         }
     }
 
-    pub fn is_too_long(&mut self, view: View, state_bytes: u64) -> bool {
+    pub fn is_too_far(&mut self, view: View, state_bytes: u64) -> bool {
         while let Some((_, records)) = self.chunks.pop_front_if(|(watermark, _)| *watermark <= view.slowest) {
             self.records -= records;
         }
-        self.over_quiet.take_if(|lead| view.quiet != Some(lead.quiet));
+        self.over_quiet.take_if(|passed| view.quiet != Some(passed.quiet));
         // Reading on gains little while no window can close, so less is allowed then.
-        let waits_for_quiet = |lead: &OverQuiet| lead.is_backlog && lead.records > self.allowed / 4;
+        let waits_for_quiet = |passed: &OverQuiet| passed.is_backlog && passed.records > self.allowed / 4;
         self.records > self.allowed
             || (state_bytes >= self.small_state && self.over_quiet.as_ref().is_some_and(waits_for_quiet))
     }
