@@ -58,6 +58,9 @@ fn has_unquoted_reference(line: &str) -> bool {
 
 /// Walks YAML before anything is built from it. An alias copies what it names, so a small text can stand for
 /// gigabytes; and some slips are valid YAML of another meaning.
+///
+/// `serde_norway` limits how often aliases are followed, but not their bytes. `serde-saphyr` limits both, but reads
+/// `where: ! paid` as `paid`, and refuses `{missing: -}`.
 #[derive(Clone, Copy)]
 struct Vetting<'a> {
     /// How many more values and bytes of text there may be.
@@ -156,6 +159,7 @@ mod tests {
             ("set: {total:a+b}", "`total:a+b` needs a plain colon and a space"),
             ("a: {stream: ${var.input}}", "put quotes around a value with a variable"),
             ("where: !paid", "write `not`"),
+            ("where: ! paid", "write `not`"),
             (&copies, "aliases make it larger"),
         ] {
             let problem = parse_document(text).unwrap_err().to_string();
@@ -165,8 +169,8 @@ mod tests {
 
     #[test]
     fn aliases_merge_and_a_name_may_hold_a_colon() {
-        let read = parse_document("a: &a {d:n: 1.5, e: }\nb: {<<: *a, f: [true, -1]}").unwrap();
-        assert_eq!(read["b"], json!({"d:n": 1.5, "e": null, "f": [true, -1]}));
+        let read = parse_document("a: &a {d:n: 1.5, e: }\nb: {<<: *a, f: [true, -1], g: -}").unwrap();
+        assert_eq!(read["b"], json!({"d:n": 1.5, "e": null, "f": [true, -1], "g": "-"}));
         assert_eq!(parse_document("# nothing\n"), Ok(Value::Null));
     }
 }
