@@ -101,4 +101,6 @@ pub struct Downstream {
     pub order_matters: bool,
     /// Whether the vertex passes rows on in the order of its input, so that its input must be in order too.
     pub passes_order_on: bool,
+    /// Whether an as-of join takes its rows as versions, so that a result depends on when each change took effect.
+    pub change_times_matter: bool,
 }

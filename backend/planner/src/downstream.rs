@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use weir_model::{message::message, problem::Problem};
-use weir_plan::{Changes, Fingerprint, Grouping, Plan, Port, Producer, Vertex};
+use weir_plan::{Changes, Fingerprint, Grouping, Operator, Plan, Port, Producer, Vertex};
 
 pub fn look_downstream(plan: &mut Plan) {
     // For each port, the fingerprints of the columns that are read after it.
@@ -25,12 +25,16 @@ pub fn look_downstream(plan: &mut Plan) {
                 || needs[at].iter().any(|needs| needs.contains(&input.fields[column].fingerprint))
         };
         let needed: Vec<bool> = (0..input.fields.len()).map(is_needed).collect();
-        for input in &vertex.inputs {
+        for (side, input) in vertex.inputs.iter().enumerate() {
             let (upstream, port) = (&mut earlier[input.port.vertex], input.port.port);
             let columns = input.columns.iter().zip(&needed).filter(|(_, needed)| **needed);
             needs[input.port.vertex][port]
                 .extend(columns.map(|(column, _)| upstream.ports[port].edge.fields[*column].fingerprint));
             upstream.downstream.order_matters |= vertex.needs_ordered_input();
+            upstream.downstream.change_times_matter |= match vertex.operator {
+                Operator::AsOfJoin(_) => side == 1,
+                _ => vertex.downstream.change_times_matter && !vertex.facts.makes_rows,
+            };
             if upstream.makes_rows_on(port) {
                 continue;
             }

@@ -140,7 +140,7 @@ pub fn steps(vertex: &Vertex) -> Vec<Step> {
         Planned::Retime { time, delay } => timing::retime(*time, *delay),
         Planned::AssignWindows(windows) => expand::assign_windows(windows),
         Planned::Unnest(unnest) => expand::unnest(unnest, input()),
-        Planned::Table(table) => keyed::table::step(table),
+        Planned::Table(table) => keyed::table::step(table, vertex),
         Planned::Recall(width) => keyed::recall::step(*width),
         Planned::Values(rows) => keyed::values::step(rows, input().zone),
         Planned::Aggregate(aggregate) => keyed::aggregate::step(aggregate),

@@ -5,7 +5,10 @@ use std::sync::Arc;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde_json::{Value, json};
 use weir_engine::Embedded;
-use weir_model::engine::{Engine, Scope, StateCompatibility};
+use weir_model::{
+    dead_letter::DeadLetter,
+    engine::{Engine, Scope, StateCompatibility},
+};
 
 use crate::host::{Host, Log, NOW, Store, node, seeds, standing, topology};
 
@@ -65,15 +68,18 @@ fn another_spelling_keeps_the_state_and_another_meaning_does_not() {
     host.pass(&mut run, 2_000);
     host.stop(run);
     let checkpoint = host.disk.0.lock().checkpoint.clone().unwrap();
-    let fate = |query: &str| {
-        let fates = Embedded.state_plan(&topology(&totals(query)), &checkpoint).unwrap();
-        fates.iter().find(|state| state.node == "q").unwrap().fate
+    let compatibility = |query: &str| {
+        let nodes = Embedded.state_plan(&topology(&totals(query)), &checkpoint).unwrap();
+        nodes.iter().find(|state| state.node == "q").unwrap().compatibility
     };
     let respelled = "query: 'SELECT SUM(((x.v) + 1)) AS s, LOWER( x.k ) AS k FROM t AS x GROUP BY LOWER(x.k)'";
-    assert_eq!(fate(respelled), StateCompatibility::Kept);
-    assert_eq!(fate("query: 'select lower(k) as k, sum(v + 2) as s from t group by 1'"), StateCompatibility::Changed);
+    assert_eq!(compatibility(respelled), StateCompatibility::Kept);
     assert_eq!(
-        fate("query: 'select lower(k) as k, sum(v + 1) as s from t where v > 0 group by 1'"),
+        compatibility("query: 'select lower(k) as k, sum(v + 2) as s from t group by 1'"),
+        StateCompatibility::Changed
+    );
+    assert_eq!(
+        compatibility("query: 'select lower(k) as k, sum(v + 1) as s from t where v > 0 group by 1'"),
         StateCompatibility::Changed
     );
 
@@ -120,6 +126,39 @@ nodes:
         host.pass(&mut run, 3_000);
         host.stop(run);
         assert_eq!(host.table("out", &["city", "s"]), [format!("{city} {v}")]);
+    }
+}
+
+#[test]
+fn a_version_behind_its_watermark_is_reported_where_an_as_of_join_reads_it() {
+    let sales = Log::ended(&[Vec::from_iter([20, 60, 100].map(|ts| row("usd", 1, ts)))]);
+    // The rate of second 50 is behind the watermark, and comes twice.
+    let rates = Log::ended(&[vec![row("usd", 7, 10), row("eur", 9, 90), row("usd", 8, 50), row("usd", 8, 50)]]);
+    let late = ["rates 2: in the as-of join this version holds only from the watermark on, so earlier rows miss it"];
+    for (kind, lag, expected, letters) in
+        [("as_of", "0s", [7, 7, 8], &late[..]), ("as_of", "40s", [7, 8, 8], &[]), ("inner", "0s", [8, 8, 8], &[])]
+    {
+        let source =
+            "type: source, fields: {k: string, v: int, ts: {type: timestamp, format: epoch_s}}, event_time: ts";
+        let yaml = format!(
+            "
+nodes:
+  - {{id: sales, stream: sales, {source}}}
+  - {{id: rates, stream: rates, {source}, changes: upsert, key: k, lag: {lag}}}
+  - {{id: named, type: map, input: rates, set: {{currency: k, rate: v}}, keep: [currency, rate]}}
+  - {{id: j, type: join, input: [sales, named], kind: {kind}, on: sales.k = named.currency}}
+  - {{id: out, type: output, input: j, stream: r}}"
+        );
+        let mut host = Host::reading(&yaml, &sales);
+        host.streams.insert("rates".to_owned(), Arc::new(rates.clone()));
+        host.finish();
+        let mut rows = host.rows("out");
+        rows.sort_by_key(|row| row["ts"].to_string());
+        assert_eq!(Vec::from_iter(rows.iter().map(|row| row["rate"].as_i64().unwrap())), expected, "{kind} {lag}");
+        let brief = |it: &DeadLetter| {
+            format!("{} {}: {}", it.node, it.offset.unwrap(), it.message.to_string().split(':').next().unwrap())
+        };
+        assert_eq!(Vec::from_iter(host.letters().iter().map(brief)), letters, "{kind} {lag}");
     }
 }
 

@@ -20,6 +20,7 @@ input-replaced = its input is no longer the one that its offsets belong to, as w
 is-null = it is null
 its-time-is = its time is { $time }
 lag-would-have-taken = ; `lag: { $lag }` would have taken it
+late-for-as-of = in the as-of join this version holds only from the watermark on, so earlier rows miss it
 late-for-dedup = it is too old to be checked for a repeat
 late-for-first-seen = the keys of its day are no longer kept
 late-for-window = it is too late for its window

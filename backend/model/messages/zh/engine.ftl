@@ -20,6 +20,7 @@ input-replaced = 它的输入已不是其偏移量所属的那一个，例如主
 is-null = 它是 null
 its-time-is = 它的时间是 { $time }
 lag-would-have-taken = ；设为 `lag: { $lag }` 就能接收它
+late-for-as-of = 在时态连接中，这个版本只能从水位线起生效，更早的行连接不到它
 late-for-dedup = 它太旧，已无法判断是否重复
 late-for-first-seen = 它那一天的键已不再保留
 late-for-window = 它迟到了，已赶不上所属的窗口

@@ -98,7 +98,7 @@ fn table(options: &Source, builder: &mut Builder<'_>, feed: PortId) -> PortId {
     let key = input.find_all("key", &options.key, &mut builder.problems);
     let keep_for = options.keep_for.map(|keep_for| keep_for.0);
     let mut edge = Edge { changes: Changes::Versions, keep_for, ..Edge::new(input.zone, 0, input.complete_from) };
-    // A change is never late, so no column follows the watermark.
+    // No change is dropped for its time, so no column follows the watermark.
     edge.fields =
         input.fields[..input.fields.len() - 1].iter().map(|field| Field { progress: None, ..field.clone() }).collect();
     edge.set_key(Some(&key));

@@ -5,8 +5,8 @@
 
 use weir_columns::{Cell, Cells};
 use weir_formats::Change;
-use weir_model::time::Millis;
-use weir_plan::Table;
+use weir_model::{message::message, time::Millis};
+use weir_plan::{Table, Vertex};
 
 use super::{Collector, KeyedOperator, Rows, passed};
 use crate::{
@@ -19,10 +19,11 @@ use crate::{
 /// The name of a key's one entry.
 const ROW: &[u8] = &[];
 
-pub fn step(table: &Table) -> Step {
+pub fn step(table: &Table, vertex: &Vertex) -> Step {
     match table.clone() {
         Table::OfFeed { key, .. } => {
-            Step { routes: vec![Route::Changes(key.clone())], ..super::step(vec![key], || Ok(Feed)) }
+            let feed = Feed { reports_late: vertex.downstream.change_times_matter };
+            Step { routes: vec![Route::Changes(key.clone())], ..super::step(vec![key], move || Ok(feed)) }
         }
         Table::OfResults { exposed, delay } => {
             let step = super::step(vec![Vec::new()], move || Ok(Results { exposed: exposed.clone(), delay }));
@@ -38,7 +39,12 @@ pub fn is_change(batch: &Batch, change: Change) -> impl Fn(usize) -> bool {
 }
 
 /// An entry is the partition and the arrival of its record, and then the encoded row.
-struct Feed;
+#[derive(Clone, Copy)]
+struct Feed {
+    /// Whether a change behind its watermark makes a dead letter. An as-of join may already have passed on rows that
+    /// should have met it.
+    reports_late: bool,
+}
 
 fn read(entry: &[u8]) -> ((u32, Millis), &[u8]) {
     postcard::take_from_bytes(entry).expect("this operator wrote it")
@@ -51,7 +57,7 @@ impl KeyedOperator for Feed {
         let mut entry = Vec::new();
         for row in input.rows.clone() {
             let (key, Some((read_from, record))) = (input.keys.get(row), batch.record(row)) else { continue };
-            // A change is never late. It takes effect as early as the watermark still allows.
+            // A change is never dropped. It takes effect as early as the watermark still allows.
             let (partition, time) = (read_from.partition, batch.times[row].max(batch.watermark(row)));
             if is_truncate(row) {
                 truncate(partition, time, state, out);
@@ -70,8 +76,13 @@ impl KeyedOperator for Feed {
             entry.clear();
             entry = postcard::to_extend(&(partition, record.arrival), entry).expect("numbers are plain data");
             columns[..columns.len() - 1].iter().for_each(|column| encode_from(column, row, &mut entry));
+            let new = read(&entry).1;
+            if self.reports_late && batch.times[row] < time && state.get(key, ROW).is_none_or(|old| read(old).1 != new)
+            {
+                out.context.set_late_aside(batch, row, message!("late-for-as-of"));
+            }
             state.put(key, ROW, &entry);
-            out.push(&[read(&entry).1], time, 1);
+            out.push(&[new], time, 1);
         }
         input.rows.end
     }

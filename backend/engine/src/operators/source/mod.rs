@@ -1,8 +1,8 @@
 //! `source`: reads its task's partitions in turn, and gives each row its time and its watermark.
 
 mod alignment;
-mod read_ahead;
 mod partition;
+mod read_ahead;
 mod reader;
 mod rebuild;
 mod rows;
