@@ -50,7 +50,7 @@ impl Worded for Error {
 }
 
 fn changed_nodes(nodes: &[NodeState]) -> String {
-    let changed = nodes.iter().filter(|state| state.fate == StateCompatibility::Changed);
+    let changed = nodes.iter().filter(|state| state.compatibility == StateCompatibility::Changed);
     changed.map(|state| format!("`{}`", state.node)).collect::<Vec<_>>().join(", ")
 }
 

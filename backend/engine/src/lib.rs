@@ -49,7 +49,7 @@ impl Engine for Embedded {
 
     fn state_plan(&self, topology: &Topology, checkpoint: &Checkpoint) -> Result<Vec<NodeState>, Fault> {
         let plan = plan(&topology.clone().into(), Scope::Live).checked()?;
-        Ok(Compatibility::new(&plan, &Manifest::read(&checkpoint.manifest, topology)?).fates)
+        Ok(Compatibility::new(&plan, &Manifest::read(&checkpoint.manifest, topology)?).nodes)
     }
 
     fn start(&self, job: Job) -> Result<Arc<dyn Run>, Fault> {

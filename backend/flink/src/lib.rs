@@ -128,7 +128,7 @@ impl Engine for Flink {
             return Ok(Vec::new());
         }
         let record = Record::read(checkpoint)?;
-        let fate = if record.has_no_state() {
+        let compatibility = if record.has_no_state() {
             StateCompatibility::New
         } else if record.fingerprint == self.fingerprint(topology) {
             StateCompatibility::Kept
@@ -141,7 +141,7 @@ impl Engine for Flink {
             .nodes
             .iter()
             .filter(|node| has_state(&node.id))
-            .map(|node| NodeState { node: node.id.clone(), fate })
+            .map(|node| NodeState { node: node.id.clone(), compatibility })
             .collect())
     }
 

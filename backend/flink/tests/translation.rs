@@ -229,14 +229,18 @@ fn summing(settings: &str, aggregate: &str) -> Topology {
 #[test]
 fn the_state_of_a_job_with_only_a_digest_is_kept_until_its_meaning_is_edited() {
     let checkpoint = adopted("flink-1", r#""meaning": "6dfebd2418ea07b602db0b24fbd398e2""#, &summing("", "sum(n)"));
-    for (settings, aggregate, fate) in [
+    for (settings, aggregate, compatibility) in [
         ("", "sum(n)", StateCompatibility::Kept),
         ("parallelism: 4, checkpoint_every: 9s,", "SUM((n))", StateCompatibility::Kept),
         ("", "sum(n + 1)", StateCompatibility::Changed),
         ("timezone: Asia/Shanghai,", "sum(n)", StateCompatibility::Changed),
     ] {
         let plan = flink().state_plan(&summing(settings, aggregate), &checkpoint).unwrap();
-        assert_eq!(Vec::from_iter(plan.iter().map(|node| node.fate)), [fate; 3], "{settings} {aggregate}");
+        assert_eq!(
+            Vec::from_iter(plan.iter().map(|node| node.compatibility)),
+            [compatibility; 3],
+            "{settings} {aggregate}"
+        );
     }
 }
 

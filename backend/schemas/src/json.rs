@@ -7,7 +7,10 @@ use bigdecimal::{BigDecimal, num_bigint::BigInt};
 use chrono::{DateTime, FixedOffset, NaiveDate, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use weir_columns::{SHORT_BYTES, append, json::{is_special, write_string}};
+use weir_columns::{
+    SHORT_BYTES, append,
+    json::{is_special, write_string},
+};
 use weir_model::{
     members::Members,
     message::{Message, message},

@@ -50,7 +50,7 @@ impl From<Error> for ApiError {
             Error::NeedsReset(nodes) => {
                 document.nodes = nodes
                     .into_iter()
-                    .filter(|state| state.fate == StateCompatibility::Changed)
+                    .filter(|state| state.compatibility == StateCompatibility::Changed)
                     .map(|state| state.node)
                     .collect();
             }

@@ -37,7 +37,7 @@ pub struct Transactions {
 
 enum State {
     Open(Box<Session>),
-    /// The last transaction's fate is unknown.
+    /// It is not known whether the last transaction was committed.
     Broken,
     /// Another owner of the id has come.
     Fenced,

@@ -87,16 +87,16 @@ impl Deployments {
         let (mut nodes, mut reach) = (Vec::<NodePlan>::new(), None);
         if let Some(checkpoint) = stored {
             nodes.extend(self.node_states(&topology, checkpoint).await?.into_iter().map(NodePlan::from));
-            for node in nodes.iter_mut().filter(|it| it.state.fate == StateCompatibility::Kept) {
+            for node in nodes.iter_mut().filter(|it| it.state.compatibility == StateCompatibility::Kept) {
                 node.null_columns = added_aggregates(&old, &new, &node.state.node);
             }
         } else {
             let start = read_start(query.start.as_deref(), topology.zone())?;
             reach = self.recomputer.reach(&topology, start, (&old, &last.checkpoint), &intent).await?;
-            let with_state = |plan: &Plan, fate| {
+            let with_state = |plan: &Plan, compatibility| {
                 let has_state = |node: &&weir_plan::Node| plan.vertices_of(&node.id).any(|it| it.facts.state.is_some());
                 Vec::from_iter(
-                    plan.nodes.iter().filter(has_state).map(|node| NodeState { node: node.id.clone(), fate }),
+                    plan.nodes.iter().filter(has_state).map(|node| NodeState { node: node.id.clone(), compatibility }),
                 )
             };
             let dropped =
@@ -116,10 +116,10 @@ impl Deployments {
             if kept_windows.is_none() && warnings.is_empty() {
                 continue;
             }
-            let fate =
+            let compatibility =
                 if query.state == StateChoice::Reset { StateCompatibility::Rebuilt } else { StateCompatibility::Kept };
             let known = nodes.iter().position(|it| it.state.node == vertex.node).map(|at| nodes.remove(at));
-            let known = known.unwrap_or_else(|| NodeState { node: vertex.node.clone(), fate }.into());
+            let known = known.unwrap_or_else(|| NodeState { node: vertex.node.clone(), compatibility }.into());
             nodes.push(NodePlan { kept_windows, warnings, ..known });
         }
         Ok(nodes)
@@ -131,7 +131,7 @@ impl Deployments {
             return Ok(topology
                 .nodes
                 .iter()
-                .map(|it| NodeState { node: it.id().to_owned(), fate: StateCompatibility::Changed })
+                .map(|it| NodeState { node: it.id().to_owned(), compatibility: StateCompatibility::Changed })
                 .collect());
         }
         let (engine, planned, settings) =
@@ -162,7 +162,7 @@ pub(super) fn read_start(text: Option<&str>, zone: Tz) -> Result<Option<Start>, 
 /// empty state, so going on would publish wrong figures.
 fn mark_replaced_nodes(old: &Plan, new: &Plan, node_states: &mut [NodeState]) {
     let dropped = Vec::from_iter(
-        node_states.iter().filter(|it| it.fate == StateCompatibility::Dropped).map(|it| it.node.clone()),
+        node_states.iter().filter(|it| it.compatibility == StateCompatibility::Dropped).map(|it| it.node.clone()),
     );
     // Only nodes before an output compute anything, so a dropped output does not count.
     let has_figures = |id: &str| dropped.iter().any(|node| node == id) && old.output(id).is_none();
@@ -173,9 +173,11 @@ fn mark_replaced_nodes(old: &Plan, new: &Plan, node_states: &mut [NodeState]) {
             let feeding = new.upstream(&vertex.node);
             let holds_rows = |id: &str| new.vertices_of(id).any(|vertex| vertex.facts.history != History::None);
             let starts_empty = |it: &&mut NodeState| {
-                it.fate == StateCompatibility::New && feeding.contains(&it.node.as_str()) && holds_rows(&it.node)
+                it.compatibility == StateCompatibility::New
+                    && feeding.contains(&it.node.as_str())
+                    && holds_rows(&it.node)
             };
-            node_states.iter_mut().filter(starts_empty).for_each(|it| it.fate = StateCompatibility::Changed);
+            node_states.iter_mut().filter(starts_empty).for_each(|it| it.compatibility = StateCompatibility::Changed);
         }
     }
 }
@@ -191,8 +193,8 @@ fn mark_changed_keys(old: &Plan, new: &Plan, node_states: &mut [NodeState]) {
         if !earlier.is_empty() && earlier.iter().all(|keys| Some(&keys.names) != names.as_ref()) {
             node_states
                 .iter_mut()
-                .filter(|it| it.node == vertex.node && it.fate == StateCompatibility::Kept)
-                .for_each(|it| it.fate = StateCompatibility::Changed);
+                .filter(|it| it.node == vertex.node && it.compatibility == StateCompatibility::Kept)
+                .for_each(|it| it.compatibility = StateCompatibility::Changed);
         }
     }
 }

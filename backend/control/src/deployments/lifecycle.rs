@@ -320,7 +320,7 @@ impl Deployments {
         if let Some(checkpoint) = stored {
             let all_known = topology.sources().all(|(id, _)| checkpoint.offsets.contains_key(id));
             let node_states = self.node_states(&topology, checkpoint).await?;
-            if node_states.iter().any(|state| state.fate == StateCompatibility::Changed) {
+            if node_states.iter().any(|state| state.compatibility == StateCompatibility::Changed) {
                 return Err(Error::NeedsReset(node_states));
             }
             if deploy.start.is_some() && all_known && deployment.start != before.start {

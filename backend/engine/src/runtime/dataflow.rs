@@ -48,9 +48,9 @@ impl Dataflow {
     pub(crate) fn assemble(plan: Arc<Plan>, job: Job, manifest: &Manifest, tap: Option<Tap>) -> Result<Self, Fault> {
         let compatibility = Compatibility::new(&plan, manifest);
         let changed: Vec<String> = compatibility
-            .fates
+            .nodes
             .iter()
-            .filter(|state| state.fate == StateCompatibility::Changed)
+            .filter(|state| state.compatibility == StateCompatibility::Changed)
             .map(|state| format!("`{}`", state.node))
             .collect();
         if !changed.is_empty() {

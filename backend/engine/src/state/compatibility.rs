@@ -12,7 +12,7 @@ pub struct Compatibility<'a> {
     /// For each vertex of the plan, the stored state that it takes over.
     pub stored: Vec<Option<&'a StoredNode>>,
     /// For each node of the document that has state, or had.
-    pub fates: Vec<NodeState>,
+    pub nodes: Vec<NodeState>,
 }
 
 impl<'a> Compatibility<'a> {
@@ -35,7 +35,7 @@ impl<'a> Compatibility<'a> {
         let mut has_unknowns: Vec<bool> = Vec::new();
         // Whether a vertex has missed rows, because a source before it goes on from where it was.
         let mut has_missed: Vec<bool> = Vec::new();
-        let mut fates: IndexMap<&str, StateCompatibility> = IndexMap::new();
+        let mut nodes: IndexMap<&str, StateCompatibility> = IndexMap::new();
         for (vertex, stored) in plan.vertices.iter().zip(&stored) {
             let goes_on = matches!(vertex.operator, Operator::Source(_)) && stored.is_some();
             let missed = goes_on || vertex.inputs.iter().any(|input| has_missed[input.port.vertex]);
@@ -45,18 +45,23 @@ impl<'a> Compatibility<'a> {
             let adds_one = places.is_some_and(|places| places.contains(&None));
             let takes_unknowns = vertex.inputs.iter().any(|input| has_unknowns[input.port.vertex]);
             has_unknowns.push(adds_one || takes_unknowns);
-            let Some(mut fate) = fate_of(vertex, stored.is_some(), missed, loses_state) else { continue };
+            let Some(mut compatibility) = compatibility_of(vertex, stored.is_some(), missed, loses_state) else {
+                continue;
+            };
             // New state might count or rank those nulls, and give a figure that looks whole.
             if takes_unknowns && (adds_one || stored.is_none()) && !matches!(vertex.operator, Operator::Output(_)) {
-                fate = StateCompatibility::Changed;
+                compatibility = StateCompatibility::Changed;
             }
-            let known = fates.entry(&vertex.node).or_insert(fate);
-            *known =
-                if *known == StateCompatibility::Changed || fate == StateCompatibility::Kept { *known } else { fate };
+            let known = nodes.entry(&vertex.node).or_insert(compatibility);
+            *known = if *known == StateCompatibility::Changed || compatibility == StateCompatibility::Kept {
+                *known
+            } else {
+                compatibility
+            };
         }
         for old in unclaimed {
             let is_replaced = plan.node(node_of(old)).is_some() && !old.disposable;
-            fates.entry(node_of(old)).or_insert(if is_replaced {
+            nodes.entry(node_of(old)).or_insert(if is_replaced {
                 StateCompatibility::Changed
             } else {
                 StateCompatibility::Dropped
@@ -64,13 +69,21 @@ impl<'a> Compatibility<'a> {
         }
         Self {
             stored,
-            fates: fates.into_iter().map(|(node, fate)| NodeState { node: node.to_owned(), fate }).collect(),
+            nodes: nodes
+                .into_iter()
+                .map(|(node, compatibility)| NodeState { node: node.to_owned(), compatibility })
+                .collect(),
         }
     }
 }
 
 /// `loses_state` says whether its node had state that nothing takes over.
-fn fate_of(vertex: &Vertex, is_stored: bool, has_missed: bool, loses_state: bool) -> Option<StateCompatibility> {
+fn compatibility_of(
+    vertex: &Vertex,
+    is_stored: bool,
+    has_missed: bool,
+    loses_state: bool,
+) -> Option<StateCompatibility> {
     let start = vertex.facts.state?.start;
     Some(match is_stored {
         true => StateCompatibility::Kept,

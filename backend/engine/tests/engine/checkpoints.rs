@@ -96,8 +96,8 @@ fn an_edit_keeps_the_state_that_still_means_the_same() {
     let changed = |yaml: &str| -> Vec<String> {
         let plan = Embedded.state_plan(&topology(yaml), &checkpoint).unwrap();
         plan.into_iter()
-            .filter(|state| state.fate != StateCompatibility::Kept)
-            .map(|state| format!("{} {:?}", state.node, state.fate))
+            .filter(|state| state.compatibility != StateCompatibility::Kept)
+            .map(|state| format!("{} {:?}", state.node, state.compatibility))
             .collect()
     };
     let harmless = [

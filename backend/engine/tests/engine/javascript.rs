@@ -155,10 +155,10 @@ fn state_is_kept_for_as_long_as_the_functions_text_is() {
     host.finish();
     assert_eq!(host.table("out", &["odd", "n"]), ["0 2", "1 0"]);
     let checkpoint = host.disk.0.lock().checkpoint.clone().unwrap();
-    let fate = |text: String| {
+    let compatibility = |text: String| {
         let plan = Embedded::new().state_plan(&topology(&text), &checkpoint).unwrap();
-        plan.into_iter().find(|state| state.node == "it").unwrap().fate
+        plan.into_iter().find(|state| state.node == "it").unwrap().compatibility
     };
-    assert_eq!(fate(text.replace("f(", "parity(").replace("\"f\":", "\"parity\":")), StateCompatibility::Kept);
-    assert_eq!(fate(text.replace("% 2", "% 3")), StateCompatibility::Changed);
+    assert_eq!(compatibility(text.replace("f(", "parity(").replace("\"f\":", "\"parity\":")), StateCompatibility::Kept);
+    assert_eq!(compatibility(text.replace("% 2", "% 3")), StateCompatibility::Changed);
 }

@@ -41,7 +41,8 @@ pub struct NodeShape {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct NodeState {
     pub node: String,
-    pub fate: StateCompatibility,
+    #[serde(rename = "fate")]
+    pub compatibility: StateCompatibility,
 }
 
 /// Whether a node's stored state fits the version that is to be deployed.
