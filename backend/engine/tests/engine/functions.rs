@@ -4,11 +4,30 @@ use weir_expr::{FAMILIES, Scalar};
 
 use crate::{expressions::evaluate, reference::assert_current};
 
-const INTRODUCTION: &str = "# Functions
+const INTRODUCTION: &str = r#"# Functions
 
 <!-- Generated from the table of functions: WEIR_UPDATE_DOCS=1 cargo test -p weir-engine reference -->
 
-Every function and operator of an [expression](topologies.md#expressions). The examples are in Asia/Shanghai.
+Every function and operator of an [expression](topologies.md#expressions). You can use them wherever a node takes one, and
+in a query. Here two of them take an address apart.
+
+`hosts.yaml`:
+
+```yaml
+name: hosts
+nodes:
+  - {id: views, type: source, stream: views, fields: {url: string}}
+  - {id: parts, type: sql, query: "select parse_url(url, 'HOST') as host, starts_with(url, 'https') as secure from views"}
+  - {id: out, type: output, input: parts, stream: hosts}
+```
+
+```console
+$ echo '{"url": "https://shop.example/cart"}' > views.jsonl
+$ weir run hosts.yaml --input views=views.jsonl
+{"host":"shop.example","secure":true}
+```
+
+Each function below has an example, whose times are in Asia/Shanghai.
 
 A null argument gives null, unless the function says otherwise. Where MySQL gives null for a bad argument, Weir sets the
 row aside as `error`.
@@ -21,7 +40,7 @@ row aside as `error`.
 | `time`, `date`, `timestamp` | a date, a timestamp, or text that is one. A date is the midnight that begins it |
 | `array`, `map` | one with parts of any type |
 | `word` | constant text |
-";
+"#;
 
 fn row(scalar: &Scalar) -> String {
     let aliases: String = scalar.aliases.iter().map(|alias| format!("<br>also `{alias}`")).collect();

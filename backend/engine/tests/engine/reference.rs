@@ -3,6 +3,31 @@
 use serde_json::Value;
 use weir_model::topology::{Operator, Settings, Wiring, schema_of};
 
+const INTRODUCTION: &str = r#"# Node reference
+
+<!-- Generated from the option structs: WEIR_UPDATE_DOCS=1 cargo test -p weir-engine reference -->
+
+Every option of a topology and of its nodes. [Topologies](topologies.md) explains how they work together. In this one,
+`name` is an option of the [topology](#topology), `id` and `input` are those of [every node](#every-node), and `where` is
+the [filter's](#filter) own.
+
+`large.yaml`:
+
+```yaml
+name: large
+nodes:
+  - {id: orders, type: source, stream: orders, fields: {amount: int}}
+  - {id: large, type: filter, input: orders, where: amount > 100}
+  - {id: out, type: output, input: large, stream: large-orders}
+```
+
+```console
+$ printf '{"amount": 20}\n{"amount": 500}\n' > orders.jsonl
+$ weir run large.yaml --input orders=orders.jsonl
+{"amount":500}
+```
+"#;
+
 fn one_line(text: &Value) -> String {
     text.as_str().unwrap_or_default().replace('\n', " ").replace('|', "\\|")
 }
@@ -47,9 +72,7 @@ fn rows(schema: &Value, prefix: &str) -> String {
 
 #[test]
 fn the_node_reference_is_up_to_date() {
-    let mut page = "# Node reference\n\n<!-- Generated from the option structs: WEIR_UPDATE_DOCS=1 cargo test -p weir-engine reference -->\n\n\
-        Every option of a topology. [Topologies](topologies.md) explains how they work together.\n"
-        .to_owned();
+    let mut page = INTRODUCTION.to_owned();
     for (name, schema) in [
         ("Topology", schema_of::<Settings>()),
         ("Test", schema_of::<weir_model::topology::Test>()),

@@ -60,7 +60,8 @@ async fn every_topology_is_valid() {
 async fn the_api_example_filters_orders() {
     let weir = Weir::start().await;
     shell(&Scratch::new(), &blocks("docs/api.md", "sh")[0].replace("http://127.0.0.1:7470", &weir.url())).await;
-    eventually_eq("the large order", 1, async || weir.admin().records("large-orders").await.len()).await;
+    let shown: Value = serde_json::from_str(&blocks("docs/api.md", "json")[0]).unwrap();
+    eventually_eq("the answer", shown, async || weir.admin().get("/topologies/large/results/out").await.ok()).await;
 }
 
 #[tokio::test]
