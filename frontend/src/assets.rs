@@ -25,7 +25,7 @@ pub fn path(file: &str) -> String {
 
 pub async fn file(Path((build, name)): Path<(String, String)>) -> Response {
     let Some(file) = Assets::get(&name) else { return StatusCode::NOT_FOUND.into_response() };
-    // During an upgrade, one node may be asked for another's files.
+    // During an upgrade a node may be asked for another build's file. Its own must not be cached under that path.
     let keep = if build == *BUILD { "public, max-age=31536000, immutable" } else { "no-store" };
     let kind = file.metadata.mimetype().to_owned();
     ([(header::CACHE_CONTROL, keep), (header::CONTENT_TYPE, &kind)], file.data).into_response()

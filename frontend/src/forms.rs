@@ -39,6 +39,7 @@ struct Thing {
     uses: Vec<Use>,
 }
 
+/// The names of what is saved, which a form offers in its menus.
 #[derive(Serialize)]
 pub struct Known {
     /// Those that the caller may edit.

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use fluent_bundle::{FluentArgs, FluentResource, concurrent::FluentBundle};
 use weir_model::message::Message;
 
+/// A language in which the pages can be shown.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Language {
     English,
@@ -53,7 +54,7 @@ impl Language {
         }
     }
 
-    /// What English takes from the option structs and the examples themselves.
+    /// The Fluent text for options and examples. English has none: it comes from the structs and examples themselves.
     fn options(self) -> &'static str {
         match self {
             Self::English => "",

@@ -21,7 +21,7 @@ pub struct Page {
     pub language: Language,
     /// `light` or `dark`; absent where the system decides.
     pub theme: Option<&'static str>,
-    /// Lets the code editor add its style sheet.
+    /// The nonce of the content security policy, which lets the code editor add its style sheet.
     pub nonce: String,
     pub path: String,
     /// Absent on the login page.
@@ -95,7 +95,7 @@ impl Page {
         self.is_admin() || self.caller.iter().flat_map(|caller| caller.roles.keys()).any(|project| self.edits(project))
     }
 
-    /// For a page that is only a form, which the caller could fill in but not save.
+    /// Refuses a caller who may edit no project. For a page that is only a form, which they could not save.
     pub fn require_editor(&self) -> Result<(), Error> {
         let caller = self.caller.as_ref().filter(|_| !self.edits_any());
         caller.map_or(Ok(()), |caller| caller.require(Role::Editor, DEFAULT_PROJECT))
@@ -139,6 +139,7 @@ impl IntoResponse for Refused {
     }
 }
 
+/// What a page's handler returns: the HTML, or a refusal to show in its place.
 pub type Shown = Result<Html<String>, Refused>;
 
 pub fn show(template: impl Template) -> Shown {

@@ -19,10 +19,10 @@ use weir_control::{Callback, Caller, Control, Error, SESSION_COOKIE, Session, Si
 
 use crate::page::{Page, Refused, Shown, show, show_refusal, status_of};
 
-/// It holds a login while the user is at the identity provider.
+/// The cookie that holds a pending login while the user is at the identity provider.
 const SIGN_ON_COOKIE: &str = "weir_sign_on";
 
-/// What the handler of a closed page starts from.
+/// What every handler of a page behind the login is given.
 #[derive(FromRequestParts)]
 #[from_request(state(Control))]
 pub struct Visit {
@@ -61,13 +61,14 @@ fn to_login(request: &Request) -> Response {
         "/" | "/logout" => "/login".to_owned(),
         _ => format!("/login?next={}", url::form_urlencoded::byte_serialize(wanted.as_bytes()).collect::<String>()),
     };
-    // A refresh by htmx must take the whole window there.
+    // htmx would put the login page inside the current one. `hx-redirect` makes the whole window go there.
     if request.headers().contains_key("hx-request") {
         return (StatusCode::NO_CONTENT, [("hx-redirect", login)]).into_response();
     }
     Redirect::to(&login).into_response()
 }
 
+/// The fields of the login form. `next` is the page to go to afterwards.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Login {

@@ -7,6 +7,7 @@ use weir_model::alert::{Alert, Severity};
 
 use crate::page::Page;
 
+/// An icon from `icons.svg`, by name.
 #[derive(Template)]
 #[template(
     ext = "html",
@@ -16,6 +17,7 @@ pub struct Icon<'a> {
     name: &'a str,
 }
 
+/// A number or a time, which the browser formats.
 #[derive(Template)]
 #[template(ext = "html", source = r#"<weir-value as="{{ format }}" value="{{ value }}">{{ value }}</weir-value>"#)]
 pub struct Figure<'a> {
@@ -23,6 +25,7 @@ pub struct Figure<'a> {
     value: String,
 }
 
+/// A coloured badge with a word in it.
 #[derive(Template)]
 #[template(ext = "html", source = r#"<span class="badge status" data-tone="{{ tone }}">{{ text }}</span>"#)]
 pub struct Status {
@@ -30,6 +33,7 @@ pub struct Status {
     pub text: String,
 }
 
+/// Text whose parts between backticks are shown as code.
 #[derive(Template)]
 #[template(
     ext = "html",
@@ -40,6 +44,7 @@ pub struct Prose<'a> {
     text: &'a str,
 }
 
+/// What a page shows in place of an empty list: an icon, a title and a hint.
 #[derive(Template)]
 #[template(ext = "html", source = "{{ icon }}<strong>{{ title }}</strong><p>{{ hint }}</p>")]
 pub struct Empty<'a> {

@@ -21,10 +21,10 @@ use crate::{
 pub const POLL: Duration = Duration::from_millis(200);
 /// How long the gateway may take to plan a job and hand it over. One that reads an access log takes a minute.
 pub const SUBMIT_PATIENCE: Duration = Duration::from_secs(300);
-/// After this a job is cancelled, and its last checkpoint stands.
+/// How long a savepoint may take. After that the job is cancelled, and its last checkpoint stands.
 const SAVEPOINT_PATIENCE: Duration = Duration::from_secs(45);
 const CANCEL_PATIENCE: Duration = Duration::from_secs(30);
-/// The job manager's list of checkpoints may be three seconds old.
+/// How long to wait before asking for an ended job's checkpoints. The job manager's list may be three seconds old.
 const STALE_LISTS: Duration = Duration::from_secs(4);
 
 /// A job's stored record, with the job manager to ask about it.

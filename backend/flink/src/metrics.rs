@@ -45,7 +45,7 @@ impl Measured<'_> {
         self.figures.get(name).map_or(0, |figure| figure.sum as u64)
     }
 
-    /// The lowest among the figures whose names end so. Flink's own lowest value stands for "none yet".
+    /// The lowest watermark among the metrics whose names end in `name`. `None` while Flink reports its "none yet".
     fn watermark(&self, name: &str) -> Option<Millis> {
         let figures = self.figures.iter().filter(|(known, _)| known.ends_with(name));
         let lowest = figures.map(|(_, figure)| (figure.min as i64).saturating_sub(self.probe.ahead)).min();
@@ -73,7 +73,7 @@ pub fn read(
     };
     let rows = rows(plan, &|node, figure| own(node).map(|measured| measured.sum(figure)));
     let waits = |node: &Node| plan.vertices_of(&node.id).any(|vertex| vertex.facts.waits);
-    // Where a node is several operators, it is known to have got as far as the outputs have.
+    // The outputs' lowest watermark stands in for that of a node without a measured operator of its own.
     let written = plan.nodes.iter().filter(|node| plan.output(&node.id).is_some());
     let written = written.map(|node| own(node)?.watermark("currentInputWatermark")).min().flatten();
     let of_operator = |node: &Node| own(node).map_or(written, |measured| measured.watermark("currentOutputWatermark"));
@@ -133,7 +133,7 @@ pub fn read(
     Ok((metrics, settled.flatten()))
 }
 
-/// The operator that has the node's own id, which the parts of a query do not.
+/// The operator of the vertex that has the node's own id. The parts of a query have other ids.
 fn operator_of<'a>(plan: &'a Plan, node: &Node) -> Option<&'a Operator> {
     plan.vertices.iter().find(|vertex| vertex.id == node.id).map(|vertex| &vertex.operator)
 }

@@ -39,7 +39,7 @@ const FOLDER_SETTINGS: [[&str; 2]; 2] = [
     ["execution.checkpointing.savepoint-dir", "state.savepoints.dir"],
 ];
 
-/// Older ones lack some of the SQL, and 1.x ignores the path of a savepoint under its present name.
+/// The oldest Flink that works. Older ones lack some of the SQL, and 1.x ignores the setting for a savepoint's path.
 const VERSION: (u32, u32) = (2, 2);
 
 fn check_version(part: Message, version: &str) -> Result<(), Fault> {
@@ -88,7 +88,7 @@ impl Watcher {
         let plan = crate::plan_of(&topology, record.whole_from);
         let mut launch = Launch::new(&plan, script);
         for (source, input) in &inputs {
-            // Once there is state, no job looks at its start again.
+            // Given offsets are looked up only for a fresh start. A job with state resumes from its own.
             if input.start == Start::Given && record.has_no_state() {
                 let offset = |partition| {
                     Ok((partition, input.stream.open(partition, Start::Given, Waker::noop().clone())?.position()))
@@ -239,7 +239,8 @@ impl Watcher {
         })
     }
 
-    /// The cluster has started afresh, or the job ended so long ago that it is forgotten.
+    /// Forgets a job that Flink no longer knows, and gives a transient fault. The cluster has started afresh, or the
+    /// job ended long ago.
     fn lose<T>(&mut self) -> Result<T, Fault> {
         self.job.record.job = None;
         self.commit()?;

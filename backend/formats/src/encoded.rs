@@ -12,7 +12,7 @@ use weir_model::{
 
 use crate::excerpt;
 
-/// No type has so many digits, and spelling them out costs memory.
+/// The most that a decimal's encoded length or its scale may be. No type needs more, and expanding it costs memory.
 const MAX_DECIMAL_SIZE: usize = 200;
 
 /// How a value is encoded.

@@ -47,7 +47,7 @@ impl Framing {
         })
     }
 
-    /// A spreadsheet saves an empty row with its delimiters, and perhaps with quotes.
+    /// Whether the line holds no data. In CSV that includes a spreadsheet's empty row of delimiters and quotes.
     pub fn is_blank(self, line: &[u8]) -> bool {
         match self {
             Self::Rows(dialect) => dialect.is_blank(line),

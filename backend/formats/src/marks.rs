@@ -75,7 +75,7 @@ impl Marks {
     }
 }
 
-/// Marks that are taken one after the other. The nearest are held in registers, so none waits for the one before.
+/// A cursor over successive marks. It keeps the nearest in registers, so a step need not wait for a load.
 pub struct Run<'a> {
     marks: &'a Marks,
     start: usize,

@@ -7,7 +7,7 @@ use weir_model::records::{Chunk, Record};
 
 use crate::{BYTE_ORDER_MARK, framing::Framing, json};
 
-/// A message is one batch at most, and a batch is held in memory.
+/// The most records in one message. All of them go into one batch, which is held in memory.
 pub const MAX_RECORDS_IN_MESSAGE: usize = 100_000;
 
 /// The chunk in UTF-8, with a replacement character for what is not in the encoding.

@@ -6,7 +6,7 @@ const EACH_BYTE: u64 = u64::MAX / 255;
 #[inline(always)]
 pub fn leading_int(block: &[u8; 32], length: usize) -> Option<i64> {
     let word = |at: usize| Some(u64::from_le_bytes(*block[at..].first_chunk()?) ^ (EACH_BYTE * u64::from(b'0')));
-    // The shift leaves zeros before the first digits, which so come to a multiple of eight.
+    // The shift pads the first word with leading zeros, so that the remaining digits fill whole words.
     let first = eight_digits(word(0)? << (length.wrapping_neg() % 8 * 8))?;
     let append = |sum: i64, at: usize| sum.checked_mul(100_000_000)?.checked_add(eight_digits(word(at)?)?);
     match length {

@@ -79,8 +79,8 @@ impl Parser for Pattern {
     }
 }
 
-/// The line with a letter in place of each byte that is not UTF-8. A group would stop short of such a byte without
-/// a word. Now it takes the byte in, and the field is refused if it is read.
+/// The line with `x` in place of each byte that is not UTF-8, since a group would silently stop short of such a byte.
+/// This way the group covers the byte, and its field is refused if it is read.
 fn patched(line: &[u8]) -> Vec<u8> {
     line.utf8_chunks().flat_map(|piece| piece.valid().bytes().chain(piece.invalid().iter().map(|_| b'x'))).collect()
 }

@@ -70,7 +70,7 @@ impl RowDecoder {
 }
 
 impl Wanted {
-    /// Adds the rows whose value does not convert to `unfit`.
+    /// Builds the field's column. A value that does not convert is null, and if it is checked its row joins `unfit`.
     fn convert(&mut self, places: &Places<'_>, at: usize, unfit: &mut BTreeMap<usize, Message>) -> ArrayRef {
         if let Some(texts) = (self.converter.kind() == Type::String).then(|| self.texts(places, at)).flatten() {
             return texts;

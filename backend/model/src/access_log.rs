@@ -11,9 +11,11 @@ fn hop() -> String {
     format!("(?:{V4}|{V6}|unknown)")
 }
 
-/// What may stand before the time, with the groups `ip`, `user`, `host` and `forwarded`. The first that matches counts.
+/// Patterns for a line's text before the time, with the groups `ip`, `user`, `host` and `forwarded`. The first that
+/// matches counts.
 ///
-/// Two bare addresses are left out on purpose: the client's comes second after nginx's `$host`, and first in other logs.
+/// No pattern has two bare addresses, since they are ambiguous: the client's comes second after nginx's `$host`, and
+/// first in other logs.
 pub fn beginnings() -> Vec<String> {
     let (address, hop) = (format!("(?:{V4}|{V6})"), hop());
     let more_hops = format!("(?:, ?{hop}){{1,31}}");

@@ -58,6 +58,7 @@ pub enum AlertKind {
     Rule,
 }
 
+/// The kind of thing that an alert is about.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum SubjectType {
@@ -68,6 +69,7 @@ pub enum SubjectType {
     Machine,
 }
 
+/// How serious an alert is. A channel takes those of at least its own severity.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Severity {
@@ -76,6 +78,7 @@ pub enum Severity {
     Critical,
 }
 
+/// Whether an alert is new, has been seen by somebody, or is over.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum AlertStatus {
@@ -133,6 +136,7 @@ pub struct AlertRule {
     pub channels: Vec<String>,
 }
 
+/// A rule's condition on how far a value has moved from an earlier one.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Change {
@@ -192,6 +196,7 @@ pub struct SilenceRequest {
     pub comment: String,
 }
 
+/// A saved silence, which keeps matching alerts from the channels until it ends.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Silence {
     pub id: i64,
@@ -239,6 +244,7 @@ impl std::fmt::Debug for Channel {
     }
 }
 
+/// The service to which a channel sends alerts.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum ChannelKind {

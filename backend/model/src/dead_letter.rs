@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::message::{Message, json};
 
+/// Why a row was set aside.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Reason {
@@ -31,6 +32,7 @@ impl Reason {
     }
 }
 
+/// A row that Weir could not use, with where it came from and why it was set aside.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct DeadLetter {
     pub reason: Reason,

@@ -7,6 +7,7 @@ use crate::{
     problem::Problem,
 };
 
+/// A failure at run time. Its variant tells the caller whether to try again.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Fault {
     /// A peer is down or slow. The same call may succeed later.
@@ -18,12 +19,12 @@ pub enum Fault {
 }
 
 impl Fault {
-    /// In the words of a foreign server or library.
+    /// A transient fault whose text, from a foreign server or library, is not translated.
     pub fn transient<M>(cause: impl Display + NotWorded<M>) -> Self {
         Self::Transient(Message::verbatim(cause))
     }
 
-    /// In the words of a foreign server or library.
+    /// A permanent fault whose text, from a foreign server or library, is not translated.
     pub fn permanent<M>(cause: impl Display + NotWorded<M>) -> Self {
         Self::Permanent(Message::verbatim(cause))
     }

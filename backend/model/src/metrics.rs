@@ -11,6 +11,7 @@ use crate::{
     time::Millis,
 };
 
+/// One reading of all the figures of a running topology.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RunMetrics {
     pub nodes: Vec<NodeMetrics>,
@@ -94,6 +95,7 @@ pub struct OperatorMetrics {
     pub busy_nanos: u64,
 }
 
+/// How often a node has freed expired state, how long that took, and how much it freed.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Sweeps {
     pub count: u64,
@@ -101,6 +103,7 @@ pub struct Sweeps {
     pub bytes_freed: u64,
 }
 
+/// How far a source has read one partition, in offsets and in time.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PartitionMetrics {
     /// The source's id.
@@ -122,6 +125,7 @@ pub struct PartitionMetrics {
     pub held_back: bool,
 }
 
+/// Percentiles of the time from a record's arrival to its result's commit.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Latency {
     pub p50_ms: f64,
@@ -129,6 +133,7 @@ pub struct Latency {
     pub max_ms: f64,
 }
 
+/// The size and timing of one committed checkpoint.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct CheckpointMetrics {
     pub id: u64,

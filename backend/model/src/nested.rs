@@ -29,7 +29,7 @@ impl Type {
         Ok(Self::Array(&intern(vec![Column { name: String::new(), kind: element }])?[0].kind))
     }
 
-    /// Its keys are text.
+    /// The type of a map from text keys to `value`.
     pub fn map(value: Self) -> Result<Self, Message> {
         Ok(Self::Map(&intern(vec![Column { name: String::new(), kind: value }])?[0].kind))
     }

@@ -38,7 +38,7 @@ impl Default for Period {
 impl Period {
     pub const DAY: Self = Self::Fixed(Interval(DAY));
 
-    /// No period of this kind is longer on the local clock.
+    /// The longest that this period can be on the local clock. A month counts as 31 days.
     #[inline]
     pub fn longest(self) -> Millis {
         match self {
@@ -80,14 +80,14 @@ impl Period {
         }
     }
 
-    /// A period later. Where that month lacks the day, it is the month's end.
+    /// The reading one period later. If the month that it lands in lacks the day, it is the end of that month.
     pub fn after(self, reading: Millis) -> Millis {
         let Self::Months(months) = self else { return reading + self.longest() };
         let month = month_of(reading);
         (start_of_month(month + months) + reading - start_of_month(month)).min(start_of_month(month + months + 1))
     }
 
-    /// A period earlier. Where that month lacks the day, it is on the month's last, as in SQL.
+    /// The reading one period earlier. If the month that it lands in lacks the day, its last day is taken, as in SQL.
     pub fn before(self, reading: Millis) -> Millis {
         let Self::Months(months) = self else { return reading - self.longest() };
         let month = month_of(reading);
@@ -96,7 +96,8 @@ impl Period {
     }
 }
 
-/// Counted from January 1970. Also for the far readings that stand for "never", which no date can hold.
+/// The month of a reading, counted from January 1970. It also works for the far readings that stand for "never", which
+/// no date can hold.
 fn month_of(reading: Millis) -> i64 {
     let date = NaiveDate::from_epoch_days((reading.rem_euclid(CYCLE) / DAY) as i32).unwrap_or_default();
     reading.div_euclid(CYCLE) * MONTHS_IN_CYCLE + i64::from(date.year() - 1970) * 12 + i64::from(date.month0())

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::message::{Message, Worded, json, message};
 
+/// One mistake in a document, with its place and its remedy.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Problem {
     pub node: Option<String>,
@@ -43,17 +44,17 @@ impl Problem {
         Self { option: Some(option.into()), ..self }
     }
 
-    /// Keeps a position that it already has, which is the more exact. Line 0 is no position.
+    /// Sets the position, unless the problem already has one, which is more exact. Line 0 means no position.
     pub fn at(self, line: u32, column: u32) -> Self {
         Self { at: self.at.or((line > 0).then_some(Position { line, column })), ..self }
     }
 
-    /// One on each line.
+    /// The problems as one message, with a line for each.
     pub fn lines(problems: &[Self]) -> Message {
         Message::join(&Vec::from_iter(problems.iter().map(Self::message)), |first, rest| message!("lines", first, rest))
     }
 
-    /// `name` is none of the `known` names of a `kind` of thing.
+    /// The problem that `name` is not among the `known` names of its `kind`. The remedy suggests a near one.
     pub fn unknown<'a>(kind: Message, name: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
         let known: Vec<&str> = known.into_iter().collect();
         let remedy = match nearest(name, known.iter().copied()) {
@@ -90,7 +91,7 @@ pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Opti
 impl Worded for Problem {
     fn message(&self) -> Message {
         let mut message = message!("with-remedy", message = self.message, remedy = self.remedy);
-        // An expression is short enough to be seen whole.
+        // A position on line 1 is left out, except in a query: a one-line expression is easily seen whole.
         if let Some(Position { line, column }) =
             self.at.filter(|at| at.line > 1 || self.option.as_deref() == Some("query"))
         {

@@ -13,6 +13,7 @@ use crate::{
     units::Interval,
 };
 
+/// A reconciliation's document: the two sides to compare, how, and when.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Reconciliation {
     /// Lower-case letters, digits, `_` and `-`.
@@ -100,6 +101,7 @@ pub struct Side {
     pub skip_footer: Option<u8>,
 }
 
+/// The output whose results are computed again to serve as a reconciliation's offline side.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Recompute {
@@ -109,6 +111,7 @@ pub struct Recompute {
     pub output: Option<String>,
 }
 
+/// A query that holds a reconciliation's run back until the data is ready.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged, deny_unknown_fields, expecting = "expected a query, or {connection, query}")]
 pub enum ReadyWhen {
@@ -177,6 +180,7 @@ impl Check {
     }
 }
 
+/// What started a run of a reconciliation.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Trigger {
@@ -186,6 +190,7 @@ pub enum Trigger {
     Repair,
 }
 
+/// What a run of a reconciliation has found.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Outcome {
     pub status: Verdict,
@@ -210,6 +215,7 @@ pub struct Outcome {
     pub repair: Option<Repair>,
 }
 
+/// Whether the two sides of a reconciliation agree, or why that is not known.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
@@ -224,6 +230,7 @@ pub enum Verdict {
 /// Cells are text, so that 64-bit ids and decimals stay exact in any reader.
 pub type Cells = IndexMap<String, Option<String>>;
 
+/// One key on which the two sides of a reconciliation disagree.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Difference {
     pub kind: DifferenceKind,
@@ -235,6 +242,7 @@ pub struct Difference {
     pub columns: Vec<String>,
 }
 
+/// Whether a key is only on the offline side, only on the real-time side, or on both with different values.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum DifferenceKind {
@@ -252,6 +260,7 @@ pub struct Series {
     pub offline: Vec<Option<f64>>,
 }
 
+/// The replay that would mend a mismatch.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Repair {
     pub topology: String,

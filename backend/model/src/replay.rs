@@ -19,7 +19,7 @@ pub enum Moment {
 }
 
 impl Moment {
-    /// `option` names the moment in a problem.
+    /// The instant that it stands for in `zone`. `option` is the option to blame if it is invalid.
     pub fn instant(&self, zone: Tz, option: &str) -> Result<Millis, Problem> {
         let (instant, written) = match self {
             Self::Text(text) => (parse_moment(zone, text), text.clone()),
@@ -31,6 +31,7 @@ impl Moment {
     }
 }
 
+/// Asks for the windows in a range of time to be computed again.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ReplayRequest {
@@ -52,6 +53,7 @@ pub struct ReplayRequest {
     pub output: Option<String>,
 }
 
+/// A replay that was asked for, with its range, status and progress.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Replay {
     pub id: i64,
@@ -76,6 +78,7 @@ pub struct Replay {
     pub finished_at: Option<DateTime<Utc>>,
 }
 
+/// How much a replay has read and published so far.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Progress {
     /// Input records read, out of `total`.
@@ -87,6 +90,7 @@ pub struct Progress {
     pub deleted: u64,
 }
 
+/// The stage that a replay has reached.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ReplayStatus {

@@ -96,6 +96,7 @@ impl fmt::Display for Type {
 
 crate::written_as_text!(Type, "type");
 
+/// A name with a type: one column of a row, or one member of a `row<...>`.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct Column {
     pub name: String,
@@ -108,8 +109,8 @@ pub fn folded(name: &str) -> String {
     name.trim_start_matches('#').chars().filter(|c| !c.is_whitespace()).flat_map(char::to_lowercase).collect()
 }
 
-/// Where a column is among those of a file or a query. Letter case, spaces and underscores count only where two
-/// names differ in nothing else.
+/// Finds a column by name among those of a file or a query. An exact match is tried first, then one that ignores letter
+/// case and spacing, then one that ignores underscores too.
 pub fn position_of(name: &str, present: &[&str]) -> Result<usize, Problem> {
     let likenesses: [fn(&str) -> String; 3] = [str::to_owned, folded, |name| folded(name).replace('_', "")];
     for form in likenesses {

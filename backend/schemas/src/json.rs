@@ -17,14 +17,14 @@ use weir_model::{
     records::MAX_RECORD_BYTES,
 };
 
-/// No type has so many digits, and spelling them out costs memory.
+/// The most that a decimal's length or its scale may be. No type needs more, and expanding it costs memory.
 const MAX_DECIMAL_SIZE: usize = 200;
 
 pub fn write(value: impl Serialize, out: &mut Vec<u8>) {
     serde_json::to_writer(out, &value).expect("a plain value is written to memory");
 }
 
-/// Writes the first `length` bytes as a string. Those after them let it treat a short one as a whole block.
+/// Writes the first `length` bytes as a string. The bytes after them let a short string be checked as one block.
 #[inline(always)]
 pub fn write_text(bytes: &[u8], length: usize, out: &mut Vec<u8>) -> Result<(), Message> {
     if bytes.first_chunk().is_some_and(|block| is_plain(block, length)) {
@@ -53,7 +53,7 @@ pub fn write_quoted(text: impl Display, out: &mut Vec<u8>) {
     write!(out, "\"{text}\"").expect("it is written to memory");
 }
 
-/// JSON has no infinity and no NaN. As text they spoil only a field that is read.
+/// Writes infinity and NaN as strings, since JSON lacks them. That way they spoil only a field that reads them.
 pub fn write_float<F: Serialize + Copy + Into<f64>>(value: F, out: &mut Vec<u8>) {
     if value.into().is_finite() { write(value, out) } else { write_quoted(value.into(), out) }
 }
@@ -75,7 +75,7 @@ pub fn write_instant(instant: DateTime<Utc>, out: &mut Vec<u8>) {
     write_quoted(instant.to_rfc3339_opts(chrono::SecondsFormat::AutoSi, true), out);
 }
 
-/// Comes before each part of an array or a map.
+/// Begins an item of an array or a map: writes a comma unless it is the first, and checks the length so far.
 #[inline]
 pub fn begin_part(out: &mut Vec<u8>, start: usize) -> Result<(), Message> {
     if !matches!(out.last(), Some(b'{' | b'[')) {
@@ -84,7 +84,7 @@ pub fn begin_part(out: &mut Vec<u8>, start: usize) -> Result<(), Message> {
     check_length(out, start)
 }
 
-/// Keeps a short message from unfolding without end. Its JSON begins at `start`.
+/// Fails once the JSON that begins at `start` is longer than a record may be. A short message can expand hugely.
 #[inline]
 pub fn check_length(out: &[u8], start: usize) -> Result<(), Message> {
     match out.len() - start > MAX_RECORD_BYTES {

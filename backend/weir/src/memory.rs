@@ -9,9 +9,10 @@ use weir_model::{budget::Budget, units::Bytes};
 
 const LEAST_MEMORY: Bytes = Bytes(256 << 20);
 
-/// No process grows faster than this, in bytes a millisecond.
+/// The fastest that memory is assumed to grow, in bytes a millisecond. It sets how often memory is checked.
 const FASTEST_GROWTH: u64 = 2 << 20;
 
+/// The flag `--memory`, which `weir serve` and `weir run` share.
 #[derive(clap::Args)]
 pub struct MemoryArgs {
     /// The memory that the process may use, such as 2GiB [default: the container's, or else the machine's]
@@ -20,7 +21,7 @@ pub struct MemoryArgs {
 }
 
 impl MemoryArgs {
-    /// Empties `folder` of what a killed process has left there.
+    /// Makes the process's budget, which spills into `folder`. Whatever a killed process has left there is deleted.
     pub fn budget(&self, folder: PathBuf) -> Result<Arc<Budget>> {
         ensure!(self.memory.is_none_or(|memory| memory >= LEAST_MEMORY), "`--memory` must be {LEAST_MEMORY} or more");
         let memory = self.memory.map_or_else(available, |memory| Ok(memory.0))?;
@@ -31,8 +32,8 @@ impl MemoryArgs {
         emptied
             .and_then(|()| fs::create_dir(&folder))
             .with_context(|| format!("{} cannot be used", folder.display()))?;
-        // Without this, what a thread has freed returns to the system only while that thread goes on allocating.
-        // A system that has no such threads only keeps it longer.
+        // Without jemalloc's background threads, freed memory returns to the system only while its thread allocates.
+        // Failure is ignored: a system without them only keeps that memory longer.
         background_thread::write(true).ok();
         thread::Builder::new().name("weir-memory".into()).spawn(move || return_freed_memory(memory))?;
         Ok(Budget::new(memory, folder, allocated))

@@ -11,6 +11,7 @@ use weir_model::{
 
 use crate::variables::VariableArgs;
 
+/// The arguments of `weir convert`.
 #[derive(clap::Args)]
 pub struct ConvertArgs {
     /// The script, in Flink SQL

@@ -5,6 +5,7 @@ use weir_model::{
     variables::{Variables, check},
 };
 
+/// The values that `--var` gives to variables.
 #[derive(clap::Args)]
 pub struct VariableArgs {
     /// The value of ${var.NAME}, in place of the project's
@@ -24,7 +25,7 @@ impl VariableArgs {
         self.given.iter().map(|(name, value)| (name.clone(), value.as_str().into())).collect()
     }
 
-    /// A misspelled name would otherwise leave the project's value in place without a word.
+    /// Warns of each `--var` that no text refers to. A misspelled name would otherwise be ignored silently.
     pub fn warn_of_unused(&self, texts: &[&str]) {
         let is_used = |name: &String| texts.iter().any(|text| text.contains(&format!("${{var.{name}}}")));
         for name in self.values().keys().filter(|name| !is_used(name)) {

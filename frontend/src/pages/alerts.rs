@@ -14,7 +14,7 @@ use crate::{
     session::Visit,
 };
 
-/// The pages of what an alert is about.
+/// The first segment of the path to the page of an alert's subject.
 pub fn section(alert: &Alert) -> &'static str {
     match alert.subject_type {
         SubjectType::Topology => "topologies",
@@ -25,12 +25,12 @@ pub fn section(alert: &Alert) -> &'static str {
     }
 }
 
-/// As many as a list may have, since open alerts have no second page.
+/// The filter for all open alerts. It asks for as many as a list may have, since they have no second page.
 pub fn all_open() -> AlertFilter {
     AlertFilter { status: Some(StatusFilter::Open), limit: Some(i64::MAX), ..AlertFilter::default() }
 }
 
-/// Those of one topology, the worst first. What holds all its results up is worse than what concerns some.
+/// One topology's alerts, the worst first. At equal severity, a stalled watermark or a growing backlog leads.
 pub fn topology_alerts(alerts: &[Alert], topology: &TopologyInfo) -> Vec<Alert> {
     let is_its = |alert: &&Alert| {
         (alert.subject_type, &alert.subject, alert.project.as_ref())
@@ -44,6 +44,7 @@ pub fn topology_alerts(alerts: &[Alert], topology: &TopologyInfo) -> Vec<Alert> 
     own
 }
 
+/// The query string of the alerts page: where the list of resolved alerts goes on.
 #[derive(Deserialize)]
 pub struct Paging {
     before: Option<i64>,

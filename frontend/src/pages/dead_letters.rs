@@ -6,6 +6,7 @@ use weir_model::dead_letter::Reason;
 
 use super::{PAGE_ROWS, unless_empty};
 
+/// The query string that narrows and pages a list of dead letters.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Filter {

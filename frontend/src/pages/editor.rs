@@ -108,6 +108,7 @@ async fn editor(Visit { control, caller, p }: Visit, title: String, draft: &str,
     show(EditorPage { p, title, setup })
 }
 
+/// The query string of a new topology's editor: the template or the draft to begin with.
 #[derive(Deserialize)]
 pub struct Start {
     template: Option<String>,
@@ -127,6 +128,7 @@ pub async fn start(visit: Visit, Query(Start { template, draft }): Query<Start>)
     editor(visit, title, &draft.filter(|name| name.starts_with('_')).unwrap_or_default(), setup).await
 }
 
+/// The query string that picks the version to edit. Default: the current one.
 #[derive(Deserialize)]
 pub struct Choice {
     version: Option<i32>,

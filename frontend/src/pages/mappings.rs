@@ -74,6 +74,7 @@ async fn editor(Visit { control, caller, p }: Visit, saved: Option<(String, Stri
     show(EditorPage { p, title, setup })
 }
 
+/// The query string that fills in a new mapping's project and input.
 #[derive(Deserialize)]
 pub struct Start {
     project: Option<String>,

@@ -120,6 +120,7 @@ pub async fn overview(Visit { control, caller, p }: Visit) -> Shown {
     })
 }
 
+/// The query string that narrows the list of topologies.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Filter {

@@ -27,6 +27,7 @@ pub async fn list(Visit { control, caller, p }: Visit) -> Shown {
     show(ListPage { p, reconciliations: control.reconciliations.list(&caller).await? })
 }
 
+/// The query string that picks which run of a reconciliation is shown.
 #[derive(Deserialize)]
 pub struct Choice {
     run: Option<i64>,

@@ -26,6 +26,7 @@ pub async fn list(Visit { control, caller, p }: Visit) -> Shown {
     show(StreamsPage { p, streams: control.streams.list(&caller).await? })
 }
 
+/// The query string that picks which of a stream's records are shown.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Place {

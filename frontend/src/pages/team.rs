@@ -24,6 +24,7 @@ pub async fn team(Visit { control, caller, p }: Visit) -> Shown {
     show(TeamPage { p, projects: control.access.projects(&caller).await?, users })
 }
 
+/// The query string that narrows and pages the audit log.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default)]
 pub struct Filter {

@@ -88,6 +88,7 @@ pub async fn metrics(Visit { control, caller, p }: Visit, Path(name): Path<Strin
     show(MetricsPage { p, topology, subjects })
 }
 
+/// The query string that picks the output whose results are shown.
 #[derive(Deserialize)]
 pub struct Choice {
     output: Option<String>,

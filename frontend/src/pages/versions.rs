@@ -40,6 +40,7 @@ fn diff(old: &str, new: &str) -> Vec<Line> {
     diff.iter_all_changes().map(line).collect()
 }
 
+/// The query string that picks the two versions to compare. Default: a version and the one before it.
 #[derive(Deserialize)]
 pub struct Choice {
     version: Option<i32>,
@@ -57,7 +58,7 @@ struct VersionsPage {
     lines: Vec<Line>,
 }
 
-/// Its text, and the values that it took, since two versions may differ only in those.
+/// What is diffed of a version: its text and its variables' values, since two versions may differ only in those.
 fn compared(version: &Version) -> String {
     if version.variables.is_empty() {
         return version.text.clone();

@@ -66,7 +66,7 @@ impl Session<'_> {
         let refusal = self.api.ask::<Value>(Method::GET, &format!("{operation}/result/0"), Value::Null)?.err();
         let trace = refusal.map(|refusal| refusal.trace).unwrap_or_default();
         let fault = message!("flink-refuses-job", cause = self.api.cause(&trace));
-        // The job manager may have got a job of which the gateway heard no more.
+        // A failed submission is transient: the job manager may have got the job, though the gateway got no answer.
         Err(if trace.contains("JobSubmissionException") { Fault::Transient(fault) } else { Fault::Permanent(fault) })
     }
 }

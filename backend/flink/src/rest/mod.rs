@@ -30,7 +30,7 @@ struct Api {
     secrets: Vec<String>,
 }
 
-/// An error of Flink's own, as opposed to silence or the word of a proxy.
+/// An error that Flink itself has answered with, as opposed to no answer or a proxy's error.
 struct Refusal {
     status: StatusCode,
     trace: String,
@@ -41,7 +41,7 @@ impl Api {
         Self { name, http: Arc::new(http), secrets }
     }
 
-    /// A null body is left out.
+    /// Sends a request, without a body if `body` is null. The inner error is Flink's own; the outer is any other.
     fn ask<T: DeserializeOwned>(&self, method: Method, path: &str, body: Value) -> Result<Result<T, Refusal>, Fault> {
         let request = self.http.request(method, path)?;
         let request = if body.is_null() { request } else { request.json(&body) };

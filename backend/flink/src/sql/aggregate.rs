@@ -28,7 +28,7 @@ pub fn argument(call: &Call, column: &dyn Fn(usize) -> Value, position: Option<V
     Ok(if conditions.is_empty() { taken } else { format!("(CASE WHEN {} THEN {taken} END)", conditions.join(" AND ")) })
 }
 
-/// A call's result. `total` is given each aggregate that Flink must compute for it, and says how that is read.
+/// The SQL for a call's result. `total` takes each aggregate that Flink must compute, and gives the SQL that reads it.
 pub fn result(call: &Call, argument: &str, total: &mut dyn FnMut(String) -> String) -> Translated {
     let (kind, distinct) = (call.argument_type, if call.distinct { "DISTINCT " } else { "" });
     let scale = kind.scale();
@@ -74,7 +74,7 @@ pub fn result(call: &Call, argument: &str, total: &mut dyn FnMut(String) -> Stri
     })
 }
 
-/// Flink compares maps by the order in which their entries came.
+/// Refuses a key of a nested type. Flink compares maps by the order in which their entries came.
 pub fn check_key(values: &[Value], key: &[usize]) -> Result<(), Problem> {
     let nested = key.iter().map(|column| values[*column].kind).find(|kind| kind.is_nested());
     nested.map_or(Ok(()), |kind| Err(unchecked(message!("unchecked-key", kind))))
@@ -102,7 +102,7 @@ impl Step<'_> {
             aggregate.calls.iter().map(|call| argument(call, &|column| input.columns[column].clone(), None));
         let mut arguments: Vec<String> = arguments.collect::<Result<_, _>>()?;
         let mut groups = Groups { from: input.view.clone(), key, window: None };
-        // Rows with one key have one `row_time` if a column of the key keeps its distance to that.
+        // If a key column is at a fixed distance from `row_time`, all rows of a key have the same `row_time`.
         let is_timed = !input.changing && aggregate.key.iter().any(|column| input.time_of(*column).is_ok());
         let is_windowed = is_timed && aggregate.closing.is_some();
         if is_windowed {
@@ -124,7 +124,7 @@ impl Step<'_> {
         Ok(self.select(&rows))
     }
 
-    /// Flink gives no total for no rows. So this adds a row that no call counts, which keeps the total in being.
+    /// Adds a dummy row that no call counts, so that there is a total even without rows. Flink would give none.
     fn with_empty_row(&mut self, calls: &[Call], arguments: &mut [String], view: &str) -> String {
         let (mut values, mut nulls) = (vec!["1 AS counted".to_owned()], vec!["0".to_owned()]);
         for (at, (call, argument)) in calls.iter().zip(arguments).enumerate() {

@@ -62,7 +62,7 @@ pub fn local(instant: &str) -> String {
     format!("CAST(TO_TIMESTAMP_LTZ({instant}, 3) AS TIMESTAMP(3))")
 }
 
-/// Through text, since Flink's cast gives the next day for a time before 1970.
+/// The local date of an instant. It goes through text, since Flink's cast gives the next day for a time before 1970.
 pub fn date(instant: &str) -> String {
     format!("CAST(DATE_FORMAT({}, 'yyyy-MM-dd') AS DATE)", local(instant))
 }

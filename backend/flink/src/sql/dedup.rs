@@ -121,7 +121,8 @@ pub(super) fn counted(view: &str, within: Millis) -> String {
     )
 }
 
-/// A row with none before it starts the chain of kept rows anew, with a stand-in for a kept row before it.
+/// The input of the last step. A row with none in the `within` before it starts a new chain of kept rows, so it gets an
+/// earlier copy of itself that stands in for the last kept row.
 pub(super) fn linked(counted: &str, within: Millis) -> String {
     format!(
         "SELECT *, instant + moved AS link_time\nFROM {counted} CROSS JOIN UNNEST(\n  \

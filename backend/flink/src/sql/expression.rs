@@ -100,7 +100,7 @@ impl Writer<'_> {
         Ok(format!("(CASE {subject}{branches}ELSE {} END)", self.sql(otherwise)?))
     }
 
-    /// Flink gives a quotient the places that its 38 digits have left, which the dividend's type decides.
+    /// A decimal division. Flink derives a quotient's scale from the dividend's type, so the dividend is cast first.
     fn quotient(&self, a: &Tree, b: &Tree, kind: Type) -> Translated {
         let digits =
             |kind| if let Type::Decimal { precision, scale } = kind { (precision - scale, scale) } else { (0, 0) };

@@ -112,7 +112,7 @@ impl Launch {
         self.settings().iter().map(set).chain(statements).collect()
     }
 
-    /// Differs when a job must be submitted again.
+    /// A hash of the statements without secrets. When it changes, the job must be submitted again.
     pub fn digest(&self, site: &Site) -> String {
         digest(&self.text(site))
     }

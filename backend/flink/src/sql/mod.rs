@@ -75,7 +75,7 @@ pub fn compile(plan: &Plan) -> Result<Script, Vec<Problem>> {
                 let pruned = given.into_iter().zip(&vertex.downstream.live).map(|(rows, live)| rows.only(live));
                 ports.extend(pruned.enumerate().map(|(port, rows)| (PortId { vertex: number, port }, rows)));
             }
-            // The options of a node of several vertices, such as a query, are not those of any one of them.
+            // A vertex that is only a part of its node, as in a query, would blame an option that the node lacks.
             Err(problem) if vertex.id != vertex.node && vertex.keep_for.is_none() => {
                 problems.push(Problem { option: None, ..problem }.node(&vertex.node))
             }
@@ -86,7 +86,7 @@ pub fn compile(plan: &Plan) -> Result<Script, Vec<Problem>> {
     if problems.is_empty() { Ok(script) } else { Err(problems) }
 }
 
-/// What Flink cannot do at all, or not with the same answer.
+/// Refuses what Flink cannot do at all, or not with the same answer.
 fn refusal<T>(message: Message) -> Result<T, Problem> {
     Err(Problem::new(message, USE_EMBEDDED))
 }
@@ -99,7 +99,7 @@ struct Step<'a> {
     clock: &'a Clock,
     /// Whether windows report while they are open.
     early: bool,
-    /// How much further than need be every watermark stays behind.
+    /// An extra delay of every watermark: 1 ms if the plan has a session window, else 0.
     slack: Millis,
     ports: &'a HashMap<PortId, Rows>,
     /// The current rows of each change feed that has been asked for them.

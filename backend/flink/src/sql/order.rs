@@ -37,7 +37,7 @@ impl Order {
         self
     }
 
-    /// Unknown if one record could come both ways, since its copies have one offset.
+    /// The order of a union. It is unknown if one record could come through both inputs, as its copies share an offset.
     pub fn union(self, other: Self, share_a_source: bool) -> Self {
         let (Self::Log(a), Self::Log(b)) = (self, other) else { return Self::Unknown };
         let shared = || a.ports.iter().filter_map(|(split, ports)| Some((*split, ports, b.ports.get(split)?)));

@@ -54,14 +54,14 @@ impl Step<'_> {
         let mut settings = vec![("key.format", "raw"), ("value.format", "raw"), ("value.fields-include", "EXCEPT_KEY")];
         if input.changing {
             columns.push("PRIMARY KEY (message_key) NOT ENFORCED".to_owned());
-            // Flink corrects a result by deleting it first. The buffer keeps only the last of the two.
+            // Flink updates a result by a delete and then an insert. With a buffer, only the insert is sent.
             settings.extend([("sink.buffer-flush.max-rows", "1000"), ("sink.buffer-flush.interval", "500ms")]);
         } else {
             settings.push(("key.fields", "message_key"));
         }
         let name = self.name("");
-        // The sink's buffer always runs in all of the job's tasks, and rows from a single task would be dealt out in
-        // turns.
+        // The sink's buffer runs in all of the job's tasks, and rows from a single task would reach them round-robin,
+        // so one key's changes could be reordered.
         if input.changing && edge.is_weighted() {
             // Grouping by the key sends each key to one task, and lets the two halves of an update come in either
             // order.

@@ -59,7 +59,8 @@ impl Step<'_> {
         Ok(rows)
     }
 
-    /// Flink takes one frame in a query, and would merge two queries into one but for a filter between them.
+    /// Ends the query of one frame with a filter that every row passes. Flink takes only one frame in a query, and
+    /// without the filter would merge this query with the next.
     fn end_frame(&mut self, mut rows: Rows, window: &str) -> Rows {
         rows.hide("in_frame", Type::Int, format!("COUNT(*) {window}"));
         let mut rows = self.select(&rows);

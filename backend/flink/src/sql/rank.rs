@@ -72,7 +72,7 @@ impl Step<'_> {
             keyed.hide(&format!("within{at}"), Type::String, sql);
         }
         let (mut rows, order) = if limit == 1 && !per_instant {
-            // Flink 2.2 never takes a first place back, unless the order is one descending column.
+            // Flink 2.2 retracts a former first row only if the order is one descending column, so it is made into one.
             let opposite =
                 |key: SortKey<Value>| SortKey { descending: !key.descending, nulls_first: !key.nulls_first, ..key };
             keyed.hide("merit", Type::String, sort::place(&Vec::from_iter(order.into_iter().map(opposite)))?);

@@ -115,7 +115,7 @@ impl Rows {
         self
     }
 
-    /// Takes `row_time` from this SQL, to which no column is known to keep its distance.
+    /// Replaces `row_time` by this SQL, and forgets each column's distance to the old one.
     pub fn retimed(mut self, row_time: Option<&str>) -> Self {
         self.columns.iter_mut().for_each(|value| value.at = None);
         Self { row_time: row_time.map(str::to_owned), on_clock: false, ..self }

@@ -95,13 +95,13 @@ impl Script {
         self.add_table(table);
     }
 
-    /// Differs when the statements do.
+    /// A hash of the statements, and of the name of each table's connection.
     pub fn digest(&self) -> String {
         let connection = |table: &Table| ("connection".to_owned(), table.connection.clone());
         digest(&self.statements(|table| [&table.options[..], &[connection(table)]].concat()).concat())
     }
 
-    /// With each table's `options`. The last starts the job.
+    /// The SQL statements, in which `options` gives each table's options. The last one starts the job.
     pub(super) fn statements(&self, options: impl Fn(&Table) -> Vec<Setting>) -> Vec<String> {
         let define = |definition: &Definition| match definition {
             Definition::View { node, name, query } => format!("-- {node}\nCREATE TEMPORARY VIEW {name} AS\n{query}"),

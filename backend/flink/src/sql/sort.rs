@@ -16,7 +16,8 @@ use super::{
 /// A number's digits, with room for its point.
 const NUMBER_WIDTH: u8 = Type::MAX_PRECISION + 2;
 
-/// The order with its ties. Where the plan knows no sequence, all other columns decide, so that timing does not.
+/// The sort keys, followed by tie-breakers. If the plan names none, all other flat columns break ties, so that the
+/// order does not depend on timing.
 pub fn keys_of(sorting: &Sorting, rows: &Rows) -> Vec<SortKey<Value>> {
     let mut keys: Vec<SortKey> = sorting.order.clone();
     let others =

@@ -106,7 +106,7 @@ impl Step<'_> {
         Ok(self.first_to_come(&Rows { view, columns, ..Rows::default() }, &["entry".to_owned()]))
     }
 
-    /// The first row of each key, at once. Only this form of it gives appended rows.
+    /// Each key's first row by processing time, given at once. Only with that order does Flink give appended rows.
     pub(super) fn first_to_come(&mut self, input: &Rows, key: &[String]) -> Rows {
         let (place, key, from) = (self.name("place"), key.join(", "), &input.view);
         let view = format!(

@@ -38,7 +38,7 @@ pub struct Tasks {
 }
 
 impl Tasks {
-    /// Flink SQL has one parallelism for a whole job.
+    /// Takes the highest parallelism that the plan asks for, since Flink SQL has one for a whole job.
     pub fn new(plan: &Plan, idleness: Idleness) -> Self {
         // Flink itself runs an operator without a key in one task.
         let keyed = plan.vertices.iter().filter(|vertex| {
@@ -61,7 +61,7 @@ impl Tasks {
 
     pub(super) fn settings(&self) -> impl Iterator<Item = Setting> {
         let count = self.count.map(|count| ("parallelism.default".to_owned(), count.to_string()));
-        // Otherwise one way's rows could sit in a buffer while the other way wakes.
+        // No buffering where a stream forks, or one branch's rows could sit in a buffer while the idle other wakes.
         let unbuffered = ("execution.buffer-timeout.interval".to_owned(), "0ms".to_owned());
         count.into_iter().chain((self.idleness.forks && self.may_idle()).then_some(unbuffered))
     }

@@ -118,7 +118,7 @@ pub fn by_instant(view: &str) -> String {
     format!("TABLE(TUMBLE(TABLE {view}, DESCRIPTOR(row_time), {}))", interval(1))
 }
 
-/// `value + constant`, without noise.
+/// The SQL for `value + constant`, without a `+ 0` or a `+ -1`.
 pub fn plus(value: &str, constant: Millis) -> String {
     match constant {
         0 => value.to_owned(),

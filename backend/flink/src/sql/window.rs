@@ -241,7 +241,7 @@ impl Step<'_> {
     }
 }
 
-/// For an operator that goes by the rows' own time.
+/// Refuses rows whose `row_time` is missing or is not their own time.
 pub fn require_own_time(input: &Rows) -> Result<(), Problem> {
     if input.on_clock && input.row_time.is_some() {
         return Ok(());

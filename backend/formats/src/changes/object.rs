@@ -64,7 +64,7 @@ impl Name {
     }
 }
 
-/// An object's members of those names, each as it is written.
+/// The members of an object that have a [`Name`], each as raw JSON.
 pub struct Object<'a> {
     json: &'a [u8],
     /// Where each lies in `json`. One that is absent ends at 0.
@@ -77,7 +77,7 @@ pub struct Object<'a> {
 /// so the text before each value is predicted from the last object.
 #[derive(Default)]
 pub struct ObjectReader {
-    /// That text, and the member's place in `NAMES`.
+    /// For each member of the last object: the text before its value, and its place in `NAMES`.
     prefixes: Vec<(Vec<u8>, Option<usize>)>,
 }
 

@@ -67,8 +67,8 @@ impl Dialect {
         Some(end)
     }
 
-    /// Where a cell ends whose closing quote is before `at`. Payment services put a tab there, so that a
-    /// spreadsheet keeps the digits of a long number.
+    /// Where a quoted cell ends, given that its closing quote is just before `at`. Whitespace may follow the quote:
+    /// payment services put a tab there, so that a spreadsheet keeps the digits of a long number.
     #[inline(always)]
     fn cell_end(self, row: &[u8], mut at: usize) -> Option<usize> {
         while let Some(byte) = row.get(at).filter(|byte| **byte != self.delimiter) {

@@ -79,8 +79,8 @@ pub fn find(top: &[u8], fields: &[String], delimiter: Option<u8>) -> Result<Begi
     Ok(Beginning { framing: Framing::Rows(header.dialect), header: row, lines: above + header.lines })
 }
 
-/// Some programs end every row but the header in a delimiter. The first row shows that, and the header is given the
-/// same. In any other file a spare cell means that a delimiter in some text has shifted the rest.
+/// How many empty cells the first row has beyond the header's, as when every row but the header ends in a delimiter.
+/// The header is padded to match. In other files a spare cell is an error: a stray delimiter has shifted the rest.
 fn spare_cells(header: &Header, rest: &[u8]) -> usize {
     let mut rows = Framing::Rows(header.dialect).all(rest).map(|(row, _)| &rest[row]);
     let first = rows.find(|row| !header.dialect.is_blank(row)).and_then(|row| header.dialect.cells(row).ok());

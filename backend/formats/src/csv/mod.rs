@@ -102,7 +102,7 @@ struct CsvParser {
 }
 
 impl CsvParser {
-    /// Files that were joined, or sent to a stream whole, bring their header along as a row.
+    /// Whether the record is the header again, as in files that were concatenated or sent to a stream whole.
     fn repeats_header(&self, record: &[u8]) -> bool {
         let start = record.strip_prefix(b"\"").unwrap_or(record);
         let is_header = |names: Vec<String>| {

@@ -38,7 +38,7 @@ impl Origin {
         })
     }
 
-    /// Of Parquet, only the `wanted` members are read.
+    /// Opens it as Parquet or text, by its first bytes. Of Parquet, only the `wanted` columns are read.
     pub fn open(&self, encoding: Option<&'static Encoding>, wanted: &[String]) -> io::Result<Content> {
         let bytes: Text = match self {
             Self::Local(file) => Box::new(file.try_clone()?),

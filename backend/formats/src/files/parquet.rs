@@ -39,7 +39,7 @@ pub struct Parquet {
     line: io::Cursor<Vec<u8>>,
 }
 
-/// The library panics on a type that it does not know, and on some damage.
+/// Turns a panic in `read` into an error. The library panics on unknown types, and on some damaged files.
 fn guarded<T>(read: impl FnOnce() -> parquet::errors::Result<T>) -> io::Result<T> {
     let read = catch_unwind(AssertUnwindSafe(read));
     read.map_err(|_| io::Error::other(message!("parquet-damaged")))?.map_err(io::Error::other)
@@ -69,7 +69,7 @@ impl Parquet {
         })
     }
 
-    /// `None` if it has no such column.
+    /// Weir's type for the column that `member` reads. `None` if the file has no such column.
     pub fn type_of(&self, member: &str) -> Option<Type> {
         let (_, column, _) = self.members.iter().find(|(known, ..)| known == member)?;
         let info = column.get_basic_info();
@@ -91,7 +91,7 @@ impl Parquet {
         })
     }
 
-    /// Says whether there was another row.
+    /// Writes the next row into `line` as JSON. Gives false at the end of the file.
     fn next_line(&mut self) -> io::Result<bool> {
         let Some(row) = guarded(|| self.rows.next().transpose())? else { return Ok(false) };
         let fields = row.into_columns();

@@ -140,7 +140,7 @@ impl FileReader {
         let held = self.buffer.len();
         self.buffer.resize(held + self.block.max(held), 0);
         let mut filled = held;
-        // The text of an unfinished record is searched anew after each fill, so each at least doubles it.
+        // An unfinished record is searched again after each fill. Doubling the buffer keeps that work linear.
         while !self.complete && (filled == held || filled < 2 * held) {
             let read = self.input.read(&mut self.buffer[filled..])?;
             (filled, self.complete) = (filled + read, read == 0);

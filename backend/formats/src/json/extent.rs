@@ -89,7 +89,7 @@ impl Strings {
     #[inline(always)]
     fn unescaped(&mut self, quotes: u64, backslashes: u64) -> u64 {
         let mut escapes = backslashes & !u64::from(self.is_escaped);
-        // A backslash after one that escapes is only text. The lowest such pair is always a true one.
+        // An escaped backslash escapes nothing. Pairs are resolved from the lowest bit, where the first always escapes.
         while let pairs @ 1.. = escapes & escapes << 1 {
             escapes ^= 1 << pairs.trailing_zeros();
         }

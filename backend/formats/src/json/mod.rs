@@ -87,7 +87,7 @@ impl Parser for JsonParser {
     }
 }
 
-/// The walk only notices that something is wrong. This says what.
+/// Parses a record that the walk has refused once more, to say what is wrong with it.
 #[cold]
 pub fn syntax_fault(record: &[u8]) -> Message {
     let mut json = jiter::Jiter::new(record).with_allow_inf_nan();

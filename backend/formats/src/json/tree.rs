@@ -37,7 +37,7 @@ pub enum Target {
     #[default]
     Nothing,
     Field(usize),
-    /// Its child has more to do than fill one field.
+    /// The value goes to the member's child tree, which has more to do than fill one field.
     Child,
 }
 

@@ -230,7 +230,7 @@ impl Walk<'_, '_> {
     }
 
     fn skip_sloppy(&self, start: usize) -> Option<usize> {
-        // The bytes after the record spare its last block a copy.
+        // Including 64 bytes past the record lets `extent` read its last block in place, without a copy.
         let text = self.text.bytes.get(start..self.text.bytes.len().min(self.end + 64))?;
         Some(start + extent(text).ok()?).filter(|end| *end <= self.end)
     }

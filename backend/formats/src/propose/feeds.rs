@@ -24,7 +24,8 @@ struct Change<'a> {
     record: &'a str,
 }
 
-/// An ordinary event may have an `op` or a `type` too, so a change must also name its table, or have both sides.
+/// Reads a record as a change in any of the formats. An ordinary event may have an `op` or a `type` too, so a change of
+/// Canal or Maxwell must also name its table.
 fn change_in(record: &str) -> Option<Change<'_>> {
     let mut reader = ObjectReader::default();
     let outer = reader.read(record.trim().as_bytes())?;
@@ -45,7 +46,7 @@ fn change_in(record: &str) -> Option<Change<'_>> {
 }
 
 impl Proposer<'_> {
-    /// Says whether the objects are changes.
+    /// Reads the sample as a change feed. Gives false if none of the objects is a change.
     pub(super) fn read_feed(&mut self, objects: &[&str]) -> bool {
         let mut tables: IndexMap<String, Vec<Change<'_>>> = IndexMap::new();
         for change in objects.iter().filter_map(|object| change_in(object)) {
@@ -103,7 +104,7 @@ fn decimal(precision: Option<&str>, scale: &str) -> Option<Type> {
     Some(Type::Decimal { precision, scale: scale.trim().parse().ok().filter(|scale| *scale <= precision)? })
 }
 
-/// Canal writes every value as text, and says the columns' types beside them.
+/// The type for a column's MySQL type. Canal writes every value as text, and lists these types beside them.
 fn of_mysql(declared: &str) -> Option<Type> {
     let declared = declared.to_lowercase();
     let mut parts = declared.split(['(', ',', ')', ' ']);
@@ -118,7 +119,8 @@ fn of_mysql(declared: &str) -> Option<Type> {
     })
 }
 
-/// A column of Debezium's schema. Where `decimal.handling.mode` has made it text, its values say more.
+/// The type for a column of Debezium's schema. `None` for text, whose values say more: `decimal.handling.mode` may have
+/// made text of a decimal.
 fn of_connect(column: &Value) -> Option<Type> {
     let parameter = |name: &str| column["parameters"][name].as_str();
     Some(match (Encoded::of_schema(column), column["type"].as_str()?) {

@@ -125,7 +125,7 @@ impl Proposer<'_> {
             fields.push((name.as_str(), seen, choices.swap_remove(chosen)));
         }
         self.set("fields", Map::from_iter(fields.iter().map(|(name, _, field)| ((*name).to_owned(), spelled(field)))));
-        // A time in a table's row says when the row was made, and not when it has changed.
+        // A feed gets no event time: a time in a table's row says when the row was made, not when it changed.
         let candidates = if is_feed { Vec::new() } else { times::event_times(&fields, self.zone) };
         let names: Vec<Value> = candidates.iter().map(|(name, _)| json!(names::in_sql(name))).collect();
         let chosen = self.ask("event_time", Doubt::EventTime, names.clone());

@@ -128,10 +128,10 @@ fn is_header(row: &[String]) -> bool {
     row.iter().all(is_name)
 }
 
-/// The delimiter that cuts nearly all lines into as many cells, and into the most.
+/// Reads the lines as a table, by the delimiter that gives nearly all of them the same number of cells. If several do,
+/// the one that gives the most cells wins.
 ///
-/// Lines of prose have commas too, and a browser's name has both those and semicolons. But there a whole run of
-/// words comes before the first.
+/// Prose and user agents have commas and semicolons too. They are told by a first cell of more than three words.
 fn table_in(lines: &[&str]) -> Option<(char, Vec<Vec<String>>)> {
     let cut = |delimiter: &u8| {
         let dialect = csv::Dialect::of(lines[0].as_bytes(), *delimiter);

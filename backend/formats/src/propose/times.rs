@@ -13,16 +13,16 @@ use crate::{Converter, Raw};
 /// From 2001 to 2100: a number in this range, in some unit, may be a time.
 const LIKELY_TIMES: std::ops::Range<Millis> = 1_000_000_000_000..4_102_444_800_000;
 const EPOCHS: [&str; 4] = ["epoch_s", "epoch_ms", "epoch_us", "epoch_ns"];
-/// Debezium writes a column without a zone as a clock's reading.
+/// The units to try first in a change feed. Debezium writes a column without a zone as local time.
 const FEED_EPOCHS: [&str; 4] = ["epoch_s", "local_ms", "local_us", "local_ns"];
-/// The same range, in days since 1970.
+/// `LIKELY_TIMES`, in days since 1970.
 const LIKELY_DAYS: std::ops::Range<i64> = 11_574..47_482;
 
 /// Spellings that need a format, since they do not say whether the day or the month comes first.
 const DATES: [&str; 5] = ["d/M/yyyy", "M/d/yyyy", "d-M-yyyy", "M-d-yyyy", "d.M.yyyy"];
 const CLOCKS: [&str; 6] = ["", " H:mm", " H:mm:ss", " H:mm:ss.SSS", " h:mm a", " h:mm:ss a"];
 
-/// Words in the name of a time, with its rank as the event's. The first line that fits counts.
+/// Words in a time field's name, with how they rank it as the event time. The first line that fits counts.
 const RANKS: [(&str, u8); 4] = [
     (
         "registered register registration signup joined birth birthday born first last expires expire expiry due \

@@ -24,7 +24,7 @@ const MIB: u64 = 1 << 20;
 /// The memory that a process may use, and where it puts what does not fit.
 pub struct Budget {
     pub memory: u64,
-    /// Nothing in it outlives the process.
+    /// The folder for what is spilled. Nothing in it outlives the process.
     pub folder: PathBuf,
     /// How much the whole process has allocated.
     allocated: fn() -> u64,
@@ -49,12 +49,12 @@ impl Budget {
         (self.memory / 5 * 3).saturating_sub(256 * MIB).max(self.memory / 10)
     }
 
-    /// For blocks of state that were read from disk.
+    /// The size of the cache for blocks of state that were read from disk.
     pub fn for_cache(&self) -> u64 {
         (self.memory / 16).clamp(8 * MIB, 1024 * MIB)
     }
 
-    /// For each place where a run's results wait for their commit.
+    /// The size of each buffer in which a run's results wait for their commit.
     pub fn for_buffer(&self) -> usize {
         (self.memory / 32 / self.runs.load(Relaxed).max(1)).clamp(MIB, 32 * MIB) as usize
     }
@@ -69,7 +69,7 @@ impl Budget {
         self.holdings.lock().total()
     }
 
-    /// A reservation of nothing yet.
+    /// An empty reservation, to be enlarged by [`Reservation::grow`].
     pub fn reservation(self: &Arc<Self>) -> Reservation {
         Reservation { budget: self.clone(), bytes: 0 }
     }
@@ -82,7 +82,7 @@ pub struct Reservation {
 }
 
 impl Reservation {
-    /// Gives false, and stays as it is, if the process has no room for that many bytes more.
+    /// Reserves `bytes` more. Gives false, and reserves nothing, if the process has no room for them.
     #[must_use]
     pub fn grow(&mut self, bytes: usize) -> bool {
         let (bytes, limit) = (bytes as u64, self.budget.for_reservations());

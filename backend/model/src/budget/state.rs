@@ -11,7 +11,7 @@ use super::{Budget, MIB};
 /// However low the limits are, a run may keep this much that cannot go to disk.
 const ALWAYS_ALLOWED: u64 = 64 * MIB;
 
-/// Asking the allocator takes some microseconds.
+/// How long a measurement of the process's allocations is reused, since taking one costs some microseconds.
 const MEASURE_EVERY: Duration = Duration::from_millis(50);
 
 /// The bytes that one task holds for one operator.
@@ -75,7 +75,8 @@ impl Totals {
         self.most_fixed = self.most_fixed.max(fixed);
     }
 
-    /// State that can go to disk keeps a quarter of the limit in any case, or else it would go after every batch.
+    /// Whether a holder with `own` spillable bytes must spill: state is over the limit, and it is among the largest.
+    /// Spillable state always gets a quarter of the limit, or else it would be spilled after every batch.
     fn must_spill(&self, own: u64, limit: u64) -> bool {
         self.sum.spillable > limit.saturating_sub(self.sum.pinned).max(limit / 4) && 2 * own >= self.most_spillable
     }

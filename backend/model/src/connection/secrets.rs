@@ -60,7 +60,7 @@ fn restore(options: &mut Options, saved: Option<(&Options, &Options)>) -> Result
                 restore(inner, saved.and_then(|(shown, real)| shown.as_object().zip(real.as_object())))?
             }
             Value::String(text) if text == REDACTED || text.contains(REDACTED) && text.contains("://") => {
-                // A saved URL is taken whole, which would undo an edit of another of its secrets.
+                // The saved URL replaces this one whole, so this one must be as it was shown, or an edit would be lost.
                 let (_, real) = saved.filter(|(shown, _)| shown.as_str() == Some(text)).ok_or_else(|| {
                     Problem::new(message!("secret-needs-same-address"), message!("type-again")).option(name)
                 })?;

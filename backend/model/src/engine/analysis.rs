@@ -13,6 +13,7 @@ use crate::{
     value::Column,
 };
 
+/// What checking a topology finds: its problems, its warnings and each node's columns.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Validation {
     pub problems: Vec<Problem>,
@@ -22,6 +23,7 @@ pub struct Validation {
     pub nodes: IndexMap<String, NodeShape>,
 }
 
+/// What a node reads and what it passes on, as validation works it out.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct NodeShape {
     /// The ports that it reads. For a `sql` node they are the tables of its query.
@@ -38,6 +40,7 @@ pub struct NodeShape {
     pub ports: Vec<String>,
 }
 
+/// One line of a state plan: what a deploy would do to a node's state.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct NodeState {
     pub node: String,
@@ -70,6 +73,7 @@ pub struct ReplayPlan {
     pub settled_at: Millis,
 }
 
+/// The rows that each node gives when a topology runs on sample text.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Preview {
     pub problems: Vec<Problem>,
@@ -84,6 +88,7 @@ pub struct Preview {
     pub warnings: Vec<Message>,
 }
 
+/// What one node or port gives in a preview.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct PreviewRows {
     pub columns: Vec<Column>,
@@ -92,6 +97,7 @@ pub struct PreviewRows {
     pub total: u64,
 }
 
+/// A source's options as guessed from sample text, with the choices left to the user.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Proposal {
     /// Options for a source node: `format`, `fields`, `event_time` and what else the sample needs.

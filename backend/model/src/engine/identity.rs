@@ -9,7 +9,7 @@ use std::cmp::Ordering;
 use crate::time::Millis;
 
 const BEGINNINGS: &str = "the one that begins at ";
-/// What checkpoints hold that were taken before a topic without an id was known by its beginnings.
+/// The identity that older checkpoints hold for a topic without an id. It matches any beginnings.
 const NO_ID: &str = "00000000000000000000000000000000";
 
 /// How a partition begins.
@@ -24,7 +24,7 @@ pub enum Beginning {
 }
 
 impl Beginning {
-    /// The identity of a topic whose partitions begin so.
+    /// The identity of a topic without an id, made of how each of its partitions begins.
     pub fn identity(partitions: &[Self]) -> String {
         let word = |beginning: &Self| match beginning {
             Self::Record(offset, time) => format!("{offset}@{time}"),
@@ -39,7 +39,7 @@ impl Beginning {
         word.split_once('@').and_then(record).or(word.parse().ok().map(Self::Empty)).unwrap_or(Self::Unknown)
     }
 
-    /// Whether one partition can begin so, and later as `now`.
+    /// Whether a partition that once began as `self` can later begin as `now`, without having been recreated.
     fn may_become(self, now: Self) -> bool {
         match (self, now) {
             (Self::Unknown, _) | (_, Self::Unknown) => true,

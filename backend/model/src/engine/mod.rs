@@ -30,6 +30,7 @@ use crate::{
     value::{Column, Type, Value},
 };
 
+/// Checks and runs topologies. The embedded engine and Flink each implement it.
 pub trait Engine: Send + Sync {
     /// Every problem of the draft, its own included, and the columns of each node that has none.
     fn validate(&self, draft: &Draft) -> Validation;
@@ -143,8 +144,8 @@ impl Input {
     }
 }
 
-/// Makes a job a rebuild. It reads as far as the version that it replaces had, takes late rows too, and stops there
-/// at a checkpoint of its own.
+/// The old version's progress, which makes a job a rebuild. The job reads as far as the old version had, takes late
+/// rows too, and stops there at a checkpoint of its own.
 #[derive(Debug, Clone)]
 pub struct Replaced {
     pub checkpoint: Checkpoint,

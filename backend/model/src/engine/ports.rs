@@ -39,8 +39,8 @@ impl Start {
     }
 }
 
-/// The time through which a stream's partitions and their ends have been looked at, again and again.
-/// Silence proves something only within it: outside it the peer was down, or this process was frozen.
+/// The period in which a stream's partitions and end offsets have been polled without a break. Only within it does
+/// silence prove that nothing was sent: outside it the peer was down, or this process was frozen.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Watch {
     pub since: Millis,
@@ -51,7 +51,7 @@ impl Watch {
     /// For a stream that cannot change unseen, as one with a fixed end.
     pub const ALWAYS: Self = Self { since: Millis::MIN, until: Millis::MAX };
 
-    /// How often a stream is to be looked at, and the longest gap between two looks that is no break.
+    /// How often a stream is polled. A gap of more than `MAX_GAP` between two polls starts a new watch.
     pub const EVERY: Duration = Duration::from_secs(1);
     const MAX_GAP: Millis = 5000;
 
@@ -59,7 +59,7 @@ impl Watch {
         Self { since: at, until: at }
     }
 
-    /// Adds a look that began at `at`, and has been answered.
+    /// Notes a successful poll that began at `at`.
     pub fn extend(&mut self, at: Millis) {
         *self = if Self::is_recent(self.until, at) { Self { until: at, ..*self } } else { Self::starting(at) };
     }
@@ -91,7 +91,7 @@ pub trait Stream: Send + Sync {
     fn open(&self, partition: u32, start: Start, waker: Waker) -> Result<Box<dyn Reader>, Fault>;
 }
 
-/// The topologies that write a stream. Their silence is no proof that nothing has happened.
+/// The topologies that write a stream. While one is down or behind, a quiet stream may still get older results.
 pub trait Writers: Send + Sync {
     /// The topology that may still bring results, for a reader that has had all that was there at `as_of`.
     fn awaited(&self, as_of: Millis) -> Option<Awaited>;

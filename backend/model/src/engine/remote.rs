@@ -10,7 +10,7 @@ use crate::{connection::Connection, fault::Fault, problem::Problem, topology::To
 pub struct Site {
     /// Tells the topology from every other that shares its brokers.
     pub identity: String,
-    /// All that the topology names, the cluster's own included.
+    /// Every connection that the topology names, the cluster's own included.
     pub connections: BTreeMap<String, Connection>,
 }
 
@@ -20,8 +20,8 @@ pub trait Remote: Send + Sync {
     /// or ends with a fault leaves its job running, and `start` finds that job by the last checkpoint.
     fn at(&self, site: Site) -> Arc<dyn Engine>;
 
-    /// What the cluster is given, without secrets. `start` stands in for each source's own. Where the topology
-    /// goes on from `checkpoint`, these are the statements stored in that.
+    /// The statements that the cluster is given, without secrets. `start` overrides each source's own start. If the
+    /// topology resumes from `checkpoint`, they are the statements stored there.
     fn script(
         &self,
         topology: &Topology,
@@ -30,8 +30,8 @@ pub trait Remote: Send + Sync {
         checkpoint: Option<&Checkpoint>,
     ) -> Result<String, Vec<Problem>>;
 
-    /// Readies a checkpoint that any release has stored for `state_plan`, `start` and `script`. `origin` is the
-    /// topology that committed it, from which alone it can be told whether another means the same.
+    /// Upgrades a checkpoint of any release for `state_plan`, `start` and `script`. `origin` is the topology that
+    /// committed it, which is needed to tell whether another topology can use its state.
     fn adopt(&self, checkpoint: &Checkpoint, origin: &Topology) -> Result<Checkpoint, Fault>;
 
     /// The connection on whose cluster the job of this checkpoint may still be running.

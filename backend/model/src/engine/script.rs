@@ -33,6 +33,7 @@ pub struct KnownConnection {
     pub address: Option<String>,
 }
 
+/// The topology, mappings and connections that a Flink SQL script stands for.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Conversion {
     pub topology: Value,

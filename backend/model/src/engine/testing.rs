@@ -27,6 +27,7 @@ use crate::{
 /// How many of a node's missing rows a message lists, and how many of its unexpected ones.
 const MAX_ROWS_WORDED: usize = 10;
 
+/// The results of all of a topology's tests.
 #[derive(Debug, Clone, Default, Serialize, JsonSchema)]
 pub struct TestReport {
     /// What is wrong with the topology. While there is anything, no test runs.
@@ -34,6 +35,7 @@ pub struct TestReport {
     pub tests: Vec<TestResult>,
 }
 
+/// Whether one test has passed, and why not.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct TestResult {
     pub name: String,
@@ -44,6 +46,7 @@ pub struct TestResult {
     pub problems: Vec<Problem>,
 }
 
+/// How a node's rows differ from those that a test expects.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct RowDifference {
     /// A node's id, or `node.port`.
@@ -98,7 +101,8 @@ pub fn run_test(toolkit: &dyn Toolkit, topology: &Topology, test: &Test) -> Test
     TestResult { name: test.name.clone(), passed: differences.is_empty() && problems.is_empty(), differences, problems }
 }
 
-/// Without this, a test whose input is misspelled would pass wherever it expects no rows.
+/// A problem if the test has another number of dead letters than it expects. Without this, a test whose input is
+/// misspelled would pass wherever it expects no rows.
 fn unexpected_dead_letters(test: &Test, preview: &Preview) -> Option<Problem> {
     let (count, expected) = (preview.dead_letters.len(), test.dead_letters as usize);
     let first = preview.dead_letters.first().map(|letter| {
@@ -148,7 +152,7 @@ fn comparable(json: &str, kind: Type, zone: Tz) -> Option<String> {
     })
 }
 
-/// With an object's members in order, and `2.0` as `2`.
+/// JSON as text for comparing: an object's members are sorted, and `2.0` is `2`.
 fn canonical(value: &Json) -> String {
     match value {
         Json::Number(number) if number.is_f64() => number.as_f64().unwrap_or_default().to_string(),

@@ -19,6 +19,7 @@ use crate::{
 
 pub const MAX_COLUMNS: usize = 1000;
 
+/// A sink mapping's document: which stream is carried into which store, and how.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Mapping {
     /// The project that owns it.
@@ -52,6 +53,7 @@ pub struct Mapping {
     pub mode: Mode,
 }
 
+/// The built-in stream or Kafka topic that a mapping reads.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct MappingInput {
@@ -84,7 +86,7 @@ impl Destination {
         self.options.get("table")?.as_str()
     }
 
-    /// Whether it is read as a table is, and not as a log of changes.
+    /// Whether the destination holds rows as a table does, and not a log of changes.
     pub fn holds_rows(&self) -> bool {
         ["table", "index", "folder"].iter().any(|name| self.options.contains_key(*name))
     }
@@ -102,6 +104,7 @@ impl Destination {
     }
 }
 
+/// What a mapping does when the store already has a row with the same key.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Mode {

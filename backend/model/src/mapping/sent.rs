@@ -22,8 +22,8 @@ impl SentBatch {
         self.first_offset..self.end_offset
     }
 
-    /// The one of two that was noted last. At one offset, an empty range says that the batch before is done; then
-    /// comes the next batch, and then, if that is refused, its first half.
+    /// Whichever of the two was noted later. At one offset the order is: an empty range, which says that the batch
+    /// before is done; then the next batch; then, if that is refused, its first half.
     pub fn or_later(self, other: Self) -> Self {
         let order = |it: &Self| (it.generation, it.first_offset, !it.offsets().is_empty(), Reverse(it.end_offset));
         std::cmp::max_by_key(self, other, order)

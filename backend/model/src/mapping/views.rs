@@ -12,6 +12,7 @@ use crate::{
     value::{Column, Type},
 };
 
+/// Whether a mapping is delivering, and if not, why.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum MappingState {
@@ -45,6 +46,7 @@ pub struct Progress {
     pub partitions: Vec<PartitionProgress>,
 }
 
+/// How far a mapping has come in one partition of its stream.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PartitionProgress {
     pub partition: u32,
@@ -73,6 +75,7 @@ pub struct Table {
     pub unique: Vec<Vec<String>>,
 }
 
+/// One column of a table, as its store describes it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TableColumn {
     pub name: String,
@@ -104,6 +107,7 @@ pub struct MappingPlan {
     pub sample: Vec<SampleRow>,
 }
 
+/// One record as a mapping would write it, for the mapping's plan.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct SampleRow {
     /// The text of each target column. A delete has only its key columns.

@@ -53,7 +53,7 @@ impl Message {
 
     #[doc(hidden)]
     pub fn with(code: &'static str, mut arguments: Vec<Argument>) -> Self {
-        // Their order must not decide whether a message equals its stored self.
+        // Sorted, so that a message equals its stored copy whatever order the arguments came in.
         arguments.sort_unstable_by_key(|(name, _)| *name);
         Self(Form::Coded(code, (!arguments.is_empty()).then(|| Arc::new(arguments))))
     }
@@ -114,17 +114,18 @@ impl Message {
         }
     }
 
-    /// Goes on with words that bring their own punctuation.
+    /// Appends `more`, which brings its own punctuation.
     pub fn and(self, more: Self) -> Self {
         message!("continued", message = self, more)
     }
 
-    /// With commas between them.
+    /// Joins messages with commas.
     pub fn list(messages: impl IntoIterator<Item = Self>) -> Self {
         Self::join(&Vec::from_iter(messages), |first, rest| message!("list", first, rest))
     }
 
-    /// Its text, for the error of a library that takes no more. The message stays behind for [`Self::caught`].
+    /// The English text, for a library whose errors hold only text. The message itself is kept in a thread-local, from
+    /// which [`Self::caught`] recovers it.
     pub fn thrown(self) -> String {
         let text = self.to_string();
         THROWN.set(Some(self));
@@ -136,7 +137,7 @@ impl Message {
         E::custom(self.thrown())
     }
 
-    /// A library's error, with what was [thrown](Self::thrown) through it as a message again.
+    /// Turns a library's error into a message, recovering any message that was [thrown](Self::thrown) into it.
     pub fn caught(error: impl fmt::Display) -> Self {
         let text = error.to_string();
         let around = THROWN.take().and_then(|thrown| Some((text.split_once(&thrown.to_string())?, thrown)));
@@ -173,7 +174,7 @@ impl fmt::Debug for Message {
 
 impl std::error::Error for Message {}
 
-/// An error of the system's, or one that was made of a message.
+/// Recovers the message that an I/O error wraps, or else takes the error's text verbatim.
 impl From<io::Error> for Message {
     fn from(error: io::Error) -> Self {
         error.downcast().unwrap_or_else(Self::verbatim)

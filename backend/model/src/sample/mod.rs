@@ -26,6 +26,7 @@ pub struct Sample {
     pub mappings: Vec<MappingSample>,
 }
 
+/// A machine's use of processors, memory and slots in one second.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct MachineSample {
     pub name: String,
@@ -47,6 +48,7 @@ pub struct MachineSample {
     pub purge_rate: f64,
 }
 
+/// A running topology's totals and rates in one second.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TopologySample {
     pub name: String,
@@ -122,6 +124,7 @@ pub struct Sweeping {
     pub full_sweep_freed_bytes: f64,
 }
 
+/// A node's totals, with its rates in one second.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct NodeSample {
     #[serde(flatten)]
@@ -147,6 +150,7 @@ pub struct NodeSample {
     pub state_hit_rate: Option<f64>,
 }
 
+/// A source partition's figures, with its backlog as a length of time.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PartitionSample {
     #[serde(flatten)]
@@ -154,6 +158,7 @@ pub struct PartitionSample {
     pub backlog_seconds: f64,
 }
 
+/// A mapping's totals, rates and backlog in one second.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct MappingSample {
     pub name: String,
@@ -188,6 +193,7 @@ pub struct Bottleneck {
     pub partition: Option<u32>,
 }
 
+/// Why a node is its topology's bottleneck.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Cause {

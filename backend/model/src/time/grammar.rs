@@ -139,7 +139,7 @@ impl Grammar {
         self.parts.push(part);
     }
 
-    /// The group has the milliseconds; finer digits are cut off.
+    /// Adds an optional fraction of a second. Its group has the milliseconds; finer digits are cut off.
     fn fraction_after_point(&mut self) {
         self.regex += r"(?:[.,](\d(?:\d\d?)?)\d*)?";
         self.parts.push(Part::Fraction);
@@ -167,7 +167,7 @@ fn states_zone(text: &str) -> bool {
     text == "Z" || offset.map_or(text.len() >= "+0800".len() && is_offset(text), |it| it.is_empty() || is_offset(it))
 }
 
-/// Refuses a pattern that leaves a larger part out than the smallest that it has.
+/// Refuses a pattern that skips a larger unit, such as one with minutes but no hour.
 fn check_is_whole(pattern: &TimePattern) -> Result<(), Problem> {
     let has = |parts: &[Part]| pattern.has(parts);
     let weekdays = &[Part::WeekdayFromMonday, Part::WeekdayFromSunday];

@@ -22,7 +22,7 @@ pub(super) fn check(pattern: &str, directives: &[Directive<'_>]) -> Result<(), P
 fn mistake(directives: &[Directive<'_>], at: usize) -> Option<Problem> {
     let Directive { written, piece } = &directives[at];
     let is = |other: &Directive<'_>, parts: &[Part]| other.piece.part().is_some_and(|part| parts.contains(&part));
-    // In another directive: the parts of a shorthand such as `%D` belong together.
+    // Whether another directive has one of these parts. Those from the same shorthand, such as `%D`, do not count.
     let beside = |parts: &[Part]| directives.iter().any(|other| other.written != *written && is(other, parts));
     let previous = directives[..at].iter().rev().find(|other| other.piece.part().is_some());
     let follows = |parts: &[Part]| previous.is_some_and(|previous| is(previous, parts));

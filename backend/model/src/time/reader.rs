@@ -70,7 +70,7 @@ impl TimeReader {
         Ok(Self { format, written, pattern, ..Self::of_text(zone) })
     }
 
-    /// The reader of every spelling that has one meaning.
+    /// A reader for times without a `format`, which takes every unambiguous spelling.
     pub fn of_text(zone: Tz) -> Self {
         let (written, pattern, groups, recent, last_minute) = Default::default();
         Self { format: TimeFormat::Any, written, zone: ZoneCache::new(zone), pattern, groups, recent, last_minute }
@@ -97,7 +97,7 @@ impl TimeReader {
         Some(offset.map_or(local.div_euclid(DAY) as i32, |offset| self.zone.day_of(local - offset)))
     }
 
-    /// A date that loses nothing: a midnight of the reader's zone, or else of the text's own.
+    /// The date in days since 1970, but only if the time is a midnight: in the reader's zone, or else in the text's.
     #[inline]
     pub fn exact_day(&mut self, text: &[u8]) -> Option<i32> {
         let Reading { local, offset } = self.read(text)?;
@@ -110,7 +110,7 @@ impl TimeReader {
         self.matched(text).is_some_and(|mut parts| !parts.any(|(part, _)| matches!(part, Part::Hour | Part::Hour12)))
     }
 
-    /// Why `text` was not read, in words that follow it.
+    /// Why `text` could not be read, worded to follow a quotation of it.
     #[cold]
     pub fn complaint(&self, text: &str) -> Message {
         let (mut reader, text) = (self.clone(), text.trim_ascii().as_bytes());
@@ -174,7 +174,8 @@ fn compile(grammar: &Grammar) -> Regex {
     RegexBuilder::new(&grammar.regex).unicode(false).build().expect("a grammar is made of valid pieces")
 }
 
-/// Chrono checks that the parts agree, and that the day exists. The smallest parts may be left out.
+/// Puts the matched parts of a time together. Chrono checks that they agree, and that the day exists. The smallest
+/// parts may be left out.
 fn assemble<'a>(parts: impl Iterator<Item = (Part, &'a str)>, own_zone: Tz) -> Option<Reading> {
     let mut date = Parsed::new();
     let (mut hour, mut afternoon, mut minute, mut second, mut millis) = (0, None, 0, 0, 0);

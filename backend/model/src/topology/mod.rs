@@ -149,6 +149,7 @@ impl std::fmt::Display for Zone {
 
 crate::written_as_text!(Zone, "timezone");
 
+/// The engine on which a topology runs.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum EngineChoice {
@@ -159,6 +160,7 @@ pub enum EngineChoice {
     Flink(String),
 }
 
+/// When results are published, and so whether a crash may repeat them.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Guarantee {
@@ -200,6 +202,7 @@ pub struct Wiring {
     pub grouping: Option<Grouping>,
 }
 
+/// How rows are shared out among a node's tasks.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Grouping {

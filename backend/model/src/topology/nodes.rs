@@ -140,6 +140,7 @@ pub struct TopN {
     pub key: Vec<String>,
 }
 
+/// Whether a `top_n` ranks the highest or the lowest value first.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Order {
@@ -164,6 +165,7 @@ pub struct Dedup {
     pub false_positive_rate: Option<f64>,
 }
 
+/// How a `dedup` remembers the keys that it has seen.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum DedupMethod {
@@ -195,6 +197,7 @@ fn is_new() -> String {
     "is_new".to_owned()
 }
 
+/// When a `first_seen` forgets its keys.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Reset {
@@ -239,6 +242,7 @@ fn lookup_key<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Index
     .map_err(serde::de::Error::custom)
 }
 
+/// How many of a store's answers a lookup remembers, and for how long.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Cache {

@@ -17,7 +17,7 @@ pub enum GivenOffsets {
 }
 
 impl GivenOffsets {
-    /// `None` for a `start` of another kind.
+    /// Reads a `start` of the form `group:...` or `offsets:...`. `None` for any other.
     pub fn parse(text: &str) -> Option<Result<Self, Message>> {
         let (kind, rest) = text.split_once(':')?;
         match kind {

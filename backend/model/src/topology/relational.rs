@@ -25,6 +25,7 @@ pub struct Join {
     pub keep_for: Option<Interval>,
 }
 
+/// Which rows a join gives, with and without a partner.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum JoinType {
@@ -124,6 +125,7 @@ pub struct Pattern {
     pub measures: IndexMap<String, Sql>,
 }
 
+/// One step in the sequence of rows that a `pattern` looks for.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PatternStep {

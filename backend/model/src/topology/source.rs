@@ -91,6 +91,7 @@ pub struct Source {
     pub when_idle: Option<WhenIdle>,
 }
 
+/// What a source's watermark does while all its partitions are idle.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum WhenIdle {
@@ -205,6 +206,7 @@ fn json() -> String {
     "json".to_owned()
 }
 
+/// How one column of a source or a lookup is read: its type, its place and its format.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Field {

@@ -50,7 +50,7 @@ fn advice(text: &str, line: usize) -> Message {
     near.into_iter().flatten().find_map(slip).unwrap_or(usual)
 }
 
-/// Within `{...}` or `[...]`, YAML takes the brace of `${var.name}` for its own.
+/// Whether a line has an unquoted `${var.name}` inside `{...}` or `[...]`, where YAML takes its brace for syntax.
 fn has_unquoted_reference(line: &str) -> bool {
     let before = line.split_once("${var.").map(|(before, _)| before);
     before.is_some_and(|before| before.contains(['{', '[']) && before.matches(['"', '\'']).count() % 2 == 0)

@@ -51,6 +51,7 @@ pub struct Window {
     pub keep_for: Option<Interval>,
 }
 
+/// Whether a time window includes its start or its end.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Closed {
@@ -60,6 +61,7 @@ pub enum Closed {
     Right,
 }
 
+/// The rule by which a time window takes a row for late.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum LateWhen {
@@ -69,6 +71,7 @@ pub enum LateWhen {
     BehindWatermark,
 }
 
+/// How long rows may still correct a window that has fired: for a duration, or until a time of day.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged, deny_unknown_fields, expecting = "expected a duration such as 30s, or {until: \"06:00\"}")]
 pub enum Lateness {

@@ -94,7 +94,7 @@ impl Scanner {
             (BlockComment(depth), '/', '*') if !self.is_mysql => BlockComment(depth + 1),
             (same, ..) => same,
         };
-        // A sign ends one pair at most, so `/*/` is no whole comment.
+        // A character that has changed the context cannot begin another pair, so `/*/` does not close its comment.
         let is_spent = next != self.context && sign != '\'';
         (self.context, self.last_signs) = (next, [last, if is_spent { ' ' } else { sign }]);
     }

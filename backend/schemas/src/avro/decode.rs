@@ -33,7 +33,7 @@ impl Schema {
 }
 
 impl<'a> Decoder<'a> {
-    /// Most values are numbers and strings, which so need no call.
+    /// Like `value`, but handles integers and strings inline, since most values are those.
     #[inline(always)]
     fn field(&mut self, node: &Node, depth: usize) -> Result<(), Message> {
         match node {
@@ -73,7 +73,7 @@ impl<'a> Decoder<'a> {
             }
             time @ (Node::Date | Node::Time(_) | Node::Timestamp { .. }) => {
                 let count = self.long()?;
-                // A count beyond the calendar is written as a complaint, since a field might take a number for a time.
+                // A count out of range is written as an error text. As a number, a field might read it as a time.
                 write_time(time, count, self.out)
                     .unwrap_or_else(|| json::write_quoted(message!("avro-out-of-range", value = count), self.out));
             }
@@ -101,7 +101,8 @@ impl<'a> Decoder<'a> {
         Ok(())
     }
 
-    /// The parts of an array or map come in blocks, each after its count. A negative count has the block's size after it.
+    /// Decodes an array or a map. Its items come in blocks, each after its count. A negative count is followed by the
+    /// block's size.
     fn blocks(
         &mut self,
         [open, close]: [u8; 2],
@@ -161,7 +162,7 @@ impl<'a> Decoder<'a> {
     }
 }
 
-/// Writes nothing if no calendar reaches that far.
+/// Writes a date, a time or a timestamp. Gives `None`, and writes nothing, if `count` is out of range.
 fn write_time(node: &Node, count: i64, out: &mut Vec<u8>) -> Option<()> {
     let instant = |per_second: i64| {
         DateTime::from_timestamp(

@@ -6,12 +6,12 @@ use weir_model::value::{Column, Type};
 
 use super::JSON_NAME;
 
-/// Fails with the name that Avro does not allow.
+/// The schema for rows with these columns, as JSON. The error is a column name that Avro does not allow.
 pub fn schema_for(columns: &[Column]) -> Result<String, String> {
     Ok(record("weir.Row", columns)?.to_string())
 }
 
-/// A nested record is named by the way to it, and so keeps its name when other columns change.
+/// The schema of a record. A nested one is named by its path, and so keeps its name when other columns change.
 fn record(name: &str, columns: &[Column]) -> Result<Value, String> {
     let field = |column: &Column| {
         let is_allowed = column.name.starts_with(|c: char| !c.is_ascii_digit())

@@ -94,7 +94,7 @@ impl Schema {
         if let Node::Record(fields) = self.resolve(&self.root) { fields } else { &[] }
     }
 
-    /// The fields that no value can do without.
+    /// The names of the fields that are not nullable and have no default.
     pub fn required(&self) -> impl Iterator<Item = &str> {
         let takes_null =
             |node: &Node| matches!(node, Node::Union(branches) if branches.iter().any(|it| matches!(it, Node::Null)));
@@ -234,7 +234,7 @@ fn full_name(name: &str, namespace: &str) -> String {
     if name.contains('.') || namespace.is_empty() { name.to_owned() } else { format!("{namespace}.{name}") }
 }
 
-/// A logical type that is not sound is ignored, as Avro asks.
+/// The node for `bytes` or a `fixed`. An invalid logical type is ignored, as Avro's specification asks.
 fn bytes(schema: &Value, size: Option<usize>) -> Node {
     let (precision, scale) = (schema["precision"].as_u64().unwrap_or(0), schema["scale"].as_u64().unwrap_or(0));
     match schema["logicalType"].as_str() {

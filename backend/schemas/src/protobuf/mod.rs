@@ -37,7 +37,7 @@ enum WellKnown {
 }
 
 impl WellKnown {
-    /// A file may define a message of such a name itself, so its fields are checked too.
+    /// Recognizes a well-known type by its name and its fields, since a file may define its own under that name.
     fn of(message: &MessageDescriptor) -> Option<Self> {
         let has = |kinds: &[Kind]| {
             let is_plain = |(number, kind): (u32, &Kind)| {
@@ -63,7 +63,7 @@ impl Schema {
         let others = references.iter().map(|it| (it.name.clone(), it.text.clone()));
         let files = [(FILE_NAME.to_owned(), text.to_owned())].into_iter().chain(others).collect();
         let mut compiler = protox::Compiler::with_file_resolver(Imports(files));
-        // This form has the line and the column.
+        // The error's `Debug` form has the line and the column.
         compiler.open_file(FILE_NAME).map_err(|error| Message::verbatim(format_args!("{error:?}")))?;
         let pool = compiler.descriptor_pool();
         let file = pool.get_file_by_name(FILE_NAME).ok_or(message!("schema-empty"))?;

@@ -1,4 +1,4 @@
-//! `weir login`.
+//! `weir login`: gets a token from a server, and keeps it for later commands.
 
 use std::{io::IsTerminal, process::Command};
 
@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::server::Server;
 
+/// The arguments of `weir login`.
 #[derive(clap::Args)]
 pub struct Args {
     #[arg(long, short, env = "WEIR_USERNAME", default_value = weir_control::FIRST_USER)]

@@ -13,6 +13,7 @@ use anyhow::Result;
 
 use self::server::ServerArgs;
 
+/// The subcommands that work through a server's REST API.
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Logs in at a server, for the commands below
@@ -33,6 +34,7 @@ pub enum Command {
     Import(Remote<configuration::ImportArgs>),
 }
 
+/// A command's own arguments, together with the flags that say which server it talks to.
 #[derive(clap::Args)]
 pub struct Remote<A: clap::Args> {
     #[command(flatten)]

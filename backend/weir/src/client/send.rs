@@ -19,6 +19,7 @@ const BATCH_BYTES: usize = 4 << 20;
 /// What a server takes in one request.
 const MAX_WHOLE_BYTES: u64 = 64 << 20;
 
+/// The arguments of `weir send`.
 #[derive(clap::Args)]
 pub struct Args {
     stream: String,
@@ -100,7 +101,7 @@ fn start_of(batch: &[u8]) -> &[u8] {
     batch.strip_prefix("\u{feff}".as_bytes()).unwrap_or(batch).trim_ascii_start()
 }
 
-/// An object that is laid out over several lines, as `jq` does it, ends with a brace at the start of a line.
+/// Whether the batch ends where a record does. A pretty-printed object ends with a brace at the start of a line.
 fn ends_with_record(batch: &[u8]) -> bool {
     let is_laid_out = matches!(start_of(batch), [b'{', b'\r' | b'\n', ..]);
     batch.ends_with(b"\n") && (!is_laid_out || batch.trim_ascii_end().ends_with(b"\n}"))

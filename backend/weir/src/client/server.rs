@@ -12,6 +12,7 @@ use weir_model::variables::Variables;
 const DEFAULT_SERVER: &str = "http://127.0.0.1:7470";
 const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
 
+/// The flags that all client commands share: the server, the token and the form of the output.
 #[derive(clap::Args)]
 pub struct ServerArgs {
     /// The server's address [default: that of the last login, or http://127.0.0.1:7470]

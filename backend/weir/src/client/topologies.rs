@@ -16,6 +16,7 @@ use crate::{script, variables::VariableArgs};
 
 const COLUMNS: [&str; 7] = ["name", "project", "status", "version", "deployed_version", "node", "error"];
 
+/// The arguments of `weir deploy`.
 #[derive(clap::Args)]
 pub struct DeployArgs {
     /// A YAML or JSON file, a Flink SQL script, or the name of a saved topology
@@ -48,6 +49,7 @@ pub struct DeployArgs {
     variables: VariableArgs,
 }
 
+/// The arguments of `weir kill`.
 #[derive(clap::Args)]
 pub struct KillArgs {
     name: String,
@@ -93,7 +95,7 @@ pub async fn deploy(server: &Server, args: DeployArgs) -> Result<()> {
         }
         let document = parse_document(&written).map_err(|problem| anyhow!("{topology}: {problem}"))?;
         document["name"].as_str().with_context(|| format!("{topology} has no `name`"))?.clone_into(&mut name);
-        // The version takes the values, so the deploy needs none.
+        // The overrides are saved with the version, so the deploy is sent none.
         let saved = server.save("topologies", &name, &written, &std::mem::take(&mut overrides)).await?;
         version = version.or(serde_json::from_value(saved["version"].clone())?);
     }

@@ -11,6 +11,7 @@ use tokio_tungstenite::{
 
 use super::server::{Server, text};
 
+/// The arguments of `weir watch`.
 #[derive(clap::Args)]
 pub struct Args {
     name: String,

@@ -40,12 +40,12 @@ const CONNECTION: &str = "demo-db";
 const HISTORY_STEP: Millis = HOUR / 12;
 const LIVE_STEP: Duration = Duration::from_millis(250);
 
-/// Without a database it has no table, and so nothing to reconcile.
+/// Sets the demo up if it is new, and starts its traffic. Without a database it has no table and no reconciliation.
 pub async fn start(control: &Control, database_url: Option<&str>) -> Result<()> {
     let (caller, began) = (Caller::system(), now());
     let fresh = matches!(control.streams.get(&caller, ORDERS).await, Err(Error::NotFound(_)));
     if let Some(url) = database_url {
-        // The address of an embedded Postgres moves with the data folder, and another has a new password.
+        // Saved at every start: an embedded Postgres moves with the data folder, and any other gets a new password.
         control.connections.save(&caller, CONNECTION, json!({"type": "postgres", "url": url})).await?;
     }
     if fresh {
@@ -98,7 +98,7 @@ async fn fill_table(control: &Control, caller: &Caller) -> Result<()> {
 async fn feed(control: Control, stream: &str, traffic: Traffic, mut sent_until: Millis) {
     loop {
         tokio::time::sleep(LIVE_STEP).await;
-        // A machine that has slept does not make up for all of it.
+        // After the machine has slept, at most `HISTORY_STEP` of the missed traffic is sent.
         let span = sent_until.max(now() - HISTORY_STEP)..now();
         sent_until = span.end;
         if let Err(error) =

@@ -27,6 +27,7 @@ pub use self::testing::{TestArgs, test};
 use self::{outputs::Outputs, resume::Resume};
 use crate::{script, variables::VariableArgs};
 
+/// The arguments of `weir run`.
 #[derive(clap::Args)]
 pub struct RunArgs {
     /// The topology, in YAML or JSON, or a Flink SQL script
@@ -61,6 +62,7 @@ pub struct RunArgs {
     json: bool,
 }
 
+/// The arguments of `weir validate`.
 #[derive(clap::Args)]
 pub struct ValidateArgs {
     /// The topology, in YAML or JSON, or a Flink SQL script

@@ -197,7 +197,7 @@ impl Sink for Outputs {
         let Output { rows, changes } = &files.outputs[output];
         for message in messages.iter() {
             if changes.is_some() {
-                // A tab in JSON is only ever spacing.
+                // A tab ends the key in this log, so the key's own are dropped. In JSON they are only ever whitespace.
                 let key = message.key.unwrap_or_default();
                 key.split(|byte| *byte == b'\t').for_each(|part| files.lines.extend_from_slice(part));
                 files.lines.push(b'\t');

@@ -10,6 +10,7 @@ use weir_model::{engine::run_test, topology::Draft};
 use super::{Failure, exit, read, refuse_if_any};
 use crate::{client::say, script, variables::VariableArgs};
 
+/// The arguments of `weir test`.
 #[derive(clap::Args)]
 pub struct TestArgs {
     /// Topologies, in YAML or JSON
@@ -26,7 +27,7 @@ pub fn test(args: TestArgs) -> ExitCode {
     exit(drafts(&args).and_then(|drafts| run_all(&args, &drafts)))
 }
 
-/// One for each file.
+/// Reads and validates each file's topology.
 fn drafts(args: &TestArgs) -> Result<Vec<Draft>, Failure> {
     let texts: Vec<_> =
         args.files.iter().map(|file| script::read_text(file)).collect::<Result<_, _>>().map_err(Failure::Refused)?;

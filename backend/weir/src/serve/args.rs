@@ -6,6 +6,7 @@ use clap::builder::FalseyValueParser;
 use weir_control::{Bucket, CheckpointStorage};
 use weir_model::topology::Zone;
 
+/// The arguments of `weir serve`.
 #[derive(clap::Args)]
 #[command(args_override_self = true)]
 pub struct ServeArgs {

@@ -22,6 +22,7 @@ const FORMAT: u32 = 1;
 /// Written last, so a folder that has it is whole.
 const INDEX: &str = "backup.json";
 
+/// The arguments of `weir backup`.
 #[derive(clap::Args)]
 pub struct BackupArgs {
     /// The folder to make
@@ -30,6 +31,7 @@ pub struct BackupArgs {
     storage: StorageArgs,
 }
 
+/// The arguments of `weir restore`.
 #[derive(clap::Args)]
 pub struct RestoreArgs {
     /// A folder that `weir backup` has made

@@ -56,7 +56,7 @@ impl Listener {
     }
 }
 
-/// Under the usual limit of 1024 open files, the WebSockets that a node allows would leave none for checkpoints.
+/// Raises the limit on open files. Under the usual 1024, WebSockets could leave none for checkpoints.
 fn allow_many_sockets() {
     if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
         setrlimit(Resource::RLIMIT_NOFILE, hard.min(OPEN_FILES).max(soft), hard).ok();

@@ -5,6 +5,7 @@ use reqwest::Url;
 use weir_control::{Grant, Registration, SignOn, is_secure};
 use weir_model::connection::Secret;
 
+/// The flags of `weir serve` that set up login through an OpenID Connect provider.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Single sign-on")]
 pub struct SignOnArgs {

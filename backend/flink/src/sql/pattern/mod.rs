@@ -141,7 +141,8 @@ fn reference(Reference { variable, pick }: &Reference, elements: &[Element], row
     }
 }
 
-/// Flink fails the job where it is to go on at a row that the match lacks, or at its first.
+/// What follows `AFTER MATCH SKIP`. A target that a match may lack, or that may be its first row, is refused, since
+/// Flink would fail the job there.
 fn resumption(resume: Resume, elements: &[Element]) -> Translated {
     let is_safe = |variable: usize| {
         let mut required = elements.iter().filter(|element| element.least > 0);

@@ -49,7 +49,7 @@ pub struct Envelope {
 }
 
 impl Envelope {
-    /// Makes a layout of rows one of the records around them.
+    /// Changes `layout`, which describes bare rows, to describe the envelopes of `format` around them.
     pub fn around(format: Changes, source: &Source, layout: &mut Layout) -> Self {
         let row = format!("ROW<{}>", layout.columns.join(", "));
         let (own, words) = (std::mem::take(&mut layout.paths), |names: &str| {

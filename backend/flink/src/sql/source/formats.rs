@@ -150,7 +150,8 @@ fn csv(source: &Source, fields: &Fields) -> Result<Layout, Problem> {
     let columns = source.columns.as_deref().unwrap_or_default();
     let text = |field: (&String, &Field)| match columns.iter().position(|column| column == locator(field)) {
         _ if field.1.is_of_message() => Ok(String::new()),
-        // Neither spelling of null reads as a time, whose text is named so often that `NULLIF` costs minutes of planning.
+        // Times skip `NULLIF`: neither spelling of null parses as a time, and their text is repeated so often in the
+        // SQL that it would cost minutes of planning.
         Some(at) if matches!(field.1.kind, Type::Timestamp | Type::Date) => Ok(format!("cell_{at}")),
         Some(at) => Ok(format!(r"NULLIF(NULLIF(cell_{at}, ''), '\N')")),
         None => {
@@ -181,7 +182,7 @@ pub fn csv_row(source: &Source) -> Result<String, Problem> {
     Ok(format!(r"\A{cell}(?:{between}{cell}){{0,{more}}}+{between}?\s*\z"))
 }
 
-/// Possessive, since Java would use a frame of its stack for every character that it might give back.
+/// A quoted string. It is possessive, since Java would use a stack frame for every character it might backtrack over.
 const QUOTED: &str = r#""((?:[^"\\]++|\\.)*+)""#;
 const LINE_PARTS: [&str; 8] = ["ip", "user", "time", "request", "status", "bytes", "referrer", "agent"];
 const REQUEST: &str = r"\A([A-Z-]+) (.+) (HTTP/[^ ]*)\z";

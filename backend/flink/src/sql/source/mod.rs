@@ -52,7 +52,7 @@ impl Step<'_> {
             return Err(problem.option("when_idle"));
         }
         let (format, mut live) = (options.change_format(), self.vertex.downstream.live[0].clone());
-        // A feed's table takes every column, but needs the added ones only for what reads it.
+        // The table after a feed takes every column. Those beyond the declared fields are needed only if read after it.
         if let Some(table) = self.plan.vertices.get(self.number + 1).filter(|_| format.is_some()) {
             live.iter_mut()
                 .zip(table.downstream.live[0].iter().chain([&false]))
@@ -84,7 +84,7 @@ impl Step<'_> {
             envelope.rows.is_none() && readers.iter().any(|it| matches!(it, Operator::AsOfJoin(_)))
         });
         let dedups = readers.iter().filter(|reader| matches!(reader, Operator::Dedup(_))).count();
-        // A `dedup` holds the watermark back by `lag`. If nothing else sees it before that, once is enough.
+        // A `dedup` itself delays the watermark by `lag`. If only `dedup`s read this one, the source need not as well.
         let dedup_lag = if dedups > 0 && dedups == readers.len() { options.lag.0 } else { 0 };
         let topic = self.table_of(source, &layout, is_timed.then_some((&time, dedup_lag)))?;
         let instant = if is_timed { self.clock.instant_of_row_time("`weir$time`") } else { time };
@@ -197,7 +197,7 @@ impl Step<'_> {
         Ok(name)
     }
 
-    /// Computes the columns once, and parts the rows that pass from those that are counted.
+    /// Keeps the rows that pass the checks, and counts the others as dropped. The columns are computed only once.
     fn sound_rows(&mut self, mut rows: Rows, Soundness { checks, is_record, time, max_future }: Soundness) -> Rows {
         let mut kept = rows.unseen.clone();
         checks.iter().for_each(|(column, given)| rows.hide(&format!("has{column}"), Type::Bool, given));

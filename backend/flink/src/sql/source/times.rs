@@ -76,7 +76,7 @@ impl<'a> Spelling<'a> {
         Some(match groups[..] {
             [] => return None,
             [group] => text::extract(self.text, regex, group),
-            // Flink extracts one group. One more finds again whichever of these has matched.
+            // Flink extracts only one group, so an added group repeats, by backreferences, whichever of these matched.
             _ => {
                 let again: Vec<_> = groups.iter().map(|group| format!(r"\{group}")).collect();
                 text::extract(self.text, &format!(r"(?={regex})(?s:.*?)({})", again.join("|")), parts.len() + 1)
@@ -88,7 +88,7 @@ impl<'a> Spelling<'a> {
         self.part(wanted).map_or(default.to_string(), |digits| format!("COALESCE(CAST({digits} AS INT), {default})"))
     }
 
-    /// Null for a text that is no time.
+    /// The SQL for the year, as text. It is null for a text that is no time.
     fn year(&self) -> String {
         self.part(&[Part::Year]).unwrap_or_else(|| {
             let digits = self.part(&[Part::YearOfCentury]).unwrap_or_default();
@@ -111,7 +111,7 @@ impl<'a> Spelling<'a> {
         format!("(MOD({hour}, CASE WHEN {half} IS NULL THEN 100 ELSE 12 END) + {afternoon})")
     }
 
-    /// As Java names it.
+    /// The SQL for the zone that the text states, in Java's spelling, or else for `own`.
     fn zone(&self, own: Tz) -> String {
         let stated = self.part(&[Part::Zone]);
         let abbreviated = stated.as_ref().map(|name| {
@@ -129,8 +129,8 @@ impl<'a> Spelling<'a> {
         first_of([abbreviated, spelt_out], &text::string(own.name()))
     }
 
-    /// Java too takes the earlier of a repeated hour, and moves a skipped one forward. Flink counts seconds
-    /// between instants in 32 bits, so they are counted from the year's start.
+    /// The SQL for the instant. Like Weir, Java takes the earlier of a repeated hour, and moves a skipped one forward.
+    /// Flink counts seconds between instants in 32 bits, so they are counted from the year's start.
     fn instant(&self, zone: Tz) -> String {
         let (date, hour, minute) = (self.own_date(), self.hour(), self.number(&[Part::Minute], 0));
         let reading =

@@ -42,7 +42,7 @@ fn offset_of(digits: &str) -> String {
     format!("(({number} / 100 * 60 + MOD({number}, 100)) * 60000)")
 }
 
-/// `quick` has the value of `general` where `value` has this shape.
+/// SQL that computes `quick` where `value` matches the pattern `shape`, and `general` elsewhere.
 fn where_shaped(value: &str, shape: &str, quick: &str, general: &str) -> String {
     format!("(CASE WHEN REGEXP({value}, {}) THEN {quick} ELSE {general} END)", text::string(shape))
 }

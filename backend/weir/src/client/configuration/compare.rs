@@ -87,7 +87,7 @@ struct Stored {
     has_secret: bool,
 }
 
-/// `before` is what a read gives now.
+/// What the server would store for `document`. `before` is what the API gives for it now.
 fn as_stored(file: &File, document: &Value, before: &Value, all: &[Saved]) -> Result<Stored> {
     // The server works these out where a file leaves them out.
     let worked_out = ["project", "timezone"].into_iter().filter_map(|name| Some((name, before.get(name)?.clone())));

@@ -1,4 +1,4 @@
-//! `weir export`.
+//! `weir export`: writes a server's configuration to a folder.
 
 use std::{fs, path::PathBuf};
 
@@ -8,6 +8,7 @@ use serde_json::json;
 use super::{COLLECTIONS, files::documents_in, saved};
 use crate::client::server::Server;
 
+/// The arguments of `weir export`.
 #[derive(clap::Args)]
 pub struct ExportArgs {
     #[arg(default_value = "weir-config")]

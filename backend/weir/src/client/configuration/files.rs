@@ -66,7 +66,7 @@ pub fn read_all(dirs: &[PathBuf], saved: &[Saved], overrides: &Variables) -> Res
             }
         }
     }
-    // With `--prune`, a misspelled folder would cost everything that the right one holds.
+    // A folder without files is refused: it may be misspelled, and `--prune` would delete what the right one holds.
     for dir in dirs {
         let has_files = files.iter().any(|file| file.path.starts_with(dir));
         ensure!(has_files, "{} holds nothing to import; see `weir export`", dir.display());

@@ -1,4 +1,4 @@
-//! `weir import`.
+//! `weir import`: saves the files of a folder to a server, and reports what changes.
 
 use std::path::PathBuf;
 
@@ -14,6 +14,7 @@ use super::{
 };
 use crate::{client::server::Server, variables::VariableArgs};
 
+/// The arguments of `weir import`.
 #[derive(clap::Args)]
 pub struct ImportArgs {
     /// Folders as `weir export` writes them

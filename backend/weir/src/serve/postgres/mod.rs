@@ -99,7 +99,7 @@ impl Embedded {
         let Err(error) = run(start).await else { return Ok(()) };
         let said = fs::read_to_string(&log).unwrap_or_default();
         if said.is_empty() {
-            // On a full disk Postgres cannot even say so.
+            // An empty log may mean a full disk, so a write is tried to get the real error.
             let probe = tempfile::tempfile_in(&self.folder).and_then(|mut file| file.write_all(b"probe"));
             probe.with_context(|| format!("the embedded Postgres cannot write in {}", self.folder.display()))?;
         }

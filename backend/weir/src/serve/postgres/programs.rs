@@ -77,7 +77,7 @@ fn installed() -> impl Iterator<Item = PathBuf> {
     packaged.chain(path).filter(|bin| bin.join("initdb").is_file())
 }
 
-/// Root's home is closed to the account that Postgres then runs as.
+/// The folder for a fetched Postgres. Root uses `/var/cache`, since Postgres's account cannot enter root's home.
 fn cache() -> Result<PathBuf> {
     let base = if nix::unistd::geteuid().is_root() { Some("/var/cache".into()) } else { dirs::cache_dir() };
     Ok(base
