@@ -1,4 +1,4 @@
-//! Connections.
+//! The routes that list, save and delete connections, and that list their types.
 
 use serde_json::Value;
 use weir_control::{ConnectionInfo, KindInfo, connection_types};

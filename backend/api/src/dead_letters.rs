@@ -78,7 +78,7 @@ async fn download_mapping_dead_letters(
     .await
 }
 
-/// Every stored letter that passes the filter, which `read` gives a page at a time.
+/// A download of every stored letter that passes the filter. `read` gives one page of them at a time.
 async fn download<Page: Future<Output = Result<DeadLetters, Error>> + Send + 'static>(
     owner: String,
     zone: Tz,
@@ -87,10 +87,10 @@ async fn download<Page: Future<Output = Result<DeadLetters, Error>> + Send + 'st
     read: impl Fn(DeadLetterFilter) -> Page + Send + 'static,
 ) -> Result<Download, ApiError> {
     let filter = DeadLetterFilter { limit: None, ..filter };
-    // Once a download has begun, it is too late to refuse it.
+    // The first page is read before answering, since an error status cannot be sent once the download has begun.
     let first = read(filter.clone());
     let first = first.await?;
-    // The file's name is the one place that says so without getting in the way of a program that reads it.
+    // If older letters were dropped, the file's name says so. A note inside the file would trip up programs.
     let name = match (first.kept, first.total()) {
         (kept, total) if kept < total => format!("{owner}-dead-letters-newest-{kept}-of-{total}"),
         _ => format!("{owner}-dead-letters"),

@@ -1,4 +1,4 @@
-//! What depends on what.
+//! The routes for the dependency graph of everything that users have saved.
 
 use weir_control::{Dependent, Graph, ThingId};
 

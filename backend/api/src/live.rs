@@ -15,7 +15,7 @@ use crate::prelude::*;
 
 /// A client that takes nothing for this long is dropped.
 const SEND_DEADLINE: Duration = Duration::from_secs(30);
-/// Clients have nothing to say.
+/// The largest message that a client may send. It is small, since events flow only to the client.
 const MAX_INCOMING_BYTES: usize = 4096;
 
 pub fn routes() -> Routes {

@@ -1,4 +1,4 @@
-//! Metrics.
+//! The routes for live metrics and their history, and the endpoint for Prometheus.
 
 use axum::{
     http::header,

@@ -1,4 +1,4 @@
-//! Replays.
+//! The routes that start, list and cancel replays.
 
 use weir_model::replay::{Replay, ReplayRequest};
 

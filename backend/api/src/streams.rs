@@ -1,4 +1,4 @@
-//! Built-in streams.
+//! The routes for built-in streams: their settings, and appending and reading records.
 
 use weir_control::{AppendOptions, Appended, RecordQuery, Records, StreamInfo, StreamSettings};
 

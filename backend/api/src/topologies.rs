@@ -68,7 +68,7 @@ async fn read(Call(control, caller): Call, Path(name): Path<String>) -> Read<Top
     Ok(Tagged(control.topologies.get(&caller, &name).await?))
 }
 
-/// Versions are numbered, so saving one is a check in itself, and needs no lock.
+/// Saves a topology. Its tag is its version number, which the save itself checks, so this takes no lock.
 async fn save(
     Call(control, caller): Call,
     Path(name): Path<String>,

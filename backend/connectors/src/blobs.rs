@@ -82,7 +82,7 @@ impl Folder {
     }
 }
 
-/// A full disk, a lost mount or a server that is down may pass; a missing file stays missing.
+/// Classifies a storage error. A missing file is permanent; all else, such as a full disk or an outage, is transient.
 fn fault(error: object_store::Error) -> Fault {
     let kind = match &error {
         object_store::Error::NotFound { path, .. } => {
@@ -115,7 +115,7 @@ impl Blobs for Folder {
         block_on(async { self.0.get(&path).await?.bytes().await }).map(Vec::from).map_err(fault)
     }
 
-    /// Leaves out what is in folders of its own.
+    /// Lists the folder's files, but not those in its subfolders.
     fn list(&self) -> Result<Vec<String>, Fault> {
         let listed = block_on(self.0.list_with_delimiter(None)).map_err(fault)?;
         Ok(listed.objects.iter().map(|file| file.location.to_string()).collect())

@@ -14,7 +14,7 @@ pub fn block_on<T>(work: impl Future<Output = T>) -> T {
     RUNTIME.block_on(work)
 }
 
-/// For what starts tasks when it is made or dropped, as a pool does.
+/// Enters the runtime, for values that spawn tasks when they are made or dropped, as a pool does.
 pub fn enter() -> tokio::runtime::EnterGuard<'static> {
     RUNTIME.enter()
 }

@@ -26,7 +26,7 @@ impl AuditLog {
         }
     }
 
-    /// Everything for an admin of the installation; for an admin of projects, those projects.
+    /// Lists audit entries: all for an admin of the installation, else those of the projects where the caller is admin.
     pub async fn entries(&self, caller: &Caller, filter: AuditFilter) -> Result<Vec<AuditEntry>> {
         let own: Vec<String> =
             caller.roles.keys().filter(|project| caller.may(Role::Admin, project)).cloned().collect();

@@ -15,13 +15,13 @@ pub(crate) struct Backoff {
 }
 
 impl Backoff {
-    /// The pause after a failure that this many others came before.
+    /// The pause before the next attempt. `earlier_failures` is 0 after the first failure.
     pub fn pause(self, earlier_failures: u32) -> Duration {
         let pauses = ExponentialBuilder::new().with_min_delay(self.first).with_max_delay(self.longest);
         pauses.with_max_times(MAX_DOUBLINGS).build().nth(earlier_failures as usize).unwrap_or(self.longest)
     }
 
-    /// Up to twice that, at random, so that tasks which failed together do not all try again together.
+    /// Between one and two times [`Self::pause`], at random, so that tasks which failed together do not retry together.
     pub fn pause_with_jitter(self, earlier_failures: u32) -> Duration {
         self.pause(earlier_failures).mul_f64(rand::random_range(1.0..2.0))
     }

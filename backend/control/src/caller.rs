@@ -49,7 +49,7 @@ impl Caller {
         Err(Error::Forbidden(message!("needs-role", project, role = role.name())))
     }
 
-    /// For work that belongs to no project, and yet costs the server time.
+    /// Requires a role in at least one project. It guards work that belongs to no project but costs the server time.
     pub(crate) fn require_any_role(&self) -> Result<()> {
         if self.admin || !self.roles.is_empty() {
             return Ok(());

@@ -149,7 +149,7 @@ impl Control {
         weir_model::conceal::begin_concealing();
         hosting.start(&cluster);
         streams.start(&cluster);
-        // Before the listener, so that it misses no question.
+        // This subscribes to other nodes' questions, so it must come before `live` starts to receive them.
         topologies.start();
         live.start();
         logs.start(&cluster);

@@ -11,13 +11,13 @@ use weir_model::{
 
 use crate::{Result, check_name};
 
-/// Reads YAML or JSON. A large one takes long enough to hold up the other tasks of this thread.
+/// Reads YAML or JSON. It runs in `block_in_place`, since a large document would hold up this thread's other tasks.
 pub fn read_document(text: &str) -> Result<Value, Problem> {
     tokio::task::block_in_place(|| parse_document(text))
 }
 
-/// Reads a document that is saved under `name`, with the problems that left it readable. What a read
-/// adds to it is passed over, so that it can be saved again.
+/// Reads a document that is to be saved under `name`, and also gives its non-fatal problems. The members in `added` are
+/// ignored: Weir adds them when it shows a document, and a client may send them back.
 pub(crate) fn read_named<T: DeserializeOwned + JsonSchema>(
     kind: Message,
     name: &str,

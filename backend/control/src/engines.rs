@@ -40,7 +40,7 @@ pub(crate) fn cluster_of(topology: &Topology) -> Option<&str> {
     }
 }
 
-/// A topology takes as many slots as its parallelism. On Flink they are the cluster's.
+/// The slots that a topology takes on a node: its parallelism, or none if it runs on Flink.
 pub(crate) fn slots_of(topology: &Topology) -> i32 {
     if cluster_of(topology).is_some() {
         return 0;

@@ -27,7 +27,7 @@ pub(crate) fn day_range(zone: Tz, day: NaiveDate) -> Range {
     Range { from: from_local(zone, midnight), to: from_local(zone, midnight + DAY) }
 }
 
-/// What a run at `instant` covers unless it is told: the day before, or the last whole week or month of such windows.
+/// The default range of a run at `instant`: the previous day, or for calendar windows the last whole week or month.
 pub(crate) fn usual(zone: Tz, instant: Millis, window: Period) -> Range {
     let period = if window.is_calendar() { window } else { Period::DAY };
     let end = period.floor(instant + offset_at(zone, instant));
@@ -42,7 +42,7 @@ pub(crate) fn earlier(zone: Tz, instant: Millis, length: Period) -> Millis {
     moved(zone, instant, length, Period::before)
 }
 
-/// Whole days are measured on the local clock, so that a day is a day where clocks change.
+/// Moves `instant` by `length`. Whole days follow the local clock, so they may have 23 or 25 hours.
 fn moved(zone: Tz, instant: Millis, length: Period, step: fn(Period, Millis) -> Millis) -> Millis {
     match length.longest() != 0 && length.is_whole_days() {
         true => from_local(zone, step(length, instant + offset_at(zone, instant))),

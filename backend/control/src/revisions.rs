@@ -85,7 +85,7 @@ impl Saves {
     }
 }
 
-/// For a read of something that need not be there.
+/// Turns a `NotFound` error into `None`.
 pub fn unless_missing<T>(read: Result<T>) -> Result<Option<T>> {
     match read {
         Err(Error::NotFound(_)) => Ok(None),

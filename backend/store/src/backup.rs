@@ -37,7 +37,7 @@ impl Snapshot {
 
     pub async fn contents(&mut self) -> Result<Contents> {
         let migration = sqlx::query_scalar("select max(version) from _sqlx_migrations").fetch_one(&mut self.0).await?;
-        // What is unlogged is worth nothing after a restart.
+        // Unlogged tables are left out, since their rows are of no use after a restart.
         let sql = "select relname::text from pg_class where relnamespace = current_schema()::regnamespace
             and relkind = 'r' and relpersistence = 'p' and relname <> '_sqlx_migrations'";
         let mut rest: Vec<String> = sqlx::query_scalar(sql).fetch_all(&mut self.0).await?;
@@ -128,7 +128,7 @@ impl Restoration {
             sqlx::query("select setval($1::regclass, $2)").bind(quoted(sequence)).bind(value).execute(&mut *tx).await?;
         }
         migrate(&mut tx, None).await?;
-        // No database has this place, so the first node to start knows that it has been restored.
+        // An empty `place` matches no real one, so `notice_restore` sees the restore when the first node starts.
         let sql = "delete from installation; insert into installation values (''); delete from nodes; update work set node = null";
         sqlx::raw_sql(sql).execute(&mut *tx).await?;
         Ok(tx.commit().await?)
@@ -144,11 +144,13 @@ impl Store {
         Ok(sqlx::query_scalar(sql).bind(BACKUP_LOCK).fetch_one(&self.pool).await?)
     }
 
-    /// Says whether the database is a restored copy that no node has run on yet, and if so readies its mappings. A copy
-    /// has other table ids, or other `files`, which names the files that hold it where Weir can see them.
+    /// Says whether the database is a restored copy that no node has run on yet, and if so restarts its mappings. A
+    /// copy shows by another OID of the table `mappings`, or by other `files`: a text that identifies the database's
+    /// files, where Weir can see them.
     pub async fn notice_restore(&self, files: &str) -> Result<bool> {
         let mut tx = self.begin_joining().await?;
-        // Stores remember a mapping's generation. By following the clock, it never takes a value that it had before a restore.
+        // Stores remember a mapping's generation. The sequence is moved up to the clock, so that no generation from
+        // before a restore is used again.
         let sql = "select setval('delivery_clock', greatest(nextval('delivery_clock'), now_ms()))";
         sqlx::query(sql).execute(&mut *tx).await?;
         let sql = "with old as (delete from installation returning place)

@@ -112,19 +112,20 @@ pub struct DeadLetterFilter {
 }
 
 impl DeadLetterFilter {
-    /// The search, for Postgres's `~*`, which knows the case of no more than ASCII in every database.
+    /// The search text as a regular expression for `~*`. It spells out both cases of each character, since in some
+    /// databases `~*` folds only ASCII.
     pub(crate) fn pattern(&self) -> Option<String> {
         let search = storable(self.search.as_deref()?);
         let signs = search.chars().filter(|sign| !['`', '\\'].contains(sign)).take(MAX_SEARCH).map(|sign| {
             let cases: BTreeSet<char> = sign.to_lowercase().take(1).chain(sign.to_uppercase().take(1)).collect();
             format!("(?:{})", Vec::from_iter(cases.into_iter().map(spellings)).join("|"))
         });
-        // A page shows a message without its backticks, and JSON puts a backslash before some signs.
+        // Backticks and backslashes may come between the characters: a page hides the former, and JSON adds the latter.
         Some(Vec::from_iter(signs).join(r"[`\\]*"))
     }
 }
 
-/// A pattern for a sign as itself, as JSON escapes it, and as Postgres writes its bytes.
+/// A pattern that matches a character as itself, as a JSON escape, or as the octal bytes that Postgres prints.
 fn spellings(sign: char) -> String {
     let escaped: String = sign.encode_utf16(&mut [0; 2]).iter().map(|unit| format!(r"\\+u{unit:04x}")).collect();
     let bytes: String = sign.to_string().bytes().map(|byte| format!(r"\\{byte:03o}")).collect();

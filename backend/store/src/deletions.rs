@@ -7,7 +7,8 @@ use crate::{Result, Store, Tx};
 /// Records move to the name with this after it. Nothing can be named so, and only admins see such a project.
 const DELETED: &str = " (deleted)";
 
-/// For a topology or a mapping; `kind` is the word by which alerts know it.
+/// Records the deletion of a topology or a mapping, renames the subject of its alerts, and drops its silences. `kind`
+/// is its `subject_type` in alerts.
 pub(crate) async fn note(tx: &mut Tx, kind: &str, name: &str) -> Result<()> {
     let sql = "with alerts as (update alerts set subject = subject || $3 where subject_type = $1 and subject = $2),
             silences as (delete from silences where subject = $2)

@@ -49,7 +49,7 @@ pub struct DraftInfo {
     pub saved_at: Millis,
 }
 
-/// For a topology that is deleted. Unsaved text stays with its author, as the draft of a new topology.
+/// Detaches the drafts of a deleted topology. Unsaved text stays with its author, as the draft of a new topology.
 pub(crate) async fn detach(tx: &mut Tx, name: &str) -> Result<()> {
     let sql = "with emptied as (delete from drafts where name = $1 and title is null)
         update drafts set name = '_' || gen_random_uuid() where name = $1 and title is not null";

@@ -9,7 +9,7 @@ impl Store {
         Ok(query.fetch_optional(&self.pool).await?.map(i32::unsigned_abs))
     }
 
-    /// The lowest number of `partitions` that has been claimed for the topic.
+    /// Claims `partitions` for the topic, and gives the lowest number that has been claimed for it.
     pub async fn claim_key_partitions(&self, cluster: &str, topic: &str, partitions: u32) -> Result<u32> {
         let sql = "insert into key_partitions as known values ($1, $2, $3)
                    on conflict (cluster, topic) do update set partitions = least(known.partitions, $3)

@@ -67,7 +67,7 @@ impl Store {
         Ok(unwrapped(sqlx::query_scalar(sql).bind(topology).bind(id).fetch_all(&self.pool).await?).pop())
     }
 
-    /// Gives nothing if it is too late.
+    /// Cancels a replay that is queued or running. Gives `None` if it has begun to publish, or has ended.
     pub async fn cancel_replay(&self, id: i64) -> Result<Option<Replay>> {
         let sql = replays!(
             "update replays set status = 'cancelled', finished_at = now()

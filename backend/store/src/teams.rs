@@ -124,7 +124,7 @@ pub async fn set_password(tx: &mut Tx, user: &str, hash: &str) -> Result<()> {
     let sql = "insert into users (name, password_hash, admin) values ($1, $2, false)
         on conflict (name) do update set password_hash = $2";
     sqlx::query(sql).bind(user).bind(hash).execute(&mut **tx).await?;
-    // A statement of its own, which sees the session of a login that the first has waited for.
+    // A separate statement, so that it also sees the session of a login which committed while the upsert waited.
     sqlx::query("delete from credentials where user_name = $1 and label is null").bind(user).execute(&mut **tx).await?;
     signals::send(tx, &Signal::Access).await
 }
@@ -192,7 +192,7 @@ impl Store {
         Ok(sqlx::query_scalar(sql).bind(user).fetch_optional(&self.pool).await?)
     }
 
-    /// Gives nothing if the password that was checked against `hash` has been changed since.
+    /// Stores a session and gives its id. Gives `None` if `hash` is given and is no longer the user's password hash.
     pub async fn add_session(&self, user: &str, hash: Option<&str>, expires_at: Millis) -> Result<Option<i64>> {
         sqlx::query("delete from credentials where expires_at < now_ms() and label is null")
             .execute(&self.pool)

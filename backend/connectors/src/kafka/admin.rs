@@ -67,7 +67,7 @@ impl Admin {
         Ok((metadata, self.settings(ResourceSpecifier::Broker(broker))?))
     }
 
-    /// Succeeds too if another has just made the topic.
+    /// Creates the topic. It also succeeds if another client has just created it.
     pub fn create(&self, topic: &str, spec: &TopicSpec<'_>) -> Result<(), Fault> {
         let mut outcome = self.try_choices(topic, spec, BROKERS_DEFAULT, BROKERS_DEFAULT);
         if outcome == Err(Code::UnsupportedFeature) {

@@ -52,7 +52,7 @@ impl BatchingPublisher {
     }
 
     pub fn send(&self, topic: &str, messages: Messages) -> Result<(), Fault> {
-        // What can fail for a while is done here, since the thread cannot give the messages back.
+        // This lookup may fail in an outage, so it is done before the hand-over: the thread cannot return the messages.
         self.publisher().key_partitions(topic, &messages)?;
         self.shared.held_bytes.fetch_add(messages.size(), Relaxed);
         self.commands.send(Command::Send(topic.to_owned(), messages)).map_err(ended)?;
@@ -75,7 +75,8 @@ fn ended(_: impl std::error::Error) -> Fault {
     Fault::Transient(message!("kafka-publisher-ended"))
 }
 
-/// What still waits when the publisher is dropped is never sent.
+/// The sending thread: gathers messages into batches and sends them.
+/// Those still waiting when the publisher is dropped are never sent.
 fn serve(shared: &Weak<Shared>, inbox: &Receiver<Command>, linger: Duration) {
     let mut due = Instant::now();
     while let Ok(first) = inbox.recv()
@@ -88,7 +89,7 @@ fn serve(shared: &Weak<Shared>, inbox: &Receiver<Command>, linger: Duration) {
             let has_room = bytes < REQUEST_BYTES / 2;
             next = has_room.then(|| inbox.recv_timeout(due.saturating_duration_since(Instant::now())).ok()).flatten();
         }
-        // The publisher keeps a refusal, and fails every later call with it.
+        // The error can be ignored: the publisher remembers a refusal, and fails every later call with it.
         shared.publisher.send_all(&Vec::from_iter(gathered.iter().map(|(topic, run)| (topic.as_str(), run)))).ok();
         shared.held_bytes.fetch_sub(bytes, Relaxed);
         due = Instant::now() + linger;

@@ -81,7 +81,7 @@ impl Beginnings {
     }
 }
 
-/// Fills in what is not `found` yet.
+/// Fetches the first record of each partition whose entry in `found` is `None`.
 fn fetch_first_records(
     reader: &BaseConsumer<Listener>,
     topic: &str,
@@ -98,7 +98,7 @@ fn fetch_first_records(
                 let time = record.timestamp().to_millis().filter(|time| *time >= 0);
                 (record.partition(), time.map_or(Beginning::Unknown, |time| Beginning::Record(record.offset(), time)))
             }
-            // It holds only the markers of transactions.
+            // The partition holds no records, only transaction markers.
             Some(Err(KafkaError::PartitionEOF(partition))) => (partition, Beginning::Unknown),
             Some(Err(error)) if !fault(code(&error)).is_transient() => return Err(code(&error)),
             _ => continue,

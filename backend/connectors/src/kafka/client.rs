@@ -25,7 +25,7 @@ pub struct Listener {
     trouble: Mutex<Option<(Code, String)>>,
     /// The first message that the brokers did not take, by its topic.
     pub undelivered: Mutex<Option<(Code, String)>>,
-    /// What a consumer had received when that was last looked at, and by its latest statistics.
+    /// A consumer's received totals: at the watcher's last look, and in the latest statistics.
     pub received: Mutex<[Received; 2]>,
 }
 
@@ -79,7 +79,7 @@ impl ClientContext for Listener {
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
-        // That all brokers are down says less than why the last one is.
+        // `AllBrokersDown` would overwrite the more useful error of the last broker.
         if code(&error) != Code::AllBrokersDown {
             *self.trouble.lock() = Some((code(&error), reason.to_owned()));
         }
@@ -142,7 +142,7 @@ pub fn connect<T: FromClientConfigAndContext<Listener>>(
         config.set(*name, *value);
     }
     config.extend(options.properties);
-    // It limits what is written. A consumer would also take it for the least that it has to fetch at once.
+    // `message.max.bytes` is meant for producers. A consumer would also take it as the least size of a fetch.
     if config.get("group.id").is_some() {
         config.remove("message.max.bytes");
     }

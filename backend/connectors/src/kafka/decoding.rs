@@ -24,11 +24,12 @@ use super::{
 /// How a topic's messages are to be read.
 #[derive(Clone, Default)]
 pub struct Schemas {
-    /// For keys and values in a frame, which name their schema.
+    /// The registry's schemas, for keys and values in Confluent's framing, which begins with a schema id.
     pub registered: Option<Arc<SchemaCache>>,
-    /// For values, which then have no frame.
+    /// A fixed schema for all values, which then carry no schema id.
     pub given: Option<Arc<Schema>>,
-    /// Whether a value that has neither is bad. Else it is left as it is.
+    /// Whether a value without a schema id or a `given` schema is an error, unless it is JSON.
+    /// Else it passes unchanged.
     pub is_binary: bool,
 }
 
@@ -97,7 +98,7 @@ impl Decoder {
         }
         let Message { mut key, mut value } = fetched.message;
         let Self { schemas, waker, .. } = self;
-        // A key may be any bytes, so one that is not what its frame says stays as it is.
+        // A key may look framed by chance, so a key that fails to decode stays as it is.
         if let Some(bytes) = key.filter(|_| value.is_none_or(|value| frame(value).is_some()))
             && let Some(Ok(())) = ready!(schemas.unframe(bytes, waker, &mut self.key))
         {
@@ -120,7 +121,7 @@ impl Decoder {
     }
 }
 
-/// `None` if the bytes stay as they are. Else whether they have been written as JSON.
+/// `None` if the bytes need no decoding. Else the result of decoding them to JSON.
 type Outcome = Option<Result<(), message::Message>>;
 
 impl Schemas {

@@ -36,7 +36,7 @@ impl Encoder {
         Ok(Message { value: Some(buffer), ..message })
     }
 
-    /// Fails at the first that does not fit.
+    /// Encodes all the messages, and fails at the first that does not fit the schema.
     pub fn encode_all(&self, messages: &Messages) -> Result<Messages, Fault> {
         let (mut encoded, mut buffer) = (Messages::default(), Vec::new());
         for message in messages.iter() {

@@ -11,7 +11,7 @@ use super::{
     offsets::{offsets_in, partition_list},
 };
 
-/// One for each of the topic's `partitions`.
+/// Resolves `given` to a start for each of the topic's `partitions`.
 pub fn starts(
     connection: &Connection,
     topic: &str,
@@ -27,7 +27,7 @@ pub fn starts(
         }
         GivenOffsets::OfGroup { name, otherwise } => {
             let offsets = committed(connection, name, topic, partitions)?;
-            // A misspelt name must not make a job read all again that its predecessor has read.
+            // A misspelt group name must not silently make the job read the whole topic again.
             if otherwise.is_none() && offsets.iter().all(Option::is_none) {
                 return Err(Fault::Permanent(message!("group-without-offsets", name, topic)));
             }

@@ -18,7 +18,7 @@ pub struct TopicAddress {
 }
 
 impl TopicAddress {
-    /// The client has heard from the brokers, so this does not wait.
+    /// `client` must already have metadata from the brokers, so that the cluster's id comes without a wait.
     pub(super) fn of(client: &Client<Listener>, topic: &str) -> Self {
         Self { cluster: client.fetch_cluster_id(REQUEST_TIMEOUT / 10).unwrap_or_default(), topic: topic.to_owned() }
     }
@@ -26,9 +26,9 @@ impl TopicAddress {
 
 /// Remembers over how many partitions each topic's keys are spread, for all who write to it. Its methods block.
 pub trait KeyPartitions: Send + Sync {
-    /// The number that is known for the topic, unless `partitions` is less or none is known. Then that stands from now on.
+    /// Gives the number of partitions to spread the topic's keys over: the lowest `partitions` claimed so far.
     fn claim(&self, topic: &TopicAddress, partitions: u32) -> Result<u32, Fault>;
 
-    /// For a topic that has never held a record, such as one that was made again.
+    /// Forgets the number. It is called for a topic that has never held a record, such as one that was made again.
     fn forget(&self, topic: &TopicAddress) -> Result<(), Fault>;
 }

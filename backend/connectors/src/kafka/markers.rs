@@ -57,8 +57,8 @@ impl Markers {
         publisher.queue(&self.topic, Some(0), [message].into_iter())
     }
 
-    /// The highest that is committed. Earlier releases wrote to the partition of the key, so all are read.
-    /// It looks ever further back from their ends, where aborted transactions may lie.
+    /// The highest committed marker. All partitions are read, since earlier releases chose the partition by key. Each
+    /// is searched backwards in growing steps, since it may end in aborted transactions.
     pub fn last(&self, connection: &Connection) -> Result<Option<u64>, Fault> {
         let topic = Topic::open(connection, &self.topic, Reading { group: None, to_present_end: true })?;
         let (spans, mut last) = (topic.spans(), None);

@@ -64,7 +64,8 @@ pub struct Queue {
 unsafe impl Send for Queue {}
 
 impl Queue {
-    /// Must come before the partition is assigned. `waker` is woken whenever the queue stops being empty.
+    /// Gives a partition a queue of its own.
+    /// Call it before the partition is assigned. `waker` is woken whenever the queue stops being empty.
     pub fn split(
         consumer: Arc<BaseConsumer<Listener>>,
         topic: &str,
@@ -214,7 +215,8 @@ impl Drop for TopicHandle {
     }
 }
 
-/// Whether every message was settled within `timeout`. A failed one is not until its report is polled.
+/// Waits up to `timeout`, and says whether every message was settled. A failed message counts as settled only once its
+/// delivery report has been polled.
 pub fn flush(producer: &BaseProducer<Listener>, timeout: Duration) -> bool {
     // SAFETY: the client is alive.
     checked(unsafe { rd_kafka_flush(producer.client().native_ptr(), timeout.as_millis() as i32) }).is_ok()
@@ -259,7 +261,7 @@ unsafe fn read_description(event: *mut rd_kafka_event_t) -> Result<Description, 
         let mut count = 0;
         let topics = rd_kafka_DescribeTopics_result_topics(rd_kafka_event_DescribeTopics_result(event), &mut count);
         let topic = if count == 1 { *topics } else { return Err(Code::BadMessage) };
-        // The code of no error at all is that of success.
+        // A topic without an error gives a null pointer, for which `rd_kafka_error_code` reports success.
         checked(rd_kafka_error_code(rd_kafka_TopicDescription_error(topic)))?;
         rd_kafka_TopicDescription_partitions(topic, &mut count);
         let id = rd_kafka_TopicDescription_topic_id(topic);

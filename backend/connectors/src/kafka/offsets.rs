@@ -13,7 +13,7 @@ use super::client::{Listener, code};
 pub(super) fn partition_list(topic: &str, offsets: impl IntoIterator<Item = (u32, Offset)>) -> TopicPartitionList {
     let mut list = TopicPartitionList::new();
     for (partition, offset) in offsets {
-        // Only a negative offset is refused, and it leaves the partition without one.
+        // `set_offset` fails only for a negative offset, and the partition is then listed without one.
         list.add_partition(topic, partition as i32).set_offset(offset).ok();
     }
     list

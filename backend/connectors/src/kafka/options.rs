@@ -65,7 +65,7 @@ pub struct Options {
 }
 
 impl Options {
-    /// With their secrets. A connection of another kind has no brokers.
+    /// The connection's options, secrets included. A connection of another kind gives the default, without brokers.
     pub fn of(connection: &Connection) -> Self {
         connection.options().unwrap_or_default()
     }

@@ -68,7 +68,8 @@ impl Publisher {
         let mut topics: BTreeMap<&str, Vec<&Messages>> = BTreeMap::new();
         messages.iter().for_each(|(topic, run)| topics.entry(topic).or_default().push(run));
         for (topic, runs) in topics {
-            // Outside a transaction, messages must be taken while the brokers are down and cannot be asked.
+            // Only a transaction asks for the leaders.
+            // Other publishers must accept messages while the brokers are down.
             let leaders = self.is_transactional.then(|| self.leaders(topic)).transpose()?;
             let mut batch = ProduceBatch::default();
             for run in runs {

@@ -34,7 +34,7 @@ use super::{
 const QUEUE_BYTES: usize = 64 << 20;
 /// What librdkafka keeps beside each message.
 const MESSAGE_OVERHEAD: usize = 200;
-/// A topic of results takes the largest record if it may. Confluent Cloud allows 8 MiB.
+/// A new topic gets a size limit that fits the largest record, or else Confluent Cloud's 8 MiB, or else the default.
 const TOPIC_SPEC: TopicSpec<'_> = TopicSpec {
     partitions: None,
     choices: &[&[("max.message.bytes", "17825792")], &[("max.message.bytes", "8388608")], &[]],
@@ -50,7 +50,7 @@ pub struct Publisher {
     key_partitions: Arc<dyn KeyPartitions>,
     topics: Mutex<HashMap<String, Arc<PreparedTopic>>>,
     pub(super) is_transactional: bool,
-    /// Whether it is idempotent, and could do without.
+    /// Whether idempotence is on but optional. If the brokers refuse it, the next publisher does without.
     tries_idempotence: bool,
     /// The mean size of the last messages sent.
     message_bytes: AtomicUsize,
@@ -59,9 +59,9 @@ pub struct Publisher {
 struct PreparedTopic {
     handle: TopicHandle,
     address: TopicAddress,
-    /// As many as it had when it was prepared.
+    /// The topic's number of partitions when it was prepared.
     partitions: u32,
-    /// Those of them that keys go to, once a key has been sent.
+    /// How many of the partitions keys are spread over. Set when the first key is sent.
     key_partitions: OnceLock<u32>,
 }
 
@@ -83,7 +83,7 @@ impl Publisher {
         key_partitions: Arc<dyn KeyPartitions>,
         id: &str,
     ) -> Result<Self, Fault> {
-        // Nothing lingers that long, since each produce batch ends in a flush.
+        // The long `linger.ms` delays nothing, since each produce batch ends in a flush.
         let mut publisher = Self::with(connection, key_partitions, &[("transactional.id", id), ("linger.ms", "1000")])?;
         publisher.is_transactional = true;
         Ok(publisher)

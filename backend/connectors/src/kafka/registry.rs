@@ -28,7 +28,7 @@ use crate::{
 const MAX_REFERENCES: usize = 100;
 /// How many schemas are kept for one topic. Then all are fetched anew.
 const MAX_KEPT: usize = 1000;
-/// When a registry that has failed is asked again, and when one that had no such schema.
+/// The wait before asking again after a failure. `UNKNOWN_FOR` is the wait after an unknown or unusable schema.
 const RETRY_AFTER: Duration = Duration::from_millis(500);
 const UNKNOWN_FOR: Duration = Duration::from_secs(30);
 
@@ -107,7 +107,8 @@ impl Registry {
         Ok(Some(schema.map_or_else(Registered::Unusable, |schema| Registered::Binary(schema.into()))))
     }
 
-    /// Adds each after those that it refers to. One that is missing is left for the schema's parser to miss.
+    /// Adds the schemas that `of` refers to, each after its own references.
+    /// A missing one is left out, and the schema's parser reports it.
     async fn add_references(
         &self,
         of: &Version,
@@ -179,7 +180,8 @@ impl SchemaCache {
         })
     }
 
-    /// After a failure it is the topic's watcher that wakes the reader, which then asks again.
+    /// The schema with this id, or `Pending` while it is being fetched. After a failed fetch the topic's watcher wakes
+    /// the reader, which then asks again.
     pub fn get(self: &Arc<Self>, id: u32, waker: &Waker) -> Poll<Registered> {
         let mut entries = self.entries.lock();
         let last_fault = match entries.get_mut(&id) {

@@ -32,7 +32,7 @@ pub struct TopicRules {
 }
 
 impl TopicRules {
-    /// Those of an existing topic. A user who may not read its settings gets the usual ones.
+    /// Reads the rules of an existing topic. A user who may not read its settings gets Kafka's defaults.
     pub(super) fn read(connection: &Connection, topic: &str) -> Result<Self, Fault> {
         let settings = Admin::open(connection)?.settings(ResourceSpecifier::Topic(topic))?;
         let sent_bytes = Options::of(connection).properties.get("message.max.bytes").and_then(|it| it.parse().ok());

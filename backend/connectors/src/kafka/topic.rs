@@ -75,7 +75,7 @@ impl Topic {
         self.shared.is_current()
     }
 
-    /// For values that are bare Avro or Protobuf.
+    /// Sets the schema for Avro or Protobuf values that carry no schema id.
     pub fn give_schema(&self, schema: Option<Schema>) {
         self.shared.state.lock().schemas.given = schema.map(Arc::new);
     }

@@ -42,7 +42,7 @@ impl Topics {
 }
 
 impl Stream for Topics {
-    /// None until all topics exist: the rows of one that came later would all be late.
+    /// 0 until all topics exist, since the rows of a topic that appeared later would all be late.
     fn partitions(&self) -> u32 {
         let count = self.topics.len() as u32;
         let mut ends =

@@ -62,7 +62,8 @@ pub(super) struct SharedTopic {
     /// Has the patient profile, and also asks for metadata. The others are made when a partition first needs them.
     pub consumer: Arc<BaseConsumer<Listener>>,
     others: Mutex<HashMap<FetchProfile, Arc<BaseConsumer<Listener>>>>,
-    /// What [`Self::is_current`] asks with, once it has. It fetches nothing, since a request would wait behind a fetch.
+    /// The consumer of [`Self::is_current`], made on first use.
+    /// It reads no partition, so its requests never wait behind a fetch.
     checker: Mutex<Option<(Arc<BaseConsumer<Listener>>, Beginnings)>>,
     pub state: Mutex<TopicState>,
     /// The watcher ends when this is dropped.
@@ -226,7 +227,7 @@ impl TopicState {
                 self.gone = true;
                 None
             }
-            // A broker that has just started says this too, so only another identity proves that the topic is gone.
+            // A broker that has just started also reports no such topic. Only a new identity proves that it is gone.
             Ok(None) if !self.id.is_empty() => Some(Fault::Transient(message!("topic-gone"))),
             Ok(None) => None,
             Err(fault) => Some(fault),

@@ -44,7 +44,7 @@ pub fn open(connection: &Connection, lookup: &Lookup, zone: Tz) -> Result<Arc<dy
 }
 
 struct Blocking {
-    /// Taken only to be dropped.
+    /// An `Option` only so that `drop` can drop it inside the runtime.
     source: Option<Box<dyn Source>>,
     /// Which fields are bools, which many stores keep as 0 and 1.
     flags: Vec<bool>,

@@ -75,7 +75,8 @@ impl<D: Database> Source for SqlLookup<D> {
                     parts.extend([middle..part.end, part.start..middle]);
                     Ok(())
                 }
-                // Such as text that is no UUID. It is a miss only if the key is at fault, and not a view's row.
+                // One key was refused. If it does not fit its column's type, such as text that is no UUID, that is a
+                // miss. If it fits, the error comes from elsewhere, such as a row of a view, and is a fault.
                 Err(StoreFailure::Refused(reason)) => match self.database.holds(key, &cells[part]).await {
                     Ok(true) => Err(Fault::Permanent(reason)),
                     other => other.map(drop),

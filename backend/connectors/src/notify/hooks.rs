@@ -71,9 +71,9 @@ pub(super) async fn send(channel: &Channel, alerts: &[Alert]) -> Result<(), Unse
     judge(channel.kind, &http::send(request.body(message)).await?)
 }
 
-/// The answer's text is not shown, since it may repeat the address.
+/// Turns a service's answer into success or a fault. The raw body is not shown, since it may repeat the address.
 fn judge(kind: ChannelKind, Answer { status, body, retry_after }: &Answer) -> Result<(), Unsent> {
-    // These refuse with a code in the body, mostly under the status 200.
+    // DingTalk, WeCom and Feishu refuse with a code in the body, mostly under the status 200.
     let body: Value = serde_json::from_slice(body).unwrap_or_default();
     let (code, reason) = match kind {
         ChannelKind::DingTalk | ChannelKind::WeCom => (body["errcode"].as_i64(), &body["errmsg"]),

@@ -24,7 +24,7 @@ pub(crate) use self::{
     query::OpenQuery,
 };
 
-/// How a column's text is read. Where the sides differ, the later kind holds for both.
+/// How a column's text is read. If the two sides' kinds differ, the one that is later in this list is used for both.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ColumnKind {
     /// Text, or a column whose source has no types.
@@ -59,7 +59,7 @@ pub trait Figures: Send {
     fn read(self: Box<Self>, each: &mut EachRow<'_>) -> Result<(), Fault>;
 }
 
-/// So many columns, and no rows.
+/// A side with this many columns and no rows.
 pub(crate) struct NoFigures(pub usize);
 
 impl Figures for NoFigures {

@@ -102,7 +102,7 @@ pub fn clock(reading: Millis) -> chrono::NaiveDateTime {
     DateTime::from_timestamp_millis(reading).unwrap_or_default().naive_utc()
 }
 
-/// Such a column takes numbers from 2^63 on too, as text.
+/// Whether the column is an unsigned integer. It then also takes numbers from 2^63 on, which come as text.
 pub fn is_unsigned(column: &TableColumn) -> bool {
     column.declared.contains("unsigned")
 }

@@ -30,15 +30,15 @@ fn text(value: Value) -> String {
     }
 }
 
-/// Takes a list where text with commas is due.
+/// Deserializes text, or a list, which is joined with commas.
 pub fn joined<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
     Value::deserialize(deserializer).map(text)
 }
 
-/// Takes whole numbers and bools where names have texts.
+/// Deserializes a map of texts, and accepts integers and bools as text.
 pub fn texts<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<String, String>, D::Error> {
     let entry = |(name, value): (String, Value)| {
-        // A bare `1.50` or `12e3` has lost its spelling by now, which a password cannot bear.
+        // Floats are refused: an unquoted `1.50` or `12e3` has lost its spelling, which would corrupt a password.
         if value.is_null() || value.is_f64() || value.is_object() {
             return Err(D::Error::custom(message!("needs-quoted-text", name)));
         }

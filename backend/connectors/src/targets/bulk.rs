@@ -17,6 +17,7 @@ pub trait Bulk: Sync {
     /// The least time between two batches of a partition, unless the first was full.
     fn flush_every(&self) -> Duration;
 
+    /// The store's copy of the last note.
     /// A permanent fault here or in `note_batch` means that the store keeps no notes for this user.
     async fn last_batch(&self, context: WriteContext<'_>) -> Result<Option<SentBatch>, Fault>;
 

@@ -71,7 +71,7 @@ pub(crate) fn unusable(fault: Fault) -> Problem {
     Problem::new(fault.message(), message!("check-connection")).option("to.connection")
 }
 
-/// For a store that cannot be asked what it holds.
+/// Refuses `keep_first`, for a store that cannot be asked which keys it holds.
 pub(crate) fn upsert_only(mapping: &Mapping) -> Result<(), Problem> {
     match mapping.mode {
         Mode::Upsert => Ok(()),

@@ -114,7 +114,8 @@ impl Access {
         self.open_session(username, Some(&hash), peer).await
     }
 
-    /// `hash` is that of the password that was checked, if one was.
+    /// Starts a session and audits the login. After a login by password, `hash` is the stored hash that matched, and
+    /// the login fails if the password has been changed since.
     pub(super) async fn open_session(
         &self,
         username: &str,
@@ -140,8 +141,8 @@ impl Access {
         if caller.user == claims.sub { Ok(caller) } else { Err(logged_out()) }
     }
 
-    /// The caller as they are now, if they have logged in. Whatever gives access asks this,
-    /// since access that an API token gave would outlive the token.
+    /// Reloads the caller's roles, and refuses a caller with an API token. Use cases that grant access call this, since
+    /// access granted through a token would outlive that token.
     pub(super) async fn logged_in(&self, caller: &Caller) -> Result<Caller> {
         match caller.credential {
             None => Ok(caller.clone()),

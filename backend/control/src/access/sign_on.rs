@@ -82,9 +82,9 @@ impl Access {
         outcome
     }
 
-    /// Gives the user's name here, once their roles are those of their groups.
+    /// Finds or creates the user, sets their roles from their groups, and gives their name in Weir.
     async fn admit_user(&self, sign_on: &SignOn, name: &str, claims: &Claims) -> Result<String> {
-        // A user goes by the provider's id. A name is something that people can choose, also somebody else's.
+        // Users are matched by the provider's id and not by name, since people can choose somebody else's name.
         let subject =
             ["iss", "sub"].map(|claim| claims.get(claim).and_then(Value::as_str).unwrap_or_default()).join(" ");
         let (admin, roles) = sign_on.access(claims);

@@ -170,7 +170,7 @@ impl Access {
             return Err(Error::Conflict(message!("default-project-stays")));
         }
         let mut holdings = self.store.project_holdings(name).await?;
-        // A channel's project is in its sealed document.
+        // A channel's project is inside its encrypted document, so the query above cannot see it.
         if self.resolver.unsealed_channels().await?.iter().any(|it| it.project.as_deref() == Some(name)) {
             holdings.push("channels".to_owned());
         }
@@ -179,7 +179,7 @@ impl Access {
             return Err(Error::Conflict(message!("project-not-empty", name, holdings)));
         }
         self.changing_roles(caller, async { Ok(self.store.delete_project(name).await?) }).await?;
-        // Only now, since the roles that ended with the project are entries of its own.
+        // This renames the project's audit entries, so it must follow the entries for the roles that just ended.
         self.store.note_deleted_project(name).await?;
         self.audit.record(caller, "project.delete", None, name, "").await;
         Ok(())

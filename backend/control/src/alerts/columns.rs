@@ -20,15 +20,16 @@ use super::{
 };
 use crate::{Result, catalog::output_of};
 
-/// How many keys have their past remembered. Those beyond are judged only as they pass, by threshold.
+/// The most keys whose earlier values are kept.
+/// Results of further keys are only checked against the thresholds, as they arrive.
 const MAX_KEYS: usize = 1000;
 const MAX_POINTS: Millis = 1500;
 const NAMED_KEYS: usize = 3;
-/// Results that arrived this long before the rule was taken up are news, not history.
+/// A result that arrived up to this long before the rule started counts as new, and may raise an alert by itself.
 const NEWS: Millis = 5000;
-/// How long a result that nothing replaces is judged.
+/// How long a result with [`Lifetime::Event`] counts as its key's present value.
 const EVENT_LIFE: Millis = 30_000;
-/// A key that has had no result for this long, and for two windows, is no longer missed.
+/// Empty windows stop counting as 0 for a key once it has had no result for this long, and for two windows.
 const MISSED_FOR: Millis = DAY;
 
 /// How long a result is the present value of its key.
@@ -68,7 +69,7 @@ pub(super) async fn follow(alerts: &Alerts, rule: &AlertRule, state: &Mutex<Rule
         if column.has_results || matches!(lifetime, Lifetime::Event) {
             state.lock().note(column.breach(watermark, now()), column.passing.take());
         }
-        // Read before the pause, so that the results of the windows that it has closed are there at the next look.
+        // The watermark is read before the sleep, so that the next turn has the results of the windows it closed.
         watermark = alerts.store.last_checkpoint(name).await?.and_then(|stored| {
             let checkpoint = stored.body.checkpoint;
             checkpoint.watermark.filter(|_| !checkpoint.drained)
@@ -153,7 +154,7 @@ impl Column {
         }
     }
 
-    /// Forgets the keys that no baseline needs any more. A missed key gives way to one that has results.
+    /// Forgets the keys that no baseline needs any more, even those whose empty windows still count as 0.
     fn make_room(&mut self) {
         let needed_from = match self.lifetime {
             Lifetime::Window(ends) => self.newest - self.horizon.max(ends.every.longest()),
@@ -193,7 +194,7 @@ impl Column {
     fn breach(&self, watermark: Option<Millis>, at: Millis) -> Option<message::Message> {
         let mut breaches: Vec<_> =
             self.keys.iter().filter_map(|(key, values)| self.judge(key, values, watermark, at)).collect();
-        // A key that the rule names is missed even if it was last seen before the rule was taken up.
+        // A key named in the rule's `only` counts as 0 in an empty window, even if no result of it has been read.
         if self.keys.is_empty() {
             let named = self.rule.only.iter().map(|(name, wanted)| format!(" {name}={}", text_of(wanted)));
             breaches.extend(self.judge(&named.collect::<String>(), &BTreeMap::new(), watermark, at));

@@ -13,11 +13,11 @@ pub(super) const LOOK_EVERY: Duration = Duration::from_secs(1);
 /// What a rule's task has found, for the watcher to pick up.
 #[derive(Default)]
 pub(super) struct RuleState {
-    /// Whether the rule has seen enough to say.
+    /// Whether the rule has seen enough values to say if it is broken.
     pub decided: bool,
     /// How the value breaks the rule now.
     pub breach: Option<Message>,
-    /// How one broke it for a moment since the watcher last looked.
+    /// A breach since the watcher last looked, which may be over already.
     pub passing: Option<Message>,
 }
 
@@ -35,7 +35,7 @@ pub(super) fn subject_of(rule: &AlertRule) -> (SubjectType, &str) {
     }
 }
 
-/// The times whose mean is the earlier value for one at `time`.
+/// The time range whose mean is the baseline for a value at `time`.
 pub(super) fn baseline_range(change: Change, time: Millis) -> (Millis, Millis) {
     match change.against {
         Baseline::Recent => (time - change.over.0, time),

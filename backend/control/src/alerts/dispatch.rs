@@ -20,9 +20,10 @@ use crate::{Result, backoff::Backoff, cluster::Lease};
 
 const TICK: Duration = Duration::from_secs(1);
 const BACKOFF: Backoff = Backoff { first: TICK, longest: Duration::from_secs(300) };
-/// About a day, for a service that is down.
+/// How often a message is tried while its service is down: for about a day.
 const ATTEMPTS: i32 = 300;
-/// About 18 minutes, for one that refuses. That outlasts a block whose code is not known here.
+/// How often a message is tried if its service refuses it: for about 18 minutes. That outlasts a rate limit whose error
+/// code Weir does not recognize.
 const ATTEMPTS_IF_REFUSED: i32 = 12;
 
 pub(super) async fn run(alerts: &Alerts, lease: &Lease) {
@@ -36,7 +37,7 @@ pub(super) async fn run(alerts: &Alerts, lease: &Lease) {
         due.sort_by_key(|waiting| waiting.ids[0]);
         for waiting in due {
             let channel = alerts.resolver.unseal_channel(&waiting.sealed);
-            // Channels that share an address share its robot, and so its limits.
+            // Channels with the same address share the service's rate limit, so only one of them sends at a time.
             let address = channel.as_ref().map_or(&waiting.channel, |channel| &channel.url).clone();
             if busy.insert(address.clone()) {
                 sending.push(attempt(alerts, channel, waiting).map(|()| address));

@@ -30,7 +30,7 @@ use crate::{
 
 const MAX_SILENCE: Interval = Interval(90 * DAY);
 
-/// What belongs to no project is for admins to change.
+/// Requires the editor role in `project`, or an admin of the installation if there is no project.
 fn require_editor(caller: &Caller, project: Option<&str>) -> Result<()> {
     project.map_or_else(|| caller.require_admin(), |project| caller.require(Role::Editor, project))
 }
@@ -94,7 +94,7 @@ impl Alerts {
         Ok(alert)
     }
 
-    /// Those in force.
+    /// The silences that are in force.
     pub async fn silences(&self, caller: &Caller) -> Result<Vec<Silence>> {
         let mut silences = self.store.silences().await?;
         silences.retain(|silence| {

@@ -60,7 +60,7 @@ fn gauges<'a, T>(prefix: String, metrics: &'a [Metric<T>]) -> impl Iterator<Item
     metrics.iter().filter(|metric| !metric.is_total).map(move |metric| format!("{prefix}{}", metric.name))
 }
 
-/// The series of a topology, with the partition that `metric` names standing for all.
+/// The names of a topology's metrics. Those of partitions are listed only for the partition number in `metric`.
 fn series_of(topology: &Topology, metric: &str) -> Vec<String> {
     let partition: u32 = metric.split('.').nth(2).and_then(|number| number.parse().ok()).unwrap_or(0);
     let nodes = topology.nodes.iter().flat_map(|node| gauges(format!("nodes.{}.", node.id()), NODE_METRICS));

@@ -19,13 +19,13 @@ use super::{
 };
 use crate::{Result, metrics::subject};
 
-/// More often than samples are taken, so that none is missed: it may be the only one with a latency.
+/// How often a rule reads the newest sample. It must miss none, since only some samples have a latency.
 const SAMPLE_EVERY: Duration = Duration::from_millis(400);
 const BASELINE_EVERY: u64 = 12;
 
 struct Followed {
     rule: AlertRule,
-    /// Another version of the topology may have another output.
+    /// The topology's deployed version. The task restarts when it changes, since the output may have changed too.
     version: Option<i32>,
     state: Arc<Mutex<RuleState>>,
     _task: AbortOnDropHandle<()>,
@@ -91,7 +91,7 @@ async fn follow_metric(alerts: &Alerts, rule: &AlertRule, metric: &str, state: &
     let (mut earlier, mut standing) = (None, None);
     for round in 0u64.. {
         if let Some(change) = rule.change.filter(|_| round.is_multiple_of(BASELINE_EVERY)) {
-            // The time for which the change must hold is not part of what it is compared with.
+            // A recent baseline ends before the rule's hold time, so that it does not include the change being judged.
             let before = if change.against == Baseline::Recent { rule.hold.0 + 1000 } else { 0 };
             let ((from, to), wanted) = (baseline_range(change, now() - before), metric.to_owned());
             let history = alerts

@@ -44,7 +44,7 @@ impl Diagnosis {
 struct Backlogs(VecDeque<(Millis, u64)>);
 
 impl Backlogs {
-    /// Whether it is growing, if that can be told yet.
+    /// Records the backlog and says whether it is growing, or `None` if it has not been watched for long enough.
     fn note(&mut self, at: Millis, backlog: u64, seconds: f64) -> Option<bool> {
         self.0.push_back((at, backlog));
         while self.0.get(1).is_some_and(|(then, _)| *then <= at - BACKLOG) {
@@ -59,7 +59,7 @@ fn growing(backlog: u64, seconds: f64) -> (AlertKind, Message) {
     (AlertKind::BacklogGrowing, message!("alert-backlog-growing", backlog, seconds = format!("{seconds:.0}")))
 }
 
-/// Rounded down, so that it reads in one unit.
+/// Rounds a size down to whole KiB or MiB, so that it is shown in a single unit.
 pub(super) fn size(bytes: u64) -> Bytes {
     Bytes(if bytes < 10 << 20 { bytes >> 10 << 10 } else { bytes >> 20 << 20 })
 }
@@ -74,7 +74,7 @@ pub(super) struct MappingTrend {
 }
 
 impl MappingTrend {
-    /// The trend of a mapping that begins to deliver, and has refused so many rows until now.
+    /// A fresh trend for a mapping that has `refused` this many rows so far.
     pub fn after(refused: Option<u64>) -> Self {
         Self { refused, ..Self::default() }
     }

@@ -58,7 +58,7 @@ impl Watcher {
         }
         let watched = Watched { topologies: store.topologies().await?, mappings: store.mappings().await? };
         let (rules, mut open) = (store.alert_rules().await?, store.open_alerts().await?);
-        // A reconciliation's alerts follow its runs.
+        // A reconciliation's runs raise and resolve its alerts, so the watcher leaves them alone.
         open.retain(|alert| alert.subject_type != SubjectType::Reconciliation);
         let (at, overview) = (now(), alerts.metrics.overview(&Caller::system()).await?);
         let mut findings = self.faults.find(at, &overview, &watched, &self.streams);

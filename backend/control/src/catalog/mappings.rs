@@ -21,7 +21,7 @@ pub(crate) fn mapping_view(saved: SavedMapping) -> MappingView {
 }
 
 impl Catalog {
-    /// Those of all projects.
+    /// The mappings of all projects.
     pub(crate) async fn all_mappings(&self) -> Result<Vec<MappingView>> {
         Ok(self.store.mappings().await?.into_iter().map(mapping_view).collect())
     }

@@ -68,7 +68,8 @@ impl Catalog {
         let deployed = self.intent(name).await?.deployment;
         let deployment = deployed.as_ref().unwrap_or(&newest);
         let topology = self.topology_as_deployed(name, &info.project, deployment).await?;
-        // A deploy checks this. Without one, what it names may have appeared elsewhere since it was saved.
+        // A deploy checks who owns the connections and streams that a topology names. Without a deploy it is checked
+        // here, since another project may have created them after the save.
         if deployed.is_none() {
             self.resolver.require_own_references(&topology).await?;
         }

@@ -42,7 +42,7 @@ impl StreamSchema {
         Some(Self { value: shape.columns, key: shape.key, writer: Some(writer), synonyms: Vec::new() })
     }
 
-    /// With the other names that its members have had in the stream at `place`.
+    /// Adds to `synonyms` the `renames` that apply to the stream at `place`.
     pub fn renamed(mut self, place: (Option<&str>, &str), renames: &[Rename]) -> Self {
         for rename in renames.iter().filter(|it| (it.connection.as_deref(), it.stream.as_str()) == place) {
             let joined = self.synonyms.extract_if(.., |names| rename.names.iter().any(|name| names.contains(name)));

@@ -138,7 +138,7 @@ impl Cluster {
         tokio::spawn(async move {
             loop {
                 tokio::time::sleep(TICK).await;
-                // The controller reports an outage.
+                // A failure is ignored here, since the controller reports a database outage.
                 let _ = store.heartbeat(&node_id, budget.state_bytes()).await;
             }
         });
@@ -160,7 +160,7 @@ impl Cluster {
         {
             tracing::warn!("some work did not stop in time, and will resume from its last checkpoint");
         }
-        // A runner holds its area, which may hold this in turn.
+        // Breaks a cycle of `Arc`s: a runner holds its area, which may hold this `Cluster`.
         self.runners.lock().clear();
         let _ = tokio::time::timeout(LEAVE_DEADLINE, last_task).await;
         if !matches!(tokio::time::timeout(LEAVE_DEADLINE, self.store.leave(&self.config.node_id)).await, Ok(Ok(()))) {

@@ -3,7 +3,7 @@
 
 use crate::NodeInfo;
 
-/// Whether the node may run work that asks for these labels and slots more.
+/// Whether the node is alive, has all of `labels`, and has room for `slots` more slots.
 pub(crate) fn fits(node: &NodeInfo, labels: &[String], slots: i32) -> bool {
     node.alive
         && labels.iter().all(|label| node.labels.contains(label))
@@ -15,8 +15,8 @@ fn crowding(node: &NodeInfo) -> i64 {
     (4 * node.state_bytes / node.state_room.max(1) - 1).max(0)
 }
 
-/// The least loaded node that fits, by memory and then by slots. A node with labels is kept for the work that asks for them, as long
-/// as some node has none.
+/// The least loaded node that fits, by memory and then by slots. A node with labels is kept for the work that asks for
+/// them, as long as some node has none.
 pub(crate) fn choose(nodes: &[NodeInfo], labels: &[String], slots: i32) -> Option<usize> {
     let open = |node: &NodeInfo| node.alive && !node.draining;
     let unlabelled_only = labels.is_empty() && nodes.iter().any(|node| open(node) && node.labels.is_empty());

@@ -19,7 +19,7 @@ pub enum CheckpointStorage {
 }
 
 impl CheckpointStorage {
-    /// Holds one topology's checkpoint files, and nothing else. Its methods block.
+    /// Opens the folder that holds the checkpoint files of the topology `uid`. The folder's methods block.
     pub(crate) fn folder(&self, uid: &str) -> Result<Folder, Fault> {
         match self {
             Self::Disk(path) => Folder::open(&path.join(TOPOLOGIES).join(uid)),

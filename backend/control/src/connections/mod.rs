@@ -110,8 +110,8 @@ impl Connections {
                 .require_unused(ThingKind::Connection.named(name), message!("change-type-or-project"))
                 .await?;
         }
-        // This looks at the new address before the save. After it a mapping could write there, and an empty table would
-        // look used.
+        // The targets at the new address are inspected before the save. Afterwards a mapping could write there, and a
+        // table that was empty would look used.
         let has_moved = saved.as_ref().is_some_and(|saved| saved.address() != connection.address());
         let mappings = if has_moved { self.delivery.mappings_to_move(name, &connection).await? } else { Vec::new() };
         if saved.as_ref() != Some(&connection) {

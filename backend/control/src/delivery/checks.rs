@@ -49,7 +49,7 @@ impl Delivery {
         mapping: &Mapping,
         wanted: bool,
     ) -> Result<(Option<StreamSchema>, FeedBatch)> {
-        // A caller who may not use the stream learns nothing of its topology either.
+        // Checks access first: a caller who may not use the stream must not learn its topology's columns either.
         match &mapping.from.connection {
             Some(name) => drop(self.resolver.mapping_connection(caller, mapping, "from", name).await?),
             None => drop(self.logs.feed(caller, mapping, None).await?),

@@ -103,7 +103,7 @@ impl Delivery {
         self.settled_mapping(caller, name).await
     }
 
-    /// What it has written stays.
+    /// Deletes a mapping. The rows that it has written stay in the store.
     pub async fn delete_mapping(&self, caller: &Caller, name: &str) -> Result<()> {
         let saved = self.catalog.mapping_for(caller, Role::Editor, name).await?;
         self.dependencies.require_unused(ThingKind::Mapping.named(name), message!("change-delete")).await?;

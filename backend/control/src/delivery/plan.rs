@@ -46,7 +46,7 @@ impl Delivery {
             (plan.stream_columns, plan.stream_key) = (schema.columns(), schema.key.clone());
             let keyless = mapping.key.is_empty() && mapping.to.key().is_none() && document["key"].is_null();
             propose(&mut mapping, keyless, schema, plan.table.as_ref());
-            // Files take no key.
+            // Some targets, such as files, refuse any key. The proposed key is then dropped.
             if keyless && self.resolver.mapping_target(caller, &mapping).await.is_err() {
                 mapping.key.clear();
             }

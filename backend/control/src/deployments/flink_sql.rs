@@ -28,7 +28,7 @@ impl Deployments {
         let topology = self.catalog.topology_as_deployed(name, &info.project, &deployment).await?;
         let mut site = Site { identity: intent.uid, ..Site::default() };
         for name in connection_names(&topology) {
-            // One that is missing, or not the caller's to see, leaves its options out.
+            // If a connection is missing or the caller may not use it, the SQL is shown without its options.
             let connection = self.resolver.connection_for(caller, &info.project, name).await.ok();
             site.connections.extend(connection.map(|connection| (name.to_owned(), connection)));
         }

@@ -14,7 +14,7 @@ use super::Deployments;
 use crate::{Result, blocking};
 
 impl Deployments {
-    /// What lies between the checkpoint's offsets and the oldest records that are left. There must be some.
+    /// The offsets between the checkpoint and the oldest records that are left. It is an error if there is no such gap.
     pub(super) async fn gaps(&self, topology: &Topology, checkpoint: Option<&Checkpoint>) -> Result<Vec<Gap>> {
         let mut gaps = Vec::new();
         for (id, source) in topology.sources() {

@@ -118,7 +118,8 @@ impl Deployments {
         self.act(caller, name, "topology.activate", Action::Activate).await
     }
 
-    /// Holds until another version is deployed. It adds to earlier ones, unless it is to `reset` them.
+    /// Overrides the parallelism until another version is deployed.
+    /// It adds to earlier overrides, or with `reset` replaces them.
     pub async fn rebalance(&self, caller: &Caller, name: &str, wanted: Rebalance, reset: bool) -> Result<TopologyInfo> {
         self.act(caller, name, "topology.rebalance", Action::Rebalance { wanted, reset }).await
     }
@@ -133,7 +134,7 @@ impl Deployments {
         );
         let reach = self.recomputer.reach(&topology, Some(Start::Earliest), (&plan, &checkpoint), &intent).await?;
         let ids = self.recomputer.retriable_letters(&topology, &plan, reach).await?.1;
-        // A job on Flink cannot tell their rows from those that it has published.
+        // Nothing is retried on Flink, where a job cannot tell the letters' rows from those it has already published.
         let retried = if cluster_of(&topology).is_none() { ids.len() as u64 } else { 0 };
         if retried > 0 {
             self.rebuild_for(caller, name, Purpose::Retry).await?;
@@ -221,7 +222,7 @@ impl Deployments {
         }
     }
 
-    /// Gives nothing if the action changes nothing.
+    /// Works out what is wanted of the topology after `action`, or `None` if the action changes nothing.
     async fn decide(
         &self,
         caller: &Caller,
@@ -343,7 +344,7 @@ impl Deployments {
         let slots = slots_of(&topology);
         let checker = match action {
             Action::Deploy(_) => caller.clone(),
-            // What it uses was allowed when it was deployed.
+            // The caller's access is not checked again: the deploy has allowed the connections and streams.
             Action::Rebalance { .. } => Caller::system(),
             _ => return Ok(slots),
         };

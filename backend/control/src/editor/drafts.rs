@@ -19,7 +19,7 @@ impl Editor {
         self.store.draft(&caller.user, name).await?.ok_or_else(|| Error::not_found(message!("noun-draft"), name))
     }
 
-    /// `name` is a topology's, or for a new topology any such name after a `_`.
+    /// Saves the caller's draft. `name` is the topology's name, or for a new topology `_` and any valid name.
     pub async fn save_draft(&self, caller: &Caller, name: &str, draft: EditorDraft) -> Result<EditorDraft> {
         caller.require_any_role()?;
         check_name(message!("noun-draft"), name.strip_prefix('_').unwrap_or(name))?;

@@ -67,7 +67,7 @@ impl Editor {
         };
         let (mut draft, _) =
             self.topologies.complete(caller, &mut document, Some("preview"), &Variables::new()).await?;
-        // A test that names a node which is gone must not hide the rows.
+        // Problems in `tests`, such as a node that is gone, must not block a preview.
         let is_in_tests = |option: &String| option.split('.').next() == Some("tests");
         draft.problems.retain(|problem| problem.node.is_some() || !problem.option.as_ref().is_some_and(is_in_tests));
         caller.require(Role::Editor, &draft.topology.settings.project)?;
@@ -170,7 +170,7 @@ impl Editor {
             self.resolver.files(caller, project, (source.connection.as_deref(), pattern), MAX_SOURCE_FILES).await?;
         let (toolkit, source) = (self.toolkit.clone(), source.clone());
         Ok(blocking(move || {
-            // A sample is read as a file is, so blank lines stand in for those that were skipped.
+            // `skip_lines` is applied to the sample again, so blank lines stand in for the lines skipped here.
             let skipped = "\n".repeat((source.skip_lines.unwrap_or(0) as usize).min(MAX_SAMPLE_BYTES / 2));
             let room = MAX_SAMPLE_BYTES - skipped.len();
             read(&*toolkit.files(&source, files)?, 0, Start::Earliest, SAMPLE_RECORDS, room, false)

@@ -143,7 +143,7 @@ impl Builder {
         self.needs.extend([holder, connection].map(|used| (id.clone(), used)));
     }
 
-    /// Whatever a store has in place of tables is shown as one.
+    /// Adds a mapping's target. Anything but a topic, such as an index or a folder, is shown as a table.
     fn target_of(&mut self, MappingView { mapping, .. }: &MappingView) -> (ThingId, ThingId) {
         let kind = if serde_json::json!(mapping.to)["topic"].is_string() { Topic } else { Table };
         self.place(kind, (Some(&mapping.to.connection), mapping.to.place()), &mapping.project)

@@ -62,7 +62,7 @@ pub(super) struct PendingCommit {
     letters: PendingDeadLetters,
     flooded: PendingDeadLetters,
     retried: Vec<i64>,
-    /// Every attempt must store the same, since an earlier one may have committed although its answer was lost.
+    /// Built once and reused by every attempt, since an attempt whose answer was lost may have committed.
     body: Option<Committed>,
     recorded: bool,
 }

@@ -12,7 +12,7 @@ pub(super) struct RunFiles {
     run: i64,
     /// The stored name for each name that the engine knows.
     stored: Mutex<BTreeMap<String, String>>,
-    /// Files that no checkpoint needs any more. A backup that is under way may still.
+    /// Files that no checkpoint needs any more. Their deletion waits while a backup is under way.
     retired: Mutex<Vec<String>>,
 }
 

@@ -16,10 +16,10 @@ use weir_store::{
     dead_letters::{self, MAX_BODIES, PendingDeadLetters},
 };
 
-/// Bodies are written at once while no more come in this time than are kept.
+/// A flood is more than `MAX_BODIES` bodies in this time. While it lasts, its bodies are written this often.
 const WRITE_EVERY: Duration = Duration::from_secs(60);
 const PAUSE: Duration = Duration::from_secs(2);
-/// Long bodies are written sooner.
+/// Waiting bodies are written early once they reach this size.
 const MAX_WAITING_BYTES: usize = 32 << 20;
 
 /// Notices when one run sets rows aside faster than their bodies can be kept.

@@ -21,19 +21,19 @@ use weir_store::{
 use super::outbox::PendingTransaction;
 use crate::jobs::{Destination, Partitioner};
 
-/// Compressed. A larger commit might not end within the time that the database is given.
+/// The most compressed bytes of results that may wait on disk. A larger commit might run into the database timeout.
 const MAX_SPOOLED: Bytes = Bytes(1 << 30);
 
 pub(super) struct HeldResults {
     budget: Arc<Budget>,
-    /// Of all messages, and of those for built-in streams that are in memory.
+    /// The size of all messages. `built_in_bytes` counts those for built-in streams that are still in memory.
     pub bytes: usize,
     built_in_bytes: usize,
     built_in: Partitioner,
     spool: Spool,
-    /// Each chunk with its stream and partition, and without its data.
+    /// The chunks on disk: stream and partition, the chunk with its `data` emptied, and where that data is in `spool`.
     spooled: Vec<((i64, u32), Packed, Spooled)>,
-    /// The chunks after those, once it is sealed.
+    /// The chunks in memory, which follow the spooled ones. Filled by [`Self::sealed`].
     appends: Appends,
     /// By connection.
     pub kafka: BTreeMap<String, PendingTransaction>,
@@ -60,7 +60,7 @@ impl HeldResults {
                 }
             }
             Destination::Kafka { connection, topic } => {
-                // The commit makes a copy, for its file.
+                // Twice the size is reserved, since the commit copies the messages into its outbox file.
                 if self.bytes > usual && !self.memory.grow(2 * messages.size()) {
                     return Err(too_many(self.bytes as u64, message!("limit-of-memory")));
                 }

@@ -195,7 +195,7 @@ impl Host {
         let (hosting, lease, cut_off) = (self.hosting.clone(), self.lease.clone(), CancellationToken::new());
         let mut probation = None;
         let preparing = async {
-            // A job on Flink does not run in this process.
+            // A job on Flink cannot crash this process, so its crashes count as 0.
             probation =
                 Probation::begin(&hosting.probation, cluster_of(&spec.topology).map_or(intent.crashes, |_| 0)).await?;
             hosting.prepare(&lease.fence, intent, &spec, begun_rebuild, cut_off.clone()).await
@@ -233,7 +233,7 @@ impl Host {
         Some(started.await)
     }
 
-    /// Gives how the run ended, if there was one.
+    /// Stops the run, and cuts it off if it misses its deadline. Gives how it ended, or `None` if none was active.
     async fn stop(&mut self, how: Stop) -> Option<RunResult> {
         let mut active = self.active.take()?;
         let deadline = stop_deadline(&active.spec.topology);

@@ -71,7 +71,8 @@ impl Hosting {
         let mut last = LastCommit::default();
         if let Some(stored) = &stored {
             match self.publish_leftovers(name, intent, stored).await {
-                // A reset is the way out of results that can never be published.
+                // After a reset, results that can never be published are dropped, so that they do not block the
+                // topology for ever.
                 Err(error)
                     if stored.body.lineage != spec.deployment.lineage && !matches!(error, Error::Unavailable(_)) =>
                 {

@@ -44,7 +44,8 @@ struct WritersOf {
 
 impl Writers for WritersOf {
     fn awaited(&self, as_of: Millis) -> Option<Awaited> {
-        // A later survey may speak of results that the reader has yet to fetch.
+        // Both the newest survey and the last one up to `as_of` count. The newest alone may take results for published
+        // that the reader has yet to fetch.
         let surveys = self.surveys.0.lock();
         let surveys = surveys.front().into_iter().chain(surveys.iter().find(|(at, _)| *at <= as_of));
         let awaited = surveys.flat_map(|(_, awaited)| self.places.iter().filter_map(|place| awaited.get(place)));

@@ -109,7 +109,7 @@ impl DirectPublisher {
         self.publish_encoded(output, encoded.unwrap_or(messages))
     }
 
-    /// For messages that already have the output's `format`.
+    /// As [`Self::publish`], for messages that are already encoded in the output's `format`.
     pub fn publish_encoded(&self, output: usize, messages: Messages) -> Result<(), Fault> {
         match &self.destinations[output] {
             Destination::Kafka { connection, topic } => {

@@ -44,7 +44,7 @@ impl FeedBatch {
         self.arrival.get_or_insert(arrival);
     }
 
-    /// Those before this offset.
+    /// Keeps only the records before the offset `end`.
     pub fn before(self, end: i64) -> Self {
         if self.offsets.last().is_none_or(|last| *last < end) {
             return self;
@@ -77,7 +77,7 @@ impl Feed {
         Ok(Self::Kafka(topic))
     }
 
-    /// Empty for a topic that does not exist yet.
+    /// Tells this stream from an earlier one of the same name. Empty for a topic that does not exist yet.
     pub fn identity(&self) -> String {
         match self {
             Self::BuiltIn { id, .. } => id.to_string(),
@@ -85,7 +85,8 @@ impl Feed {
         }
     }
 
-    /// Whether its address still leads to it. That of a built-in stream is its id, which no later stream has.
+    /// False once the topic has been deleted or made again.
+    /// Always true for a built-in stream, which is read by an id that is never reused.
     pub async fn is_current(&self) -> Result<bool> {
         match self.clone() {
             Self::BuiltIn { .. } => Ok(true),

@@ -130,7 +130,8 @@ struct Fetcher {
 }
 
 impl Fetcher {
-    /// Whether there is something to fetch at `offset`, once that is known. Each step of the watch wakes the engine.
+    /// Waits until there is a record at `offset` or the stream is gone, and gives false if the ends are no longer
+    /// followed. Meanwhile it wakes the engine whenever `Ends::watch` changes.
     async fn wait_for(&mut self, offset: i64, waker: &Waker) -> bool {
         let mut watched = self.ends.borrow().watch;
         let is_there = |ends: &Ends| {
@@ -197,7 +198,7 @@ impl Reader for BuiltInReader {
                 self.chunks.extend(fetched?);
             }
             let Some(chunk) = self.chunks.front() else { break };
-            // A chunk that is read in parts is unpacked for each, so it waits for a batch of its own.
+            // A chunk that does not fit is left for the next batch, since reading it in parts unpacks it once for each.
             if !out.records.is_empty() && out.records.len() + chunk.packed.count as usize > limit {
                 break;
             }

@@ -48,7 +48,7 @@ struct Point {
 }
 
 impl Point {
-    /// A maximum stays a maximum; all else is averaged.
+    /// Merges `other` into this point: the larger value if the series is a maximum, else the weighted mean.
     fn add(&mut self, other: Self, is_maximum: bool) {
         if other.count > 0 {
             self.count += other.count;
@@ -90,7 +90,7 @@ impl Recorder {
         let blocks = self.0.entry(subject).or_default();
         for (grain, blocks) in GRAINS.iter().zip(&mut *blocks) {
             if blocks.last().is_none_or(|last| last.start / grain.span != at / grain.span || at < last.start) {
-                // While the database is down, what it would have dropped by now is dropped here.
+                // Drops blocks past their retention, which would otherwise pile up while the database is down.
                 blocks.retain(|block| block.start > at - grain.kept);
                 blocks.push(Block { start: at, series: IndexMap::new() });
             }
@@ -144,7 +144,7 @@ impl Recorder {
     }
 }
 
-/// Lays blocks on the steps after `from` up to `to`. Of two states of one block the later counts.
+/// Merges blocks into one point for each step after `from` up to `to`. If a block comes twice, the later copy counts.
 pub(super) fn assemble(
     blocks: impl Iterator<Item = Block>,
     grain: Grain,

@@ -1,5 +1,5 @@
-//! Metrics. Each node samples its own work once a second; every reader gets those samples, and never
-//! touches a run.
+//! Live metrics and their history.
+//! Each node samples its own work once a second. Every reader gets those samples, and never touches a run.
 
 mod bottleneck;
 mod history;

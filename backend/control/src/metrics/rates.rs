@@ -29,7 +29,7 @@ impl Elapsed {
     }
 }
 
-/// More digits would only be noise, which neither compresses nor reads well.
+/// Rounds to three decimals. More would only be noise, which neither compresses nor reads well.
 pub(super) fn rounded(value: f64) -> f64 {
     (value * 1000.0).round() / 1000.0
 }
@@ -41,7 +41,8 @@ fn age(at: Millis, instant: Millis) -> f64 {
 fn node_sample(before: &NodeMetrics, now: &NodeMetrics, at: Millis, elapsed: Elapsed) -> NodeSample {
     let busy_before = before.busy_nanos.iter().copied().chain(std::iter::repeat(0));
     let shares: Vec<f64> = busy_before.zip(&now.busy_nanos).map(|(before, now)| elapsed.share(before, *now)).collect();
-    // A window also works in the tasks before its own, which are not comparable with those.
+    // A window also pre-aggregates in the tasks before its own.
+    // The two groups are not comparable, so only the busier one is used.
     let (before_own, own) = shares.split_at(shares.len().saturating_sub(now.tasks as usize));
     let busiest = |shares: &[f64]| shares.iter().copied().fold(0.0, f64::max);
     let shares = if busiest(before_own) > busiest(own) { before_own } else { own };
@@ -69,7 +70,7 @@ fn node_sample(before: &NodeMetrics, now: &NodeMetrics, at: Millis, elapsed: Ela
 }
 
 fn partition_sample(now: &PartitionMetrics, at: Millis, waiting_since: Millis) -> PartitionSample {
-    // After a quiet hour the last record read is an hour old, but those that wait are not.
+    // The backlog is no older than `waiting_since`, even if the last record read came before a long quiet time.
     let oldest = now.arrival.unwrap_or(waiting_since).max(waiting_since);
     let backlog_seconds = if now.backlog.unwrap_or(0) > 0 { age(at, oldest) } else { 0.0 };
     PartitionSample { totals: now.clone(), backlog_seconds }
@@ -111,7 +112,8 @@ pub(super) struct Meter {
 }
 
 impl Meter {
-    /// Goes back several readings, but never to zero: a job that is found again has been counting all along.
+    /// Sets `before` to a reading up to [`FLINK_READINGS`] back, and gives the time since. Empty readings are skipped,
+    /// since a job that Weir reattaches to has been counting all along.
     fn look_back(&mut self, now: &RunMetrics, at: Millis) -> Elapsed {
         self.recent.retain(|(_, reading)| !reading.nodes.is_empty());
         self.recent.drain(..self.recent.len().saturating_sub(FLINK_READINGS));

@@ -26,7 +26,7 @@ use super::{
 use crate::{Error, Result};
 
 const SAVE_EVERY: Duration = Duration::from_secs(10);
-/// Unfinished blocks are stored with every so many saves, so a crash costs the coarse history a minute.
+/// One save in this many also stores the unfinished blocks, so a crash loses at most a minute of the coarse history.
 const WHOLE_SAVE_EVERY: u64 = 6;
 
 pub(super) async fn sample(metrics: &Metrics) {

@@ -15,13 +15,13 @@ use crate::sorter::{Entry, Sorted, Sorter};
 /// An entry's key is its stream's number and the message's key. Its value is one of these tags and the message's value.
 const COMPUTED: u8 = b'c';
 const STANDING: u8 = b's';
-/// Has no key of its own, and holds the whole message.
+/// The tag of an appended message. Its entry has only the stream's number as key, and the framed message as value.
 const APPENDED: u8 = b'a';
 const BATCH_BYTES: usize = 1 << 20;
 
 /// Collects computed results and those already published, to find what has to be published or deleted.
 pub(crate) struct Difference {
-    /// For each output, the first that writes to the same stream. That one's number is the stream's.
+    /// For each output, the index of the first output that writes to the same stream. That index numbers the stream.
     streams: Vec<u16>,
     sorter: Sorter,
     folder: PathBuf,

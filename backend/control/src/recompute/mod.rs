@@ -28,10 +28,10 @@ pub(crate) use self::{
 };
 use crate::{Config, Error, Result, area::area, blocking, catalog::Catalog, engines::Engines, jobs::Jobs, logs::Logs};
 
-/// What becomes of an output's rows that replace none.
+/// Which of an output's rows are published as they are, without comparing them with the results that stand.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Appending {
-    /// Those without a key have been published before.
+    /// Rows without a key are dropped, since they have been published before.
     Nothing,
     Keyless,
     /// Every row is published, whether it has a key or not.
@@ -126,7 +126,7 @@ impl Recomputer {
     pub(crate) async fn recompute(&self, mut job: Job, computed: Computed) -> Result<Recomputation> {
         let spool = CollectingSink(Arc::new(Mutex::new(Some(computed))));
         job.sink = Box::new(spool.clone());
-        // Only its last checkpoint counts.
+        // Only the final checkpoint is used, so the others are made rare.
         job.topology.settings.checkpoint_every = Interval(HOUR);
         let (engine, runtime) = (self.engines.embedded(), self.runtime.clone());
         let sources = job.topology.sources().map(|(id, _)| id.to_owned()).collect();

@@ -60,7 +60,7 @@ impl Recomputer {
             Operator::Source(source) => Some(source.options.lag.0),
             _ => None,
         });
-        // No skipped row is in a later window.
+        // No skipped row has an event time this late: it would have raised the watermark above `reached`.
         let untouched = reached.saturating_add(lags.max().unwrap_or(0) + 1);
         let (kept_before, whole_from) = without_overlap(skipped.min(untouched), old, &new);
         Ok(Some(Reach { kept_before, whole_from, follows_old_version: untouched < skipped }))

@@ -43,7 +43,7 @@ impl Recomputer {
             is_held
                 && plan.node(&letter.node).is_some()
                 && reached.all(|(vertex, _)| match plan.result_keys(&vertex.node) {
-                    // Its window may be one that keeps its old value.
+                    // The letter is not retried if its row may belong to a window that the rebuild leaves as it is.
                     Some(_) => reach
                         .and_then(|it| plan.windows_lacking(&vertex.node, it.whole_from))
                         .is_none_or(|kept| *at >= kept.until),
@@ -55,7 +55,8 @@ impl Recomputer {
         let letters = read(DeadLetterFilter::default()).await?.and_older(DeadLetterFilter::default(), read);
         let mut letters = std::pin::pin!(letters);
         while let Some(mut stored) = letters.try_next().await? {
-            // The mending may have taken the node away. With one output, it is clear where its rows were going.
+            // The new version may lack the letter's node.
+            // If there is only one output, the letter counts as that output's.
             if let ([(only, _)], None) = (&outputs[..], plan.node(&stored.letter.node)) {
                 stored.letter.node.clone_from(&only.node);
             }

@@ -13,15 +13,15 @@ use weir_model::{
 /// Longer numbers are compared as text, since arithmetic on them has no bound.
 const MAX_NUMBER_BYTES: usize = 400;
 
-/// Reads one column of one side.
+/// Converts the cells of one column of one side to a canonical text, their spelling, so that both sides compare.
 pub(super) struct Speller {
     kind: ColumnKind,
     /// Times without an offset are in the side's zone.
     times: TimeReader,
-    /// Days are in the reconciliation's.
+    /// Dates are in the reconciliation's zone.
     days: TimeReader,
     zone: Tz,
-    /// Neighbouring rows mostly share their time.
+    /// The last time read and its spelling, cached because neighbouring rows mostly share their time.
     last_time: (String, String),
 }
 
@@ -92,7 +92,7 @@ pub(super) fn is_true(cell: Option<&str>) -> bool {
     cell.is_some_and(|text| !matches!(&*exact(text), "0" | ""))
 }
 
-/// Both are spelled. A tolerance on a time is in milliseconds.
+/// Whether two values from a [`Speller`] are equal or within the tolerance, which for times is in milliseconds.
 pub(super) fn agree(realtime: Option<&str>, offline: Option<&str>, tolerance: Tolerance) -> bool {
     let within = || {
         let (realtime, offline) = (decimal(realtime?)?, decimal(offline?)?);

@@ -19,7 +19,8 @@ pub(super) struct Chart {
 }
 
 impl Chart {
-    /// Times must not fall. `side` is 0 for the real-time side and 1 for the offline side.
+    /// Adds a row's numbers to the sums at `time`. Rows must come in order of time. `side` is 0 for the real-time side
+    /// and 1 for the offline side.
     pub fn add(&mut self, time: Millis, side: usize, cells: &[Option<&str>]) {
         for (sums, cell) in self.point(time, cells.len()).iter_mut().zip(cells) {
             if let Some(number) = cell.and_then(|cell| cell.parse::<f64>().ok()).filter(|number| number.is_finite()) {
@@ -47,7 +48,7 @@ impl Chart {
         &mut self.points[last].1
     }
 
-    /// Nothing for a column without a number.
+    /// Both sides' sums for the column at `index`, or `None` if it has had no number.
     pub fn series(&self, index: usize, column: &str) -> Option<Series> {
         let [realtime, offline] =
             [0, 1].map(|side| self.points.iter().map(|(_, sums)| sums[index][side]).collect::<Vec<_>>());

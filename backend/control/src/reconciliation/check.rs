@@ -148,7 +148,7 @@ impl Reconciliations {
         let sighting = |kind, severity, message| Sighting { identity: identity(kind, document), severity, message };
         let mut changed = Vec::new();
         match status {
-            // Whoever runs it by hand sees the error.
+            // A manual run raises no alert, since its caller sees the error.
             Verdict::Error if check.trigger == Trigger::Manual => {}
             Verdict::Error => {
                 let message = check.outcome.message.clone().unwrap_or_default();

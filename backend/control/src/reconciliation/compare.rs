@@ -131,7 +131,7 @@ impl Layout<'_> {
         (first..).zip(cells).map(cell).collect()
     }
 
-    /// The keys in `moving` have changed during the run, and so may differ.
+    /// Merges both sorted sides and finds their differences. Keys in `moving` changed during the run, and may differ.
     pub fn compare(&self, mut sides: [Sorted; 2], mut moving: Option<Sorted>) -> Result<Comparison, Fault> {
         let mut found =
             Comparison { outcome: Outcome::default(), rows: [0; 2], differing: None, stops_short: None, moved: 0 };

@@ -109,7 +109,7 @@ impl Reconciliations {
                 continue;
             }
             match self.resolver.files(caller, &document.project, (None, pattern), MAX_SIDE_FILES).await {
-                // Files may come later.
+                // Files that do not exist yet are no reason to refuse the document.
                 Ok(_) | Err(Error::Conflict(_)) => {}
                 Err(refusal) => return Err(refusal),
             }

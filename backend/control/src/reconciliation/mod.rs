@@ -136,7 +136,7 @@ impl Reconciliations {
         }
         check_name(message!("noun-project"), &document.project)?;
         caller.require(Role::Editor, &document.project)?;
-        // A mapping writes times without an offset in its own zone.
+        // The zone defaults to that of the mapping which fills the table, since it writes local times in that zone.
         let filling = self.mappings_into(&document).await?.into_iter().find_map(|it| it.mapping.timezone);
         document.timezone.get_or_insert(filling.unwrap_or(Zone(self.config.timezone)));
         let next_run_at =

@@ -22,7 +22,7 @@ pub(super) struct Judgement {
 }
 
 impl Judgement {
-    /// Of a run that could not compare.
+    /// The judgement of a run that could not compare the sides.
     pub fn without_figures(status: Verdict, message: Message) -> Self {
         let message = Some(message.map_text(&|text| storable(text).into()));
         let outcome = Outcome { status, message, ..Outcome::default() };
@@ -33,7 +33,8 @@ impl Judgement {
 pub(super) fn judgement(layout: &Layout, provenance: &Provenance, comparison: Comparison) -> Judgement {
     let Comparison { mut outcome, rows, differing, stops_short, moved } = comparison;
     let differs = outcome.missing + outcome.extra + outcome.different > 0;
-    // Of a recompute, and of a table whose topology is known, Weir knows itself whether it is behind.
+    // Whether a side that stops short may just be behind. That is ruled out for a recompute, and for a table whose
+    // topology's progress is known.
     let may_lag = [provenance.settled_until.is_none(), layout.document.offline.recompute.is_none()];
     let side_name = |side: usize| if side == 0 { message!("side-real-time") } else { message!("side-offline") };
     (outcome.status, outcome.message) = match (rows.iter().position(|rows| *rows == 0), stops_short) {
@@ -51,7 +52,8 @@ pub(super) fn judgement(layout: &Layout, provenance: &Provenance, comparison: Co
     };
     let settled = Range { to: layout.range.to.min(layout.settled_until), ..layout.range };
     if let Some(topology) = provenance.topology.clone().filter(|_| differs && rows[1] > 0) {
-        // A column of another name may stand for many windows, as an hour does in a query that groups by it.
+        // Unless the time column is a window's bound, one row may cover many windows, as in a query that groups by
+        // hour. The repair then goes on to the end of the settled range.
         let is_window = layout.time_column().is_some_and(|at| layout.columns[at].to_lowercase().starts_with("window_"));
         let range = differing
             .map_or(settled, |span| if is_window { span } else { Range { to: span.to.max(settled.to), ..span } });

@@ -34,7 +34,7 @@ use crate::{
 
 /// How many of a topology's replays may be unfinished.
 const MAX_QUEUED: usize = 20;
-/// A window's results may be seen a moment before its checkpoint is.
+/// How often to look for the checkpoint that closes a range. Results may be visible a moment before their checkpoint.
 const SETTLE_ATTEMPTS: u32 = 8;
 const SETTLE_PAUSE: Duration = Duration::from_millis(200);
 
@@ -106,7 +106,8 @@ impl Replays {
         self.audit.record(caller, action, Some(&replay.project), &replay.topology, &detail).await;
     }
 
-    /// The replay to queue, unless it could not be right. One that `repairs` results without ranges rebuilds them.
+    /// Checks a request and gives the replay to queue. With `repairs`, keyed results that have no time range, such as
+    /// totals, are repaired by a rebuild.
     pub(crate) async fn accept(
         &self,
         caller: &Caller,
@@ -169,7 +170,8 @@ impl Replays {
         })
     }
 
-    /// A window that the live run still holds would later be overwritten with the live run's own figure.
+    /// Refuses a range with windows that are still open in the live run, which would later overwrite the replay's
+    /// results.
     async fn require_settled(&self, topology: &Topology, plan: ReplayPlan) -> Result<()> {
         let mut watermark = None;
         for _ in 0..SETTLE_ATTEMPTS {
@@ -190,7 +192,7 @@ impl Replays {
         )))
     }
 
-    /// A replay cannot tell another writer's keys from keys that it failed to produce.
+    /// Refuses if another output writes to a replayed stream, since `delete_missing` would delete that output's keys.
     async fn require_sole_writer(&self, replayed: &Topology, whole: &Topology) -> Result<()> {
         let others = self.store.deployed_topologies().await?;
         for writer in others.iter().filter(|other| other.settings.name != replayed.settings.name).chain([whole]) {

@@ -61,7 +61,7 @@ impl Worker<'_> {
         .map(drop)
     }
 
-    /// Says whether the replay is still wanted.
+    /// Stores and publishes the replay's status and progress. Gives false if the replay has been cancelled.
     async fn report(&self, status: ReplayStatus, error: Option<&Message>) -> Result<bool> {
         let progress = *self.progress.lock();
         let replay =
@@ -69,7 +69,7 @@ impl Worker<'_> {
         Ok(replay.inspect(|replay| self.replays.live.publish("replay", Some(&replay.project), replay)).is_some())
     }
 
-    /// Returns early if it is cancelled, after which no report counts.
+    /// Recomputes the range and publishes the results. If the replay is cancelled, it returns `Ok` early.
     async fn run(&self) -> Result<()> {
         let Self { replays, replay, .. } = self;
         if !self.report(ReplayStatus::Running, None).await? {
@@ -125,7 +125,7 @@ impl Worker<'_> {
         loop {
             match tokio::time::timeout(REPORT_EVERY, &mut publishing).await {
                 Ok(published) => return published,
-                // Publishing goes on regardless, and must not be started a second time.
+                // A failed report is ignored: publishing is still under way, and must not be started a second time.
                 Err(_) => drop(self.report(ReplayStatus::Publishing, None).await),
             }
         }

@@ -49,7 +49,8 @@ pub(crate) fn connection_names(topology: &Topology) -> BTreeSet<&str> {
 }
 
 impl Resolver {
-    /// Without `to_run`, a connection or a file may still be missing.
+    /// The problems with the connections, streams and files that a topology names. A missing connection or file is a
+    /// problem only with `to_run`.
     pub(crate) async fn reference_problems(
         &self,
         caller: &Caller,
@@ -101,7 +102,7 @@ impl Resolver {
                 ("stream", message!("rename-or-move-stream"), usable)
             }
             Reference::Files(Some(name), _) if !to_run => {
-                // Saving does not wait for a bucket.
+                // A save checks only the connection, and does not wait for the bucket to list its files.
                 let connection = self.connection_for(caller, project, name).await;
                 let fitting = connection.and_then(|connection| Ok(Kind::of(&connection).require(Use::Files)?));
                 ("connection", message!("name-project-connection"), fitting)

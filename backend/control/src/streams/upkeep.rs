@@ -15,7 +15,7 @@ use crate::{Result, cluster::Lease};
 const STREAMS_EVERY: Duration = Duration::from_secs(2);
 const TABLES_EVERY: Duration = Duration::from_secs(3600);
 const AUDIT_ENTRIES: i64 = 1_000_000;
-/// For each mapping with `latest_by`.
+/// The most keys whose versions are kept for each mapping with `latest_by`.
 const VERSIONED_KEYS: i64 = 10_000_000;
 
 pub(super) async fn upkeep(streams: Arc<Streams>, lease: Lease) {

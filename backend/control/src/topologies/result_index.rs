@@ -17,7 +17,7 @@ use crate::{
     logs::{Results, ResultsAddress},
 };
 
-/// An index is then built anew, which also rids it of the rows that its stream has let expire.
+/// An index is rebuilt at this age, which also drops the rows that have expired from its stream.
 const LIFETIME: Duration = Duration::from_secs(600);
 
 /// What a row takes besides its key and value.

@@ -26,7 +26,7 @@ use crate::{Caller, Error, Result, Role};
 
 const DEFAULT_ROWS: usize = 1000;
 const MAX_ROWS: usize = 100_000;
-/// Of the rows that pass the filters. All of them are held, since a later record may delete any.
+/// The most bytes of rows that may pass a read's filters. All of them are held, since a later record may delete any.
 const MAX_BYTES: usize = 64 << 20;
 
 /// The rows that an output holds now, as a table would.
@@ -80,7 +80,7 @@ struct Query<'a> {
 type Row = (Box<RawValue>, Vec<Option<Comparable>>);
 
 impl Topologies {
-    /// `parameters` are `order`, `limit`, and the values that columns must have.
+    /// Reads an output as a table. `parameters` holds `order`, `limit`, and by column name the values to filter on.
     pub async fn result_rows(
         &self,
         caller: &Caller,
@@ -187,7 +187,7 @@ impl<'a> Query<'a> {
         Ok(query)
     }
 
-    /// Nothing for a delete, or for a row that the filters leave out.
+    /// The message as a row with its sort values. `None` for a delete, or for a row that the filters leave out.
     fn row(&self, message: Message<'_>) -> Option<Row> {
         let json: &RawValue = serde_json::from_slice(message.value?).ok()?;
         let is_read = self.filters.len() + self.order.len() > 0;
@@ -207,7 +207,7 @@ impl<'a> Query<'a> {
             .then(|| Comparable::hash_of(in_key.iter().map(Option::as_ref)))
     }
 
-    /// From the first object that has the column.
+    /// The column's value in the first of `objects` that has the column.
     fn value(&self, objects: &[Object<'_>], column: &Column) -> Option<Comparable> {
         let json = objects.iter().find_map(|object| object.get(&column.name))?.get();
         let text = serde_json::from_str::<Option<String>>(json).unwrap_or_else(|_| Some(json.to_owned()))?;

@@ -87,7 +87,7 @@ impl Topologies {
             let mut writers = self.store.writers_of(stream, connection, project).await?;
             writers.retain(|writer| writer["name"] != topology.settings.name);
             let is_changing = |schema: &StreamSchema| schema.writer.as_ref().is_some_and(|writer| writer.changing);
-            // A window's results change too when they are replayed, which a reader may choose to follow.
+            // A source that sets `changes` accepts any keyed stream, since a replay can change even a window's results.
             let test =
                 if source.changes.is_some() { |schema: &StreamSchema| !schema.key.is_empty() } else { is_changing };
             if let Some(schema) = self.catalog.find_schema(writers, stream, connection, test).await? {

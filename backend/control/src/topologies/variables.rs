@@ -85,7 +85,7 @@ impl Topologies {
             return Ok(stored);
         }
         let mut document = read_document(&stored.text)?;
-        // The server's zone may have changed since it was filled in.
+        // The stored version's zone is kept, since the server's default may have changed since it was saved.
         if document["timezone"].is_null() {
             document["timezone"] = stored.document["timezone"].clone();
         }

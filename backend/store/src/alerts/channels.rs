@@ -51,7 +51,7 @@ impl Store {
         Ok(sqlx::query_as(sql).fetch_all(&self.pool).await?)
     }
 
-    /// What waits for the channel is tried again at once.
+    /// Saves a channel, clears its error, and makes its waiting notifications due at once.
     pub async fn save_channel(&self, name: &str, sealed: &[u8]) -> Result<()> {
         let sql = "with hurried as (update notifications set due_at = now(), attempts = 0 where channel = $1)
                    insert into channels values ($1, $2)

@@ -211,13 +211,13 @@ impl Store {
         Ok(())
     }
 
-    /// Those in force.
+    /// The silences that are in force.
     pub async fn silences(&self) -> Result<Vec<Silence>> {
         let sql = "select to_jsonb(s) from silences s where until > now() order by id desc";
         Ok(unwrapped(sqlx::query_scalar(sql).fetch_all(&self.pool).await?))
     }
 
-    /// Gives nothing if there is no such project.
+    /// Stores a silence. Gives `None` if it names a project that does not exist.
     pub async fn add_silence(&self, silence: &SilenceRequest, user: &str) -> Result<Option<Silence>> {
         let sql = "insert into silences as s (project, kind, subject, until, comment, created_by, rule)
                    select $1, $2, $3, now() + $4 * interval '1 ms', $5, $6, $7

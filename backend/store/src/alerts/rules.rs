@@ -1,4 +1,4 @@
-//! Alert rules.
+//! Saving, listing and deleting the documents of alert rules.
 
 use weir_model::alert::AlertRule;
 

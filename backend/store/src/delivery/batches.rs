@@ -6,7 +6,7 @@ use super::Round;
 use crate::{Result, Store};
 
 impl Store {
-    /// What was sent under another `uid` counts for nothing.
+    /// The last batch noted for this lane under this `uid`, or an empty one if there is none.
     pub async fn sent_batch(&self, name: &str, uid: &str, lane: i32) -> Result<SentBatch> {
         let sql = "select generation, first_offset, end_offset from mapping_batches
             where mapping = $1 and uid = $2 and lane = $3";

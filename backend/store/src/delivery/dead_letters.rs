@@ -43,7 +43,7 @@ pub struct RefusedRecord {
 }
 
 impl Store {
-    /// Gives the number of those that are new.
+    /// Stores refused records as dead letters, and gives how many of them were not stored already.
     pub async fn refuse(&self, round: &Round, partition: u32, refusals: &[Refusal<'_>]) -> Result<u64> {
         fn kept(part: Option<&[u8]>) -> Option<&[u8]> {
             part.map(|bytes| &bytes[..bytes.len().min(MAX_LETTER_BYTES)])

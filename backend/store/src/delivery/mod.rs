@@ -83,7 +83,7 @@ pub(crate) async fn begin_round(tx: &mut Tx, name: &str, start: Start, anew: boo
     let sql = "update mappings set round = next, start = $2::text::json, generation = case when $3 then next else generation end
                from nextval('delivery_clock') next where name = $1";
     sqlx::query(sql).bind(name).bind(json_text(&start)?).bind(anew).execute(&mut **tx).await?;
-    // A statement of its own, which sees all that the last round has committed.
+    // A separate statement, so that its snapshot has all that the last round committed while the update above waited.
     let sql = "with held as (update stream_readers set offsets = '{}' where reader = $2)
                update mapping_partitions set next_offset = null where mapping = $1";
     sqlx::query(sql).bind(name).bind(owner(name)).execute(&mut **tx).await?;
@@ -118,7 +118,8 @@ impl Store {
             .await?)
     }
 
-    /// From now on the built-in `stream`, if it reads one, keeps what the mapping has yet to deliver.
+    /// Saves a mapping and has it forget `what`. If it reads the built-in `stream`, that keeps the records which the
+    /// mapping has yet to deliver.
     pub async fn save_mapping(&self, name: &str, mapping: &Mapping, stream: Option<i64>, what: Forget) -> Result<()> {
         let mut tx = self.begin().await?;
         teams::ensure_project(&mut tx, &mapping.project).await?;
@@ -178,7 +179,7 @@ impl Store {
         Ok(tx.commit().await?)
     }
 
-    /// For a mapping whose stream has become another.
+    /// Starts a mapping again from the earliest record, after its stream was replaced by another of the same name.
     pub async fn restart_mapping(&self, round: &Round) -> Result<()> {
         let mut tx = self.in_round(round).await?;
         forget(&mut tx, round.name(), Forget::Everything).await?;

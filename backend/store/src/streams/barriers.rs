@@ -4,7 +4,7 @@ use weir_model::engine::is_same_stream;
 
 use crate::{Result, Store};
 
-/// For each stream. A rewind needs all that lie in what the stream still holds.
+/// The most barriers kept for each stream. A rewind needs all those among the records that the stream still holds.
 const KEPT: i64 = 10_000;
 
 /// A built-in stream or a topic, told apart from an earlier one of its name.
@@ -16,7 +16,7 @@ pub struct Log<'a> {
 }
 
 impl Store {
-    /// `offsets` has one for each partition.
+    /// Stores a barrier, given as one offset for each partition.
     pub async fn add_barrier(&self, log: Log<'_>, offsets: &[i64]) -> Result<()> {
         let sql = "with trimmed as (delete from stream_barriers where connection = $1 and stream = $2 and id <=
                 (select id from stream_barriers where connection = $1 and stream = $2 order by id desc offset $5 limit 1))

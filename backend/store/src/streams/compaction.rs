@@ -68,7 +68,7 @@ struct Compaction {
 }
 
 impl Compaction {
-    /// Keys before the offset `clean` are known to differ.
+    /// Rewrites the range and commits. An earlier compaction has left no key twice before the offset `clean`.
     async fn run(mut self, clean: i64, can_change: CanChange<'_>) -> Result<()> {
         let (until, mut seen, mut holds_all_keys) = (self.first_offset, HashSet::new(), true);
         let (mut before, mut kept) = (until, Messages::default());
@@ -91,7 +91,8 @@ impl Compaction {
             }
         }
         self.store(&kept).await?;
-        // A reader that was rewound meanwhile counts on the offsets as they were.
+        // If a reader was rewound into the range meanwhile, it needs the old offsets.
+        // Then no row matches here, and the transaction rolls back.
         let moved = sqlx::query(
             "update stream_partitions set first_offset = $3, compacted_until = $4, bytes = bytes + $5, lost_until = $6,
                 holds_all_keys = holds_all_keys and $7

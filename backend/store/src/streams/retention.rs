@@ -40,7 +40,7 @@ pub(super) struct Due {
 }
 
 impl Due {
-    /// Only a stream that `makes_room` drops records before their time.
+    /// What is due in each partition. With `makes_room`, a crowded stream also drops records within their retention.
     pub fn in_each_partition(stream: &StreamInfo, makes_room: bool) -> impl Iterator<Item = Self> {
         let room = stream.max_bytes.0 as f64 * CROWDED;
         let excess = if makes_room { (1.0 - room / stream.bytes() as f64).max(0.0) } else { 0.0 };
@@ -72,8 +72,8 @@ impl Store {
         Ok(due.bind(now()).bind(CROWDED).fetch_all(&self.pool).await?)
     }
 
-    /// Drops what the stream need not keep. Input that nobody has read makes no room at the ceiling, since it exists
-    /// nowhere else. Results that `are_computed` do.
+    /// Drops the chunks that are due. Near its ceiling a stream also drops younger ones, if it has readers or its
+    /// records `are_computed` by a topology. Input that nobody has read exists nowhere else, and stays.
     pub async fn trim(&self, stream: &StreamInfo, are_computed: bool) -> Result<()> {
         for (partition, due) in (0..).zip(Due::in_each_partition(stream, are_computed || !stream.readers.is_empty())) {
             let Some(range) = self.due_range(stream.id, partition, due, 0..i64::MAX).await? else { continue };

@@ -7,7 +7,7 @@ use weir_model::{engine::Checkpoint, time::Millis};
 
 use crate::{Error, Result, Store, Tx, json_text};
 
-/// How many are listed. Only the newest has its files.
+/// How many of a topology's checkpoints are kept for listing. Only the newest still has its files.
 const HISTORY: i64 = 20;
 
 /// An engine's checkpoint with what its host needs to resume from it.

@@ -84,7 +84,8 @@ pub struct Version {
     pub created_at: Millis,
 }
 
-/// A report counts only while its author holds the lease, so no status outlives its node.
+/// The query for topologies with their status, followed by `$rest`. A reported status counts only while its author
+/// holds the lease, so no status outlives its node.
 macro_rules! select_topologies {
     ($rest:literal) => {
         concat!(

@@ -71,7 +71,7 @@ pub fn failure(answer: &Answer) -> StoreFailure {
         message!("clickhouse-says", text = String::from_iter(error.unwrap_or_default().trim().chars().take(400)));
     let is_about_a_row = |code| BAD_VALUE.contains(&code) || !PASSING.contains(&code) && body.contains("(at row ");
     match code {
-        // The table has the rows by the time that one of its views fails, so their halves must not be sent.
+        // If a view fails, the table already has the rows. `Refused` would have them sent again in halves.
         Some(code) if is_about_a_row(code) && !body.contains("while pushing to view") => StoreFailure::Refused(message),
         Some(code) if PASSING.contains(&code) => Fault::Transient(message).into(),
         Some(_) => Fault::Permanent(message).into(),

@@ -54,7 +54,7 @@ pub fn kind_of(declared: &str) -> Type {
     }
 }
 
-/// ClickHouse wraps a number, a date or a time that is out of its type's range around, without a word.
+/// Whether the cell is in the range of the column's type. ClickHouse would silently wrap it around otherwise.
 pub fn is_in_range(cell: &TableCell<'_>, column: &TableColumn) -> bool {
     /// 1900 and 2300.
     const WIDE: std::ops::Range<Millis> = -2_208_988_800_000..10_413_792_000_000;

@@ -94,7 +94,7 @@ impl ClickHouseWarehouse {
         while !keys.is_empty() {
             let mut bytes = 0;
             let fits = |key: &&String| {
-                // Counts for its parts too, of which a statement has at most 50,000.
+                // Each key column adds 20 bytes, which keeps the statement below the limit of 50,000 syntax elements.
                 bytes += key.len() + 20 * shape.key.len();
                 bytes <= DELETE_BYTES
             };

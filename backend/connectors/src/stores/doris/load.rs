@@ -102,7 +102,7 @@ fn outcome(report: &Value, count: usize, summary: Message) -> Result<(), StoreFa
         (Message::verbatim(message.split_whitespace().collect::<Vec<_>>().join(" ")), message.to_lowercase());
     let says = |signs: &[&str]| signs.iter().any(|sign| lower.contains(sign));
     match text("Status") {
-        // The second is committed too, and will be visible in a moment.
+        // After `Publish Timeout` the load is committed too, and will be visible in a moment.
         "Success" | "Publish Timeout" => match report["NumberLoadedRows"].as_u64() {
             Some(loaded) if loaded < count as u64 => {
                 Err(Fault::Permanent(message!("stream-load-partial", loaded, count)).into())

@@ -71,7 +71,7 @@ impl DorisWarehouse {
     }
 }
 
-/// A delete has only its key, but is checked like any row, so a column that takes no null needs something.
+/// A dummy value for a column outside a delete's key. A delete is checked like any row, so null may be refused.
 fn filler(column: &TableColumn) -> TableCell<'static> {
     match column.kind {
         _ if column.nullable => TableCell::Null,

@@ -87,7 +87,7 @@ impl ElasticsearchTarget {
     }
 }
 
-/// What became of one document, unless it is as wanted.
+/// The failure that one item of a `_bulk` answer reports, if any.
 fn failure(item: &Value) -> Option<StoreFailure> {
     let (action, result) = item.as_object()?.iter().next()?;
     let text = |name: &str| result["error"][name].as_str().unwrap_or_default();
@@ -129,7 +129,7 @@ impl Target for ElasticsearchTarget {
         let answer = send(self.request(Method::GET, "/_settings/index.uuid")?).await?;
         match answer.status.as_u16() {
             404 => {}
-            // A user who may only write.
+            // A user who may only write cannot read the settings, so the index is taken to exist.
             403 => return Ok(Inspection::default()),
             _ => return answer.success().map(|_| Inspection::default()),
         }
@@ -152,7 +152,7 @@ impl Target for ElasticsearchTarget {
         if answer.summary().mentions("resource_already_exists") { Ok(()) } else { answer.success().map(drop) }
     }
 
-    /// Appended rows are written to the same ids again, so a rewind need not know.
+    /// Always false. Only a rewind of appended rows asks, and those are written again under the same ids in any case.
     async fn is_empty(&self) -> Result<bool, Fault> {
         Ok(false)
     }
@@ -178,7 +178,7 @@ impl Target for ElasticsearchTarget {
         let report = parse(&answer.success()?)?;
         let incomplete = || Fault::Permanent(message!("bulk-answer-incomplete"));
         let items = report["items"].as_array().filter(|items| items.len() == rows.len()).ok_or_else(incomplete)?;
-        // A fault comes first: the batch's halves are sent only once the rest of it can be taken.
+        // A fault outranks a refusal: the batch is halved only once refused rows are all that stands in its way.
         items
             .iter()
             .filter_map(failure)

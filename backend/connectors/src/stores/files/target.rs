@@ -91,7 +91,7 @@ impl FilesTarget {
         Ok(Self { place: Place::open(connection), to, flush_every, zone: mapping.zone() })
     }
 
-    /// A folder that is missing is an outage, and no fault of the mapping.
+    /// A failure to open the place shows only here, so that a missing folder is an outage and not an invalid mapping.
     fn place(&self) -> Result<&Place, Fault> {
         self.place.as_ref().map_err(Fault::clone)
     }
@@ -151,7 +151,7 @@ impl Target for FilesTarget {
         Some(self)
     }
 
-    /// A late batch is one that the next holder has written too, under the same name.
+    /// A late write changes nothing, since the next holder writes the same batch under the same name.
     fn is_fenced(&self) -> bool {
         true
     }

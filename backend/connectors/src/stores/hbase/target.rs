@@ -120,7 +120,7 @@ impl Target for HbaseTarget {
         self.table.create(statement).await
     }
 
-    /// Appended rows are written to the same keys again, so a rewind need not know.
+    /// Always false. Only a rewind of appended rows asks, and those are written again under the same keys in any case.
     async fn is_empty(&self) -> Result<bool, Fault> {
         Ok(false)
     }

@@ -18,7 +18,7 @@ use crate::stores::{
     http::{CONCURRENT_REQUESTS, Http, Pause, escape},
 };
 
-/// For this long a fetch sends new requests. What is left goes into the next one.
+/// How long one `fetch` goes on starting requests. The remaining keys are left for the next call.
 const ROUND: Duration = Duration::from_secs(2);
 
 /// Looks keys up at an HTTP service.

@@ -36,7 +36,8 @@ const COLUMNS: &str = "
     from information_schema.columns where table_schema = coalesce(?, database()) and table_name = ?
     order by ordinal_position";
 
-/// An index on a prefix or an expression comes with a name that no column has.
+/// Lists the columns of each unique index. A prefix or an expression gets a name that no column has, so that such an
+/// index never matches a key.
 const UNIQUE_INDEXES: &str = "
     select index_name, concat(coalesce(column_name, '(expression)'), coalesce(concat('(', sub_part, ')'), ''))
     from information_schema.statistics
@@ -206,7 +207,7 @@ impl Database for Mysql {
         Ok((!columns.is_empty()).then(|| SqlTable { name: Self::quote_table(table), columns, unique }))
     }
 
-    /// MySQL makes any text a value of any type.
+    /// Always true, since MySQL converts any text to any type without an error.
     async fn holds(&self, _: &[SqlColumn], _: &[Vec<TableCell<'_>>]) -> Result<bool, Fault> {
         Ok(true)
     }

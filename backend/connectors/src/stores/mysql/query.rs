@@ -32,7 +32,7 @@ pub async fn open(query: Query, columns: Option<&[String]>) -> Result<Box<dyn Fi
     prepared(link, statements, &present, columns, &query)
 }
 
-/// For a server that may take `read only` without heeding it.
+/// Opens the query as a subquery, for a server that may accept `read only` without enforcing it.
 pub async fn open_as_subquery(query: Query, columns: Option<&[String]>) -> Result<Box<dyn Figures>, Fault> {
     as_subquery(within(LOGIN_TIMEOUT, connect(&query)).await?, query, columns).await
 }
@@ -53,7 +53,8 @@ async fn as_subquery(
     Ok(Box::new(NoFigures(columns.map_or(1, <[_]>::len))))
 }
 
-/// Each server has rules of its own for quotes and comments, so the text is judged as if it had neither.
+/// Wraps the query in a `select`.
+/// It refuses `;` and `outfile` even inside quotes or comments, since servers parse those differently.
 fn subquery(sql: &str) -> Result<String, Fault> {
     let sql = sql.trim_end_matches(|c: char| c == ';' || c.is_whitespace());
     if sql.contains(';') || sql.to_lowercase().contains("outfile") {
@@ -78,7 +79,7 @@ fn prepared(
     Ok(Box::new(Prepared::<MySql>::new(link, statements, present, columns, mend, query.timeout)?))
 }
 
-/// Most servers have no table of zones, so the session takes an offset.
+/// The zone's UTC offset at the start of the range. Most servers lack the tables for named zones.
 fn offset(query: &Query) -> String {
     query.written(query.range.from, "%:z")
 }

@@ -49,7 +49,8 @@ impl Dialect for Mysql {
             Type::Decimal { precision, scale } => format!("decimal({precision},{})", scale.min(30)),
             Type::Bool => "boolean".to_owned(),
             Type::Date => "date".to_owned(),
-            // A `datetime` cannot tell the hour that repeats. The default keeps old servers from updating the column.
+            // As a key, a `datetime` would merge the hour that repeats when clocks go back. The explicit default keeps
+            // old servers from adding `on update current_timestamp`.
             Type::Timestamp if shape.key.contains(&place) && changes_clocks(zone) => {
                 "timestamp(3) not null default '1970-01-02 00:00:00'".to_owned()
             }
@@ -129,7 +130,8 @@ impl Dialect for Mysql {
                 format!("insert into {} ({names}) values {} {conflict}", plan.table, vec![&*row; rows.len()].join(","));
             bind(sql, rows).execute(&mut **tx).await.map_err(|error| explained(failure(error)))?;
         }
-        // Without its index the statement appends, where Postgres would fail. The table cannot change before the commit.
+        // If the unique index has been dropped, MySQL appends duplicates without an error. So the indexes are checked
+        // after the insert, when the table cannot change before the commit.
         if !plan.key.is_empty() && unique_indexes(&mut **tx, &plan.name).await? != plan.unique {
             return Err(Fault::Permanent(message!("unique-indexes-changed")).into());
         }
@@ -145,7 +147,7 @@ fn changes_clocks(zone: Tz) -> bool {
     (1..12).any(|month| offset_at(zone, now() + month * 30 * DAY) != offset_at(zone, now()))
 }
 
-/// The server answers a statement that is too large by hanging up, which would pass for an outage.
+/// Refuses rows that exceed `max_allowed_packet`. The server would hang up on them, which would look like an outage.
 async fn check_size(tx: &mut sqlx::MySqlTransaction<'_>, rows: &[Vec<TableCell<'_>>]) -> Result<(), StoreFailure> {
     let size = |cell: &TableCell<'_>| NUMBER_BYTES + if let TableCell::Text(text) = cell { text.len() } else { 0 };
     let bytes = statements(rows).map(|rows| rows.iter().flatten().map(size).sum()).max().unwrap_or(0_usize);
@@ -161,8 +163,8 @@ async fn check_size(tx: &mut sqlx::MySqlTransaction<'_>, rows: &[Vec<TableCell<'
 
 const GUARD_ERROR: &str = "exp(";
 
-/// Fails the statement where a key meets one that only its collation takes for the same. An expression
-/// has no way to raise an error but to overflow.
+/// An assignment that fails the statement if two different keys are equal under the column's collation. It overflows on
+/// purpose, since an expression has no other way to raise an error.
 fn guard(name: &str) -> String {
     let same = format!("cast({name} as binary) = cast(values({name}) as binary)");
     format!("{name} = if({same}, {name}, left({name}, {GUARD_ERROR}1000 + length({name}))))")

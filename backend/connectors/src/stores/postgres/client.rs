@@ -36,7 +36,7 @@ const COLUMNS: &str = "
     where a.attrelid = to_regclass($1) and a.attnum > 0 and not a.attisdropped
     order by a.attnum";
 
-/// Only those that `on conflict` can name.
+/// Lists the columns of each unique index that `on conflict` can name.
 const UNIQUE_INDEXES: &str = "
     select i.indexrelid::text, a.attname::text
     from pg_index i

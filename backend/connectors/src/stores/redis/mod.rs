@@ -125,7 +125,7 @@ impl ConnectionOptions for Options {
 
 async fn greet(connection: &Connection) -> Result<Message, Fault> {
     let redis = Redis::open(connection)?;
-    // A node of a cluster that is taken for a lone server has not all of these keys.
+    // These keys lie in many slots, so this fails on a cluster's node that is configured as a single server.
     let mut commands = redis::pipe();
     for number in 0..16 {
         commands.cmd("EXISTS").arg(format!("weir:test:{number}"));

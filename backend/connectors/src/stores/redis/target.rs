@@ -79,7 +79,7 @@ pub struct RedisTarget {
     server: Server,
     /// Each write has a connection to itself.
     idle: Mutex<Vec<Link>>,
-    /// Whether the user has been refused the fence.
+    /// Set once the server has denied this user the commands on the fence key. Writes then go on without it.
     unfenced: AtomicBool,
     /// Whether the server is known to take no transactions.
     is_bare: AtomicBool,
@@ -131,14 +131,14 @@ impl RedisTarget {
         place.transpose().map_err(|problem| problem.option("to.score"))
     }
 
-    /// A proxy refuses a transaction or hangs up on it, as a server does that is going down. Only the proxy answers
-    /// other commands before and after.
+    /// Probes whether the server is a proxy without transactions. A server that is going down fails a transaction too,
+    /// so a plain command must succeed both before and after it.
     async fn lacks_transactions(&self, key: &str) -> bool {
         let takes =
             async |commands: &Pipeline| async { self.server.connect().await?.run::<()>(commands).await }.await.is_ok();
         let mut plain = redis::pipe();
         plain.cmd("EXISTS").arg(key);
-        // Some take one only if its keys lie together.
+        // Some proxies take a transaction only if its keys are on one shard, so the probe also names a fence key.
         let mut transaction = plain.clone();
         if !self.unfenced.load(Relaxed) {
             transaction.cmd("EXISTS").arg("weir:fence:");
@@ -191,7 +191,7 @@ impl RedisTarget {
         }
     }
 
-    /// Leaves the fields that are not the mapping's, so that several mappings can fill one hash.
+    /// Adds the commands that write a row as a hash. Other fields stay, so that several mappings can fill one hash.
     fn set_hash(&self, commands: &mut Pipeline, key: &str, shape: &Shape, row: &Row) {
         let (mut fields, mut nulls, ttl) = (Vec::new(), Vec::new(), self.to.ttl.map(|ttl| ttl.0));
         for (column, value) in shape.columns[..shape.listed].iter().zip(&row.values) {

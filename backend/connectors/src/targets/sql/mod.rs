@@ -166,7 +166,8 @@ impl<D: Dialect> SqlTarget<D> {
             "create table if not exists {offsets_table} (mapping varchar(40), lane integer, generation bigint not null, \
              next_offset bigint not null, primary key (mapping, lane))"
         );
-        // Somebody else may have made it, a moment ago or for a user who may not.
+        // Only an outage counts. The table may exist although this fails: another node may have just made it, or an
+        // admin for a user who may not create tables.
         if let Err(StoreFailure::Fault(outage @ Fault::Transient(_))) = self.database.run(create).await {
             return Err(outage);
         }
@@ -196,7 +197,8 @@ impl<D: Dialect> SqlTarget<D> {
         places.iter().map(cell).collect::<Result<_, _>>().map_err(StoreFailure::Refused)
     }
 
-    /// A unique index takes no null for equal to another, so a row with one in its key is deleted and inserted.
+    /// Writes a batch's deletes and inserts. Nulls never conflict in a unique index, so a row with a null in its key is
+    /// deleted and then inserted.
     async fn apply(&self, tx: &mut D::Tx, plan: &TablePlan, rows: &[Row]) -> Result<(), StoreFailure> {
         let all: Vec<usize> = (0..plan.columns.len()).collect();
         let (mut inserts, mut deletes) = (Vec::with_capacity(rows.len()), BTreeMap::<_, Vec<_>>::new());
@@ -237,7 +239,8 @@ impl<D: Dialect> SqlTarget<D> {
             let number = context.lane();
             let entry = D::lock_entry(&mut tx, offsets_table, context.mapping, number).await.map_err(Fault::from)?;
             if entry.0 > context.generation {
-                // A node that has lost the mapping learns so here. One that has not must not pass over every row.
+                // The table has seen a later generation. Either another node has taken over, and `confirm` fails, or
+                // Weir does not know of that rewind. Going on would then silently skip every row.
                 context.lease.confirm().await?;
                 let remedy = message!("rewind-with-append-again");
                 return Err(Fault::Permanent(message!("table-rewound-unknown", remedy)).into());

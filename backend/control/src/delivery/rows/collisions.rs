@@ -36,7 +36,7 @@ pub fn collision(converter: &mut Converter, mapping: &Mapping, schema: &StreamSc
     let names = schema.key.iter().map(|column| column.name.as_str()).collect::<Vec<_>>().join(", ");
     let results = message!("results-have-key", names, topology = writer.topology);
     if converter.shape.key.is_empty() {
-        // A topic or an HTTP service may well want each version.
+        // Only a target that holds rows needs a key. A topic or an HTTP service may want every version of a result.
         let message = message!("row-for-each-version", results);
         return (writer.changing && mapping.to.holds_rows())
             .then(|| Problem::new(message, message!("set-key", key = names)).option("key"));

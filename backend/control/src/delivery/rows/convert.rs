@@ -110,7 +110,7 @@ impl Converter {
         Shape { columns, listed, key, settled: false }
     }
 
-    /// Whether a delete can find its row.
+    /// Whether the mapping's key is computed from the message's key alone, which is all that a delete carries.
     pub fn keyed_by_message(&self) -> bool {
         self.from_key.is_some()
     }
@@ -183,8 +183,8 @@ impl Converter {
 
 type Projected = Result<Vec<Value>, message::Message>;
 
-/// Numbers keep their order, so that a sorted batch walks an index from one end. `latest_by` stores
-/// hashes of these bytes.
+/// Appends one value to a row's binary key. Integers and times keep their order, so that a sorted batch walks an index
+/// from one end. `latest_by` stores hashes of these bytes, so the encoding must not change.
 fn encode(value: &Value, key: &mut Vec<u8>) {
     let text = match value {
         Value::Null => return key.push(0),
@@ -197,7 +197,7 @@ fn encode(value: &Value, key: &mut Vec<u8>) {
     };
     key.push(2);
     key.extend(text.as_bytes());
-    // No UTF-8 has this byte.
+    // Ends the text with a byte that never occurs in UTF-8.
     key.push(0xff);
 }
 

@@ -36,8 +36,8 @@ impl Inferred {
         }
     }
 
-    /// `None` until a record has shown something. A column that the mapping names alone is there even if
-    /// no record has had it yet.
+    /// The columns inferred so far, or `None` until a record has had a member. A mapping's expression that is just a
+    /// name adds that column, even if no record has had it yet.
     pub fn schema(&self, mapping: &Mapping) -> Option<StreamSchema> {
         let columns = |members: &Kinds| -> Vec<Column> {
             members

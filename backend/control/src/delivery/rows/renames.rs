@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use serde_json::value::RawValue;
 use weir_model::records::{Message, Messages};
 
-/// Each name that a mapping reads, as it stands in JSON and as it is, with its other names.
+/// For each renamed member that a mapping reads: the text `"name":` to search for, the name, and all its synonyms.
 #[derive(Default)]
 pub(super) struct Renames(Vec<(String, String, Vec<String>)>);
 
@@ -19,7 +19,8 @@ impl Renames {
         Self(read.iter().filter_map(of).collect())
     }
 
-    /// Gives nothing if no member has ever been renamed.
+    /// Copies the messages with missing members filled in from their synonyms.
+    /// `None` if the mapping reads no member that has been renamed.
     pub fn apply(&self, messages: &Messages) -> Option<Messages> {
         self.0.first()?;
         let mut completed = Messages::default();

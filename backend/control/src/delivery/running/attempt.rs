@@ -26,7 +26,7 @@ use crate::{
 pub(super) struct Attempt {
     pub held: Arc<HeldMapping>,
     pub feed: Feed,
-    /// Tasks end at their next batch.
+    /// Cancelled to end the attempt. Each task then stops at its next batch.
     pub over: CancellationToken,
     /// As many tasks write at once as there are connections.
     pub turns: Semaphore,

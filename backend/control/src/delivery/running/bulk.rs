@@ -48,7 +48,7 @@ pub(super) async fn gather(cursor: &mut Cursor, limit: usize, end: i64, sent: Ra
 pub(super) struct BatchLog<'a> {
     held: &'a HeldMapping,
     context: WriteContext<'a>,
-    /// `None` once it has refused to keep a note.
+    /// The target store, which keeps a copy of `last`. `None` once it has refused to do so.
     store: Option<&'a dyn Bulk>,
     last: SentBatch,
     /// Whether the store has `last` too.

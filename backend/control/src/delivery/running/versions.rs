@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use super::held::HeldMapping;
 use crate::{Result, delivery::rows::Converted};
 
-/// Drops the rows that a row with a higher version came before.
+/// Drops each row whose key has already had a higher version, and records the new highest versions.
 pub(super) async fn drop_outdated(held: &HeldMapping, rows: &mut Vec<Converted>) -> Result<()> {
     let mut highest = IndexMap::<Vec<u8>, i64>::new();
     for (row, version) in rows.iter().filter_map(|it| it.row.as_ref().ok().zip(it.version)) {
@@ -28,7 +28,8 @@ pub(super) async fn drop_outdated(held: &HeldMapping, rows: &mut Vec<Converted>)
         }
         stands
     });
-    // Those that end below the version that was noted have had a delete. What stands there is noted in its place.
+    // After a delete, a key may end the batch below the version recorded above. Its record is then replaced with the
+    // version of the row that stands, if any.
     let lowered = || keys.iter().zip(&versions).zip(&written).filter(|((_, noted), stands)| **stands < Some(**noted));
     if lowered().next().is_some() {
         let store = &held.delivery.store;

@@ -24,7 +24,7 @@ use crate::{
     logs::{Feed, FeedBatch},
 };
 
-/// Records, with what became of them.
+/// A batch of records, with the row or the error that each was converted to.
 pub(super) struct ConvertedBatch<'a> {
     /// `None` if none of them became a row.
     pub checked: Option<&'a CheckedTarget>,
@@ -80,13 +80,14 @@ impl<'a> Writer<'a> {
         if let Some(log) = &mut self.log { log.copy().await } else { Ok(()) }
     }
 
-    /// Gives the number of records that were not set aside. Dead letters come with the `ticket` of their retry.
+    /// Writes a batch, stores refused records as dead letters, and gives the number of the others. `ticket` numbers the
+    /// retry if the batch consists of dead letters.
     pub async fn deliver(&mut self, batch: ConvertedBatch<'_>, ticket: Option<i64>) -> Result<u64, End> {
         let (ConvertedBatch { checked, records, mut converted }, attempt, held) =
             (batch, self.attempt, &self.attempt.held);
         self.require_unmoved_keys(&records).await?;
         held.gauge.lock().partition(self.partition).arrival = records.arrival;
-        // A batch that is sent again may be from before the rate was lowered.
+        // The count is capped, since a batch that is sent again may be larger than the present rate allows.
         if let Some(limit) = &attempt.rate_limit {
             attempt.unless_over(limit.admit(converted.len().min(attempt.batch_rows))).await?;
         }
@@ -153,7 +154,8 @@ impl<'a> Writer<'a> {
         Ok((records.offsets.len() - refused) as u64)
     }
 
-    /// Weir's own writers keep each key in its partition when a topic grows. Flink does not, nor does another client.
+    /// Fails on a keyed message in a partition that was added to the topic later, since the key has then moved. Weir's
+    /// own writers keep each key in its partition, but Flink and other clients do not.
     async fn require_unmoved_keys(&mut self, records: &FeedBatch) -> Result<()> {
         let (held, Feed::Kafka(topic)) = (&self.attempt.held, &self.attempt.feed) else { return Ok(()) };
         let mapping = &held.saved.mapping;
@@ -192,7 +194,7 @@ impl<'a> Writer<'a> {
         Ok(refusals.len())
     }
 
-    /// Tries for as long as the store is out of reach. Gives its reason if it refuses the rows.
+    /// Writes the rows, retrying for as long as the store is out of reach. Gives the store's reason if it refuses them.
     async fn write(
         &self,
         checked: &CheckedTarget,
@@ -216,7 +218,7 @@ impl<'a> Writer<'a> {
                 Err(StoreFailure::Refused(reason)) => return Ok(Some(reason)),
                 Err(StoreFailure::Fault(fault @ Fault::Permanent(_))) => return Err(fault.into()),
                 Err(StoreFailure::Fault(fault)) if failures > 0 => held.trouble(Some(partition), Some(fault)),
-                // One deadlock or dropped connection is not worth telling.
+                // A first failure, such as a deadlock or a dropped connection, is retried without being reported.
                 Err(StoreFailure::Fault(_)) => {}
             }
             self.attempt.unless_over(tokio::time::sleep(BACKOFF.pause_with_jitter(failures))).await?;

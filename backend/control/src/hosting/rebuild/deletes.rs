@@ -15,7 +15,7 @@ pub(super) struct Deletes(Vec<OldKeys>);
 /// What the old version has left in an output's stream.
 struct OldKeys {
     was_written: bool,
-    /// The names in each kind of key that it wrote. There are none if another topology writes there too.
+    /// The key's column names, for each old output to this stream. Empty if another topology writes there too.
     kinds: Vec<BTreeSet<String>>,
     /// If the rebuild reads only a part of the input: windows that begin before this are kept.
     kept_before: Option<Millis>,

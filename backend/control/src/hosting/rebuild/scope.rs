@@ -6,8 +6,9 @@ use weir_model::{
 };
 use weir_plan::{Operator, Output, Plan, Vertex};
 
-/// The sources of `new` whose streams `old` did not read, and that a rebuild can read to their end. It cannot where an
-/// output without a key has rows of old streams too, which it must not repeat. Those are read after the takeover.
+/// The sources of `new` whose streams `old` did not read, which a rebuild can read to their end. Left out are those
+/// that feed a keyless output together with an old source, whose rows must not be repeated. They are read after the
+/// takeover.
 pub(super) fn new_sources(old: &Plan, new: &Plan) -> Vec<String> {
     let sources = |plan: &Plan| {
         let sources = plan.vertices.iter().filter(|vertex| matches!(vertex.operator, Operator::Source(_)));
