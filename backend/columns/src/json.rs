@@ -70,7 +70,7 @@ fn has_specials(text: &[u8]) -> bool {
     text.iter().fold(0, |any, byte| any | u8::from(is_special(*byte))) != 0
 }
 
-/// The last block overlaps the one before, so that no bytes are left to look at one by one.
+/// Scans 16 bytes at a time. The last block overlaps the one before it, so no bytes are left to scan one by one.
 #[inline(always)]
 fn needs_escapes(text: &[u8]) -> bool {
     match text.last_chunk::<16>() {
@@ -142,7 +142,7 @@ pub fn write_decimal(unscaled: i128, kind: Type, out: &mut Vec<u8>) {
     }
 }
 
-/// Most numbers have up to 16 digits. Those are written with no call, and no branch on their length.
+/// Appends a number in decimal. Most have up to 16 digits, which take no call and no branch on their length.
 #[inline(always)]
 fn write_digits(number: u128, out: &mut Vec<u8>) {
     const EIGHT_DIGITS: u64 = 100_000_000;

@@ -165,8 +165,8 @@ impl Batch {
         Self { columns: self.columns.iter().map(take_one).collect(), times: pick(&self.times, rows.values()), origin }
     }
 
-    /// Frees the columns that are not `live`. Only rows that were read are pruned: others have no record, so a dead
-    /// letter has to show their columns.
+    /// Frees the columns that are not `live`. Only rows from a source are pruned: a dead letter can show their record,
+    /// but has to show the columns of any other row.
     pub fn prune(&mut self, live: &[bool]) {
         if let Origin::Records { .. } = self.origin {
             let rows = self.rows();

@@ -1,8 +1,8 @@
-//! How far a partition's arrival times are believed, where its senders set them, as Kafka's producers do.
+//! How far a partition's arrival times can be trusted where its senders set them, as Kafka's producers do.
 //!
-//! A timestamp that leaps ahead of those before it follows a silence, or comes from a wrong clock. Only
-//! what the log holds next can tell which: the wall clock cannot, since a backlog is read at any later
-//! time. So a leap closes no window until the log has stayed there. If the log falls back, it never does.
+//! A timestamp that *leaps* ahead of those before it either follows a silence, or comes from a wrong clock. Only later
+//! records can tell which: the wall clock cannot, since a backlog may be read at any time. So a leap closes no window
+//! until later timestamps confirm it, and none at all if they fall back.
 
 use serde::{Deserialize, Serialize};
 use weir_model::time::Millis;

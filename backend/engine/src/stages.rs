@@ -177,7 +177,8 @@ impl Placer<'_> {
         by_stage.into_iter().map(joined).collect()
     }
 
-    /// Without routes, the step runs in the tasks of its input. One route serves all inputs.
+    /// Adds a step, and gives its index. Without routes it runs in the tasks of its input.
+    /// A single route is used for all inputs.
     fn add(&mut self, vertex: usize, inputs: Vec<StepPort>, routes: Vec<Route>, width: usize, make: Make) -> usize {
         let needless = matches!(inputs[..], [only] if width == 1 && self.width_of(only) == 1);
         let routes: Vec<Route> = routes.into_iter().cycle().take(if needless { 0 } else { inputs.len() }).collect();

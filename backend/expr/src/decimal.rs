@@ -143,7 +143,7 @@ pub fn to_float(value: i128, scale: u8) -> f64 {
     format!("{value}e-{scale}").parse().unwrap_or_default()
 }
 
-/// Goes by the digits that the float is written with, so that 2.675 rounds to 2.68.
+/// A float as a decimal of `scale` places. It goes by the float's printed digits, so that 2.675 rounds to 2.68.
 pub fn from_float(value: f64, scale: u8) -> Option<i128> {
     read(zmij::Buffer::new().format_finite(value), scale)
 }

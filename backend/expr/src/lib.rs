@@ -33,7 +33,7 @@ pub use crate::{
     typing::{call, cast, common_type},
 };
 
-/// Why each failed row of a batch failed first.
+/// The first failure of each failed row of a batch, by the row's index.
 pub type Failures = BTreeMap<usize, Message>;
 
 /// A tree that is ready to be evaluated.
@@ -47,7 +47,7 @@ pub struct Expression {
 }
 
 impl Expression {
-    /// Refuses a constant that its function cannot use, such as a malformed pattern.
+    /// Prepares a tree for evaluation. It refuses a constant that its function cannot use, such as a malformed pattern.
     pub fn new(tree: Tree, zone: Tz) -> Result<Self, Problem> {
         let root = Node::new(&tree, &mut Setup::new(zone))?;
         Ok(Self { reads: tree.columns(), tree, root, zone, text: String::new() })

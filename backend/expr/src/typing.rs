@@ -24,7 +24,7 @@ pub fn call(name: &str, operands: Vec<Tree>, zone: Tz) -> Result<Tree, Problem> 
     Ok(fold(&tree, zone).and_then(Result::ok).unwrap_or(tree))
 }
 
-/// Refuses a constant that cannot be converted, such as a misspelt date.
+/// Casts a tree to the type `to`. A constant that cannot be converted, such as a misspelt date, is refused at once.
 pub fn cast(tree: Tree, to: Type, zone: Tz) -> Result<Tree, Problem> {
     convert("cast", tree, to, zone)
 }
@@ -37,7 +37,7 @@ pub fn convert(name: &str, mut tree: Tree, to: Type, zone: Tz) -> Result<Tree, P
     if tree.is_null() {
         return Ok(Tree::null(to));
     }
-    // The members of a row that is written out go by their places.
+    // A `row(...)` call is cast member by member, by position and not by name.
     if let (Type::Row(members), Form::Call(function, values)) = (to, &mut tree.form)
         && (function.as_str(), values.len()) == ("row", members.len())
     {

@@ -49,7 +49,7 @@ pub enum Function {
     Max,
     Avg,
     ApproxPercentile(f64),
-    /// Of a sample or of the whole population. Its root is the standard deviation.
+    /// The variance of a sample, or else of the whole population. With `root`, the standard deviation.
     Variance {
         sample: bool,
         root: bool,
@@ -64,7 +64,7 @@ pub enum Function {
 }
 
 impl Function {
-    /// Whether it keeps too little of each row to take one back.
+    /// Whether it is an approximate aggregate. Its sketch keeps too little of each row to take one back.
     pub fn is_sketch(&self) -> bool {
         matches!(self, Self::ApproxCountDistinct | Self::ApproxPercentile(_))
     }

@@ -99,7 +99,7 @@ pub enum Progress {
     /// A source's event time. Only a late row has one below the watermark.
     EventTime,
     /// No row or change that is yet to come has a value below the watermark less `delay`.
-    /// Columns of one `clock` move together, as a window's start and end do.
+    /// Columns with the same `clock` differ by a bounded amount, as a window's start and end do.
     Bounded { delay: Millis, clock: Fingerprint },
 }
 
@@ -265,7 +265,7 @@ impl Edge {
         fingerprint_of((normalized, self.zone, self.fingerprints(&columns)))
     }
 
-    /// The same columns, for rows that are picked by `choice`.
+    /// The edge for a subset of these rows. `choice` describes the selection, and goes into the rows' fingerprint.
     pub fn narrowed(&self, choice: impl Serialize) -> Self {
         Self { rows: fingerprint_of((self.rows, choice)), ..self.clone() }
     }

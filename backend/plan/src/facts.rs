@@ -8,13 +8,13 @@ use crate::{Fingerprint, TimeWindows};
 /// What a vertex states of itself. It has no default, so a new operator cannot forget a fact.
 #[derive(Debug, Clone, Serialize)]
 pub struct Facts {
-    /// The input columns that it reads, beside those that it only passes on.
+    /// The input columns that the vertex reads. Columns that it only passes on are not listed.
     pub reads: Vec<usize>,
     pub state: Option<State>,
     pub history: History,
     /// Whether it holds rows or state until the watermark passes them.
     pub waits: bool,
-    /// When it stops taking a row, if it ever does.
+    /// From which watermark on a row is late for the vertex. `None` if no row ever is.
     pub deadline: Option<Deadline>,
     /// Rows that agree in these input columns must meet in one task.
     pub keyed_by: Option<Vec<usize>>,
@@ -51,7 +51,7 @@ pub struct State {
 /// Whether a vertex may start with no state, in a topology whose sources go on from a checkpoint.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 pub enum EmptyStart {
-    /// If it is new. It then covers the rows from now on.
+    /// The vertex may start empty if an edit has added it. It then covers the rows from now on.
     IfNew,
     /// Like `IfNew`, and also in place of another vertex whose state is empty. This is for state that is only held
     /// briefly.
@@ -64,9 +64,9 @@ pub enum EmptyStart {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 pub enum History {
     None,
-    /// Those of its time windows, which are at most this long.
+    /// The rows in the same time windows, which are at most this long.
     Window(Millis),
-    /// Those that are at most this far from it in event time.
+    /// The rows that are at most this far away in event time.
     Nearby(Millis),
     Whole,
 }
@@ -90,12 +90,12 @@ impl Deadline {
     }
 }
 
-/// What the vertices after one need of it.
+/// What the vertices downstream need of a vertex's output.
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Downstream {
     /// For each port, the columns that something reads.
     pub live: Vec<Vec<bool>>,
-    /// When the next vertices that wait stop taking a row.
+    /// The lateness rules of the next vertices downstream that have a deadline.
     pub deadlines: Vec<Deadline>,
     /// Whether a result depends on the order of its rows.
     pub order_matters: bool,

@@ -7,7 +7,8 @@ use weir_model::time::{Millis, Tz, parse_moment};
 
 use crate::{Field, MessageKey, Plan, TimeWindows};
 
-/// The keys of an output whose results are known by their keys: a window's, or changing rows.
+/// Describes the message keys of an output whose later messages replace earlier ones:
+/// a window's results, or changing rows.
 #[derive(Debug, Clone)]
 pub struct ResultKeys {
     /// The names of a key's members.
@@ -44,7 +45,8 @@ impl Key {
 }
 
 impl Plan {
-    /// `None` for an output of appended rows that are no window's results, even if it gives them a key.
+    /// Describes the keys of the output node `id`. `None` for appended rows that are not a window's results,
+    /// even if the output gives them a key.
     pub fn result_keys(&self, id: &str) -> Option<ResultKeys> {
         let (vertex, output) = self.output(id)?;
         let input = vertex.input.as_ref()?;
@@ -55,7 +57,7 @@ impl Plan {
         };
         let names = output.key_columns(input).into_iter().map(|column| column.name).collect();
         let own = Vec::from_iter(input.time_windows().cloned());
-        // The results of a query do not say which windows they are of.
+        // If the input is a query's result, its edge lists no windows, so take the nearest time window upstream.
         let windows = if own.is_empty() { self.windows_before(id).take(1).cloned().collect() } else { own };
         let clocks = members.iter().filter_map(|(name, field)| Some(((*name).clone(), field.delay()?)));
         let clocks = clocks.filter(|_| input.producers.len() <= 1).collect();

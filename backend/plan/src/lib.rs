@@ -61,7 +61,7 @@ pub struct Node {
     pub inputs: Vec<String>,
     /// What its expressions may name.
     pub input: Vec<Column>,
-    /// The main port's name is empty. An output has none, nor has a node with a problem.
+    /// Its ports by name. The main port's name is empty. An output node has no ports, nor has a node with a problem.
     pub ports: Vec<(String, PortId)>,
 }
 
@@ -125,8 +125,8 @@ impl Plan {
         self.settings.zone()
     }
 
-    /// What the outputs keep to. A weighted row that was published ahead of its checkpoint could not be taken back
-    /// after a crash, so a topology that writes such rows runs exactly once, whatever it asks for.
+    /// The delivery guarantee in effect. A weighted row that was published ahead of its checkpoint could not be taken
+    /// back after a crash, so a topology that writes such rows runs exactly once, whatever its settings ask for.
     pub fn guarantee(&self) -> Guarantee {
         let writes_weighted = |vertex: &Vertex| {
             matches!(vertex.operator, Operator::Output(_)) && vertex.input.as_ref().is_some_and(Edge::is_weighted)
@@ -154,7 +154,7 @@ impl Plan {
         })
     }
 
-    /// In the document's order.
+    /// The vertex and options of every output node, in the document's order.
     pub fn outputs(&self) -> Vec<(&Vertex, &Output)> {
         let mut outputs: Vec<_> = self.nodes.iter().filter_map(|node| self.output(&node.id)).collect();
         outputs.sort_by_key(|(_, output)| output.index);

@@ -1,4 +1,4 @@
-//! Where the members of an output's messages come from, whatever they are called and whichever rows they are of.
+//! Column lineage: how each member of an output's messages is computed from the sources' fields.
 
 use crate::{Constant, Fingerprint, Form, MessageKey, Operator, Plan, PortId, Tree, Vertex, fingerprint_of};
 
@@ -18,7 +18,7 @@ pub struct Members {
     pub value: Vec<(String, Lineage)>,
 }
 
-/// For each vertex and port, one for each column.
+/// The lineage of every column so far, indexed by vertex, port and column.
 type Known = Vec<Vec<Vec<Lineage>>>;
 
 impl Plan {

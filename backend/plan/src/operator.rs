@@ -22,7 +22,7 @@ pub enum Operator {
     Output(Output),
     /// Holds the current row under each key, and so turns upserts into weighted rows.
     Table(Table),
-    /// Makes a window's results ordinary rows. These places of their key are added as columns.
+    /// Turns a window's results into ordinary rows. The key columns at these indices are appended to each row.
     ExposeKey(Vec<usize>),
     /// Sets aside the rows whose event time is below their watermark.
     DropLate,
@@ -85,7 +85,7 @@ impl Operator {
     }
 }
 
-/// An expression, with what the message of a row that fails in it begins with.
+/// An expression, with a label that starts the error message of a row for which it fails.
 #[derive(Debug, Clone, Serialize)]
 pub struct Scalar {
     pub tree: Tree,
@@ -230,12 +230,13 @@ pub enum MessageKey {
 /// The member of a message's key that stands for what has no name, such as the record that a row came from.
 pub const ROW_ID: &str = "row_id";
 
-/// What a table holds. Its rows are the input's, without a feed's last column, or with the `exposed` parts of a
-/// result's key.
+/// What a `table` vertex holds: the current rows of a change feed, or a window's current results.
 #[derive(Debug, Clone, Serialize)]
 pub enum Table {
-    /// Its input ends with [`SourceColumn::Record`] and [`SourceColumn::Change`]. `format` stands for how records are read.
+    /// The input ends with [`SourceColumn::Record`] and [`SourceColumn::Change`], and the latter is dropped.
+    /// `format` is the fingerprint of how records are read.
     OfFeed { key: Vec<usize>, format: Fingerprint },
+    /// The key columns at the indices `exposed` are appended to each row.
     /// A result is dropped when the watermark is more than `delay` past its time, since it is then final.
     OfResults { exposed: Vec<usize>, delay: Millis },
 }

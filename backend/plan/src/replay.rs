@@ -18,7 +18,7 @@ pub struct KeptWindows {
 }
 
 impl Plan {
-    /// An output's kept windows, if the plan's scope begins at some time.
+    /// The windows of an output that a rebuild leaves as they are. `None` unless the scope is [`Scope::From`].
     pub fn kept_windows(&self, output: &str) -> Option<KeptWindows> {
         if let Scope::From(time) = self.scope { self.windows_lacking(output, time) } else { None }
     }
@@ -27,7 +27,8 @@ impl Plan {
     pub fn windows_lacking(&self, output: &str, time: Millis) -> Option<KeptWindows> {
         let windows = Vec::from_iter(self.windows_before(output));
         let (last, feeding) = windows.split_first()?;
-        // The last window's own rows are whole once the windows before it are.
+        // Rows that are missing upstream also leave gaps in the results of each feeding window,
+        // which moves the time on.
         let before = feeding.iter().rfold(time, |time, windows| windows.complete_from(time));
         Some(KeptWindows { before, until: last.complete_from(before) })
     }
@@ -53,7 +54,7 @@ impl Plan {
             }
         }
         let (back, ahead) = needs.into_iter().fold((0, 0), |most, own| (most.0.max(own.0), most.1.max(own.1)));
-        // A window that is closed on the right holds its end.
+        // The extra millisecond is for windows that are closed on the right, which include their end.
         Range { from: range.from.saturating_sub(back), to: range.to.saturating_add(ahead + 1) }
     }
 

@@ -47,7 +47,8 @@ pub fn in_order<'a>(draft: &'a Draft, problems: &mut Vec<Problem>) -> Vec<Linked
         open.remove(waiting[at].0.id());
         ordered.push(waiting.remove(at));
     }
-    // What is left lies on a circle, or after one.
+    // The remaining nodes are on a cycle or downstream of one. Drop the latter,
+    // so that the problem names only the cycle.
     while let Some(at) =
         waiting.iter().position(|(node, _)| waiting.iter().all(|other| upstream(other).all(|id| id != node.id())))
     {

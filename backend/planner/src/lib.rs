@@ -59,7 +59,7 @@ fn plan_spelled(draft: &Draft, scope: Scope, spelling: Spelling) -> Plan {
         Ok(builder.plan)
     });
     let mut plan = planned.unwrap_or_else(|problem| Plan { problems: vec![problem], ..empty() });
-    // An option that could not be read was left out. That it is missing then is no second problem.
+    // An option that could not be parsed is absent from the draft. Do not also report it as missing.
     let is_unread = |problem: &Problem| {
         let same_place = |it: &Problem| (&it.node, &it.option) == (&problem.node, &problem.option);
         problem.option.is_some() && !draft.problems.contains(problem) && draft.problems.iter().any(same_place)

@@ -1,5 +1,5 @@
-//! Checkpoints of format 1 know an expression by how it is spelled, and hold some exact numbers as floats. This finds
-//! what they call each vertex's state and which numbers those are, so that such a checkpoint can be taken over once.
+//! Support for checkpoints of earlier formats. Format 1 fingerprints an expression by its spelling,
+//! and holds some exact numbers as floats. This module maps old fingerprints to today's, and finds those numbers.
 
 use std::collections::HashMap;
 

@@ -40,7 +40,8 @@ impl Operator for Router {
             let verdicts = verdicts.as_boolean();
             let matches =
                 verdicts.nulls().map_or_else(|| verdicts.values().clone(), |known| verdicts.values() & known.inner());
-            // A row that an earlier route took cannot fail here.
+            // Keep only the failures of rows that are still open:
+            // this condition does not apply to rows that an earlier one took.
             if !failures.is_empty() {
                 open.retain(|&row| {
                     failures.remove(&(row as usize)).map(|cause| errors.insert(row as usize, cause)).is_none()

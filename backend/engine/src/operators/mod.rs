@@ -56,7 +56,7 @@ pub trait Operator: Send {
     /// For a join, `context.side` says which input the rows came by.
     fn process(&mut self, batch: Batch, context: &mut Context) -> Result<(), Fault>;
 
-    /// Takes what the step before it, in the same window, has aggregated.
+    /// Takes the partial aggregates of a time window's first step.
     fn merge(&mut self, _partial: Partial, _context: &mut Context) {}
 
     /// Does what the watermark and the clock have made due, and gives the watermark of its own output.

@@ -1,4 +1,4 @@
-//! A rate that a node's tasks share, and `throttle`, which holds rows to one.
+//! A rate limiter that a node's tasks share, and the `throttle` operator, which applies it to rows.
 
 use std::{collections::VecDeque, sync::Arc};
 
@@ -8,7 +8,7 @@ use weir_model::{fault::Fault, time::Millis};
 use super::{Operator, Step, make};
 use crate::{batch::Batch, runtime::Context};
 
-/// Work is let through in portions worth this long, and no more is saved up during a pause.
+/// Work is let through in portions worth this many milliseconds. A pause builds up credit for one portion at most.
 const PORTION_MILLIS: f64 = 20.0;
 
 /// Limits work to a rate per second. Its clones share the rate.

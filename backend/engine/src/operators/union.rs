@@ -34,7 +34,7 @@ impl Operator for Union {
     }
 
     fn advance(&mut self, watermark: Millis, context: &mut Context) -> Result<Millis, Fault> {
-        // A `first_seen` releases rows of several partitions at once, whose parts come mixed.
+        // Bring the parts of each chunk together: a `first_seen` upstream releases rows of several partitions at once.
         let mut held = mem::take(&mut self.held);
         held.sort_by_key(|batch| batch.record(0).map(|(read, _)| read.partition));
         let same_chunk =

@@ -79,7 +79,8 @@ pub fn extend(chain: &mut Vec<StoredFile>, segments: Vec<Segment>, prefix: &str)
     uploads
 }
 
-/// The files to join next: the oldest of the last level that has gathered enough. Levels fall along a chain.
+/// The next files to join: the oldest `JOINED_AT_ONCE` of the lowest level that has so many.
+/// Older files have higher levels.
 fn to_join(chain: &[StoredFile]) -> Option<Range<usize>> {
     let mut start = chain.len();
     chain.chunk_by(|a, b| a.level == b.level).rev().find_map(|files| {

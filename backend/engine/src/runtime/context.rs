@@ -48,7 +48,7 @@ pub struct Context {
     /// For a source: whether to read now, and whether to close all windows instead.
     pub may_read: bool,
     pub draining: bool,
-    /// A spill follows, so the operator is to put what it has in hand back into its state.
+    /// A spill follows, so the operator must write its pending changes to its state.
     pub spilling: bool,
     pub journal: Journal,
     /// The task's share of memory for state or a cache. `buffer_bytes` is its room for results that await the
@@ -170,7 +170,7 @@ impl Context {
         });
     }
 
-    /// A retraction gets no dead letter, since its row was set aside when it first came.
+    /// Makes a dead letter of a row. A retraction gets none, since its row was set aside when it first came.
     fn set_row_aside(&mut self, reason: Reason, message: Message, batch: &Batch, row: usize, side: Side) {
         match batch.record(row) {
             Some((read, record)) => self.set_record_aside(reason, message, read, record),
@@ -286,7 +286,8 @@ impl Context {
         }
     }
 
-    /// For an output that holds changes. While it is full, reading pauses and a barrier is due.
+    /// Notes that an output's buffer of changes is full, or has room again. While it is full,
+    /// reading pauses and a barrier is due.
     pub fn set_output_full(&self, is_full: bool) {
         self.shared.full_outputs.fetch_add(if is_full { 1 } else { usize::MAX }, Ordering::SeqCst);
         self.shared.coordinator().raise();
@@ -296,7 +297,7 @@ impl Context {
         self.shared.note_progress();
     }
 
-    /// For a source whose input is over.
+    /// Notes that a source task has reached the end of its input.
     pub fn finish_reading(&mut self) {
         if !std::mem::replace(&mut self.has_finished, true) {
             self.shared.sources_reading.fetch_sub(1, Ordering::SeqCst);
@@ -305,7 +306,7 @@ impl Context {
     }
 }
 
-/// A row's visible columns.
+/// A row's visible columns as JSON.
 fn json_of(edge: &Edge, columns: &[ArrayRef], row: usize) -> String {
     let visible: Vec<ArrayRef> = edge.visible().into_iter().map(|column| columns[column].clone()).collect();
     JsonWriter::new(&edge.select(&edge.visible()), edge.zone).text(&visible, row)

@@ -1,4 +1,4 @@
-//! A job as actors that are ready to run.
+//! Turns a job into the actors that run it, with their state restored.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -21,7 +21,7 @@ use crate::{
     state::{Compatibility, Manifest},
 };
 
-/// Each task is a thread.
+/// Limits a run's tasks, since each one is a thread.
 const MAX_TASKS: usize = 2048;
 const MAX_BATCH_SIZE: usize = 1 << 16;
 
@@ -91,7 +91,7 @@ impl Dataflow {
             stages,
             first_task,
             stored: compatibility.stored,
-            // A reset is also the way out of a damaged checkpoint.
+            // An unreadable manifest counts as empty, since a reset must also work after a checkpoint is damaged.
             replaced: job
                 .replaces
                 .map(|old| (Manifest::read(&old.checkpoint.manifest, &job.topology).unwrap_or_default(), old)),
@@ -149,7 +149,8 @@ fn clocks_of(plan: &Plan) -> Vec<Arc<Alignment>> {
         .collect()
 }
 
-/// A barrier waits behind the batches before it, so a slow throttle gets small ones.
+/// The size of a source's batches. A slow throttle makes them smaller,
+/// since a barrier waits behind the batches before it.
 fn batch_size(plan: &Plan, asked: usize) -> usize {
     let rates = plan
         .vertices

@@ -54,7 +54,7 @@ impl Exchange {
         }
     }
 
-    /// Each task's rows.
+    /// For each task of the next stage, the indices of the rows that go to it.
     fn deal(&mut self, batch: &Batch) -> Vec<Vec<u32>> {
         let (tasks, rows) = (self.queues.len(), batch.rows());
         let by_key = |columns: Vec<Cells<'_>>| {

@@ -79,7 +79,7 @@ impl Meter {
 /// What measures one vertex.
 #[derive(Default)]
 pub struct VertexMeters {
-    /// For each of its steps, one for each task.
+    /// The meters of the vertex, indexed by step and then by task.
     pub steps: Vec<Vec<Arc<Meter>>>,
     pub queues: Vec<Arc<Queue>>,
 }
@@ -161,7 +161,7 @@ impl Meters {
             Reason::ALL.map(|reason| (reason, sum(&|meter| meter.set_aside[reason as usize].load(Relaxed))));
         let opinions: Vec<Vec<Message>> = all().filter_map(|meter| meter.warnings.lock().clone()).collect();
         let mut warnings = opinions.concat();
-        // A source lacks a field only if all its tasks do.
+        // A source's warning, such as of a missing field, is shown only if all its tasks give it.
         warnings.retain(|warning| !is_source || opinions.iter().all(|opinion| opinion.contains(warning)));
         let storage_trouble = self.shared.storage_trouble.lock().clone().filter(|_| is_source);
         warnings.extend(storage_trouble.map(|fault| message!("results-wait", fault)));

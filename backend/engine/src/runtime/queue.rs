@@ -52,7 +52,7 @@ impl Queue {
     fn pop(&self) -> Option<Envelope> {
         let mut envelopes = self.envelopes.lock();
         let envelope = envelopes.pop_front();
-        // A sender that is woken at half has room for several steps, and so is woken less often.
+        // Wake the sender only when the queue is half empty, so that it has room for several steps each time.
         if envelopes.len() == CAPACITY / 2 {
             self.sender.raise();
         }

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::state::{Entries, Groups, Journal, Restore, StoredFile, StoredNode, owned_by, unframed};
 
-/// Less than this loads faster than threads start.
+/// A checkpoint below this size is loaded on one thread, since starting more would take longer.
 const PARALLEL_BYTES: u64 = 1 << 20;
 
 impl Assembly<'_> {
@@ -37,7 +37,7 @@ impl Assembly<'_> {
             .collect()
     }
 
-    /// Tasks load side by side. If any file is damaged, none of them runs.
+    /// Loads every task's state from the checkpoint, in parallel. If any file is damaged, the whole restore fails.
     pub fn restore(&self, tasks: &mut [Task], blobs: &dyn Blobs) -> Result<(), Fault> {
         let load = |task: &mut Task| {
             let index = task.index;
@@ -54,7 +54,7 @@ impl Assembly<'_> {
         {
             return tasks.iter_mut().try_for_each(load);
         }
-        // Each thread has a file in memory, so there are no more of them than cores.
+        // Use no more threads than cores, since each holds a whole file in memory.
         let (waiting, cores) =
             (Mutex::new(tasks.iter_mut()), std::thread::available_parallelism().map_or(1, usize::from));
         let load_some = || std::iter::from_fn(|| waiting.lock().next()).try_for_each(load);

@@ -200,7 +200,7 @@ impl Task {
     fn answer_queries(&self) {
         for (limit, answers) in mem::take(&mut *self.shared.queries[self.id].lock()) {
             for step in &self.steps {
-                // The asker may have given up.
+                // A failed send is ignored, since the caller may have timed out.
                 step.operator.open_windows(limit).map(|rows| answers.send((step.context.vertex, rows)));
             }
         }

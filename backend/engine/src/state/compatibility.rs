@@ -77,7 +77,8 @@ impl<'a> Compatibility<'a> {
     }
 }
 
-/// `loses_state` says whether its node had state that nothing takes over.
+/// How a vertex's state fares in a deploy, or `None` if it has no state.
+/// `loses_state` says whether its node had state that no vertex takes over.
 fn compatibility_of(
     vertex: &Vertex,
     is_stored: bool,

@@ -33,7 +33,7 @@ pub fn encode(cell: Cell<'_>, out: &mut Vec<u8>) {
     }
 }
 
-/// A block that begins with the encoded integer, and the length of that.
+/// An integer's encoding, padded to 16 bytes, and the length of the encoding.
 #[inline(always)]
 pub fn encoded_int(value: i64) -> ([u8; 16], usize) {
     let length = (72 - (value ^ (value >> 63)).leading_zeros()) / 8;
@@ -149,8 +149,8 @@ pub fn encode_in_order(cell: Cell<'_>, key: &SortKey, out: &mut Vec<u8>) {
     out.truncate(start + 1 + length);
 }
 
-/// A number as a tag, and a block of which so many bytes follow that. The tag is the length, counted down from 127 for
-/// a negative number, and up from 128 for any other.
+/// Encodes a number so that the bytes sort as numbers do. Gives a tag, the padded big-endian body,
+/// and the body's length. The tag is 127 less that length for a negative number, and 128 plus it otherwise.
 #[inline(always)]
 pub fn number_in_order(number: i128) -> (u8, [u8; 16], usize) {
     let length = 16 - (number ^ (number >> 127)).leading_zeros() / 8;

@@ -7,7 +7,7 @@ use weir_model::topology::MAX_PARALLELISM;
 
 pub const GROUPS: usize = MAX_PARALLELISM as usize;
 
-/// Part of the checkpoint format: it must give the same answer in every release.
+/// The hash that assigns keys to groups. It is part of the checkpoint format, so it must be the same in every release.
 #[inline]
 pub fn stable_hash(key: &[u8]) -> u64 {
     xxhash_rust::xxh3::xxh3_64(key)

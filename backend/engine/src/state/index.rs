@@ -1,8 +1,7 @@
-//! Finds the numbers of things by their hashes. The things themselves lie in their owner's vectors.
+//! A hash index from hashes to entry numbers. The entries themselves lie in their owner's vectors.
 //!
-//! State is larger than the processor's cache, so a lookup costs a trip to memory. This index probes in
-//! line, which makes it one trip, and lets a batch make its trips side by side (`warm`). A general map
-//! offers neither.
+//! State is larger than the processor's cache, so lookups are dominated by cache misses. Linear probing makes that one
+//! miss for each lookup, and `warm` prefetches for a whole batch at once. A general map offers neither.
 
 use std::hint::{black_box, select_unpredictable};
 
@@ -39,13 +38,13 @@ impl Index {
         ((u64::from(hash) * self.slots.len() as u64) >> 32) as usize
     }
 
-    /// Fetches the places of these hashes into the cache.
+    /// Prefetches the slots of these hashes into the processor's cache.
     #[inline]
     pub fn warm(&self, hashes: &[u32]) {
         black_box(hashes.iter().fold(0, |sum, hash| sum ^ self.slots[self.home(*hash)]));
     }
 
-    /// The number that a hash most likely has, or else 0, without a branch. It tells what to warm next.
+    /// The entry number that a hash most likely has, or else 0. It has no branch, and tells which entry to prefetch.
     #[inline(always)]
     pub fn guess(&self, hash: u32) -> usize {
         let nearest = self.slots[self.home(hash)..].first_chunk().copied().unwrap_or([FREE; 2]);
@@ -53,7 +52,8 @@ impl Index {
             as usize
     }
 
-    /// The number with this hash that `is_it` confirms.
+    /// Finds the entry with this hash for which `is_it` is true. Gives its number,
+    /// or else the free slot for a new entry.
     #[inline(always)]
     pub fn probe(&self, hash: u32, is_it: impl Fn(usize) -> bool) -> Result<usize, Vacancy> {
         let mut at = self.home(hash);
@@ -69,7 +69,8 @@ impl Index {
         }
     }
 
-    /// Numbers are added in order, from 0, or else take the place of one that was removed.
+    /// Stores an entry's number in a free slot. Numbers must rise from 0 or reuse a removed one,
+    /// since `id` also tells how full the table is.
     #[inline(always)]
     pub fn insert(&mut self, Vacancy(at): Vacancy, hash: u32, id: usize) {
         self.slots[at] = u64::from(hash) << 32 | id as u64;
@@ -78,7 +79,7 @@ impl Index {
         }
     }
 
-    /// Adds a number whose thing is known to be new.
+    /// Inserts an entry that is known not to be in the index.
     #[inline]
     pub fn add(&mut self, hash: u32, id: usize) {
         self.insert(self.vacancy(hash), hash, id);
@@ -89,7 +90,7 @@ impl Index {
         self.probe(hash, |_| false).expect_err("nothing is confirmed")
     }
 
-    /// Takes out a number that it has. Later slots move up, so that no free slot parts them from their homes.
+    /// Removes an entry, which must be in the index. Later slots shift back, so that no probe stops early at the gap.
     pub fn remove(&mut self, hash: u32, id: usize) {
         let (count, mut hole) = (self.slots.len(), self.home(hash));
         let after = |at: usize| if at + 1 == count { 0 } else { at + 1 };

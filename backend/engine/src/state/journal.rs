@@ -14,7 +14,7 @@ use super::{Disk, GROUPS, Groups, PIECE_BYTES, Piece, Segment, State};
 /// A checkpoint rewrites at least this much, and a chain of an eighth of it is always left alone.
 const REWRITE_BYTES: u64 = 8 << 20;
 
-/// Each step looks at all keys in memory to find those of its groups, so there must not be too many.
+/// The most checkpoints that a rewrite is spread over. Each one scans all keys in memory to find those of its groups.
 const MAX_REWRITE_STEPS: u64 = 32;
 
 /// Records the changes to one task's state, and cuts them into segments at each checkpoint.
@@ -109,7 +109,7 @@ impl Journal {
         }
     }
 
-    /// Takes the task's share of memory, and gives up the log once a snapshot would be much shorter.
+    /// Updates the task's share of memory, and drops the log if a whole snapshot would be smaller.
     pub fn adjust(&mut self, state_bytes: u64, share: u64) {
         let Some(chain) = &mut self.chain else { return };
         chain.share = share;
@@ -144,7 +144,7 @@ impl Chain {
         REWRITE_BYTES.min(self.share)
     }
 
-    /// About as much as a snapshot of the state takes, and some more for a small one.
+    /// The estimated size of a snapshot, plus a margin that keeps a small state from being rewritten often.
     fn room_for(&self, state_bytes: u64) -> u64 {
         state_bytes * self.inflation + self.least_step() / 8
     }

@@ -40,7 +40,7 @@ impl Keys {
         keys
     }
 
-    /// The most common key, in a loop that keeps all but the bytes in registers.
+    /// Fast path for the most common key, one integer column without nulls.
     fn of_ints(values: &[i64]) -> Self {
         let (mut bytes, mut end) = (vec![0; 9 * values.len() + 16], 0);
         let add = |value: &i64| {

@@ -75,7 +75,7 @@ pub struct StoredFile {
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Progress {
     pub identity: String,
-    /// The fingerprint of its rows' times, without which the watermarks are void.
+    /// The fingerprint of the source's `event_time`. The stored watermarks are valid only while it is unchanged.
     #[serde(rename = "time_meaning")]
     pub time_fingerprint: Fingerprint,
     pub partitions: Vec<Position>,
@@ -112,7 +112,8 @@ impl Manifest {
         format!("weir-checkpoint {FORMAT_VERSION} {:08x} {json}", crc32fast::hash(json.as_bytes()))
     }
 
-    /// `topology` is the one that is to go on from it.
+    /// Parses and checks a manifest. One of an earlier format is migrated for `topology`,
+    /// which is to be restored from it.
     pub fn read(text: &str, topology: &Topology) -> Result<Self, Fault> {
         let damaged = || Fault::Permanent(message!("checkpoint-damaged"));
         let ["weir-checkpoint", version, checksum, json] = text.splitn(4, ' ').collect::<Vec<_>>()[..] else {

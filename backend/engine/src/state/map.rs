@@ -10,7 +10,7 @@ use super::{Index, Key, WARM_KEYS, hash_of, same_bytes};
 /// About as many entries as stay in the processor's cache.
 const CACHED_ENTRIES: usize = 4 << 10;
 
-/// Each entry has a number, which a later one may get once it is removed.
+/// A hash map from encoded keys to values. Each entry has a number, which may be reused once the entry is removed.
 pub struct KeyMap<V> {
     index: Index,
     entries: Vec<Option<(Key, V)>>,
@@ -95,7 +95,7 @@ impl<V> KeyMap<V> {
             return;
         }
         let (hashes, mut found) = (Vec::from_iter(keys.map(|key| hash_of((), key))), Vec::with_capacity(WARM_KEYS));
-        // New keys will get these.
+        // Also prefetch the free entries that new keys will take.
         black_box(self.free.iter().rev().take(hashes.len()).filter(|it| self.entries[**it as usize].is_some()).count());
         for hashes in hashes.chunks(WARM_KEYS) {
             self.index.warm(hashes);
@@ -121,7 +121,7 @@ impl<V> KeyMap<V> {
         self.entries.len()
     }
 
-    /// Without what long keys and the values hold elsewhere.
+    /// The map's own memory, without the heap allocations of long keys and of values.
     pub fn bytes(&self) -> usize {
         self.index.bytes() + self.entries.capacity() * size_of::<Option<(Key, V)>>() + size_of_val(&self.free[..])
     }

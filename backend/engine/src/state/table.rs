@@ -10,10 +10,10 @@ use foldhash::fast::RandomState;
 
 use super::{Index, Keys, WARM_KEYS, group_of};
 
-/// One for all tables, so that a key is hashed once however many it is sought in.
+/// All tables share one hasher, so that one hash of a key serves for lookups in several tables.
 static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::default);
 
-/// Numbers its keys as they come. A key is some bytes and a tag. None is ever removed: a table is freed whole.
+/// Interns keys: gives each distinct pair of tag and bytes the next number. Keys are never removed singly.
 pub struct KeyTable<T = ()> {
     index: Index,
     keys: Keys,
@@ -128,7 +128,7 @@ impl<T: Copy + Eq + Hash> KeyTable<T> {
         self.keys.get(id)
     }
 
-    /// Appends a key and gives its group, as a spill asks.
+    /// Appends a key to `out` and gives its group, as the `key` callback of a spill's `Writer` must.
     pub fn append_key(&self, id: usize, out: &mut Vec<u8>) -> usize {
         out.extend_from_slice(self.key(id));
         group_of(self.key(id))

@@ -1,4 +1,4 @@
-//! What stands at one place of a preview, after all changes.
+//! Applies the changes that leave one port or output of a preview, to show the rows that remain.
 
 use indexmap::IndexMap;
 use serde_json::value::RawValue;
@@ -78,7 +78,7 @@ impl Materializer {
         self.changing.get_mut(key)
     }
 
-    /// The rows that are shown take their bytes from `room`.
+    /// Puts the remaining rows in `shown`, as many as fit in `room` bytes, and subtracts their size from `room`.
     pub fn show(self, shown: &mut PreviewRows, room: &mut usize) {
         let changing = || self.changing.values().flat_map(|(json, count)| std::iter::repeat_n(json, *count as usize));
         let rows = self.appended.iter().chain(changing()).take(MAX_ROWS_SHOWN);

@@ -49,7 +49,7 @@ impl Toolkit for Embedded {
     }
 
     fn files(&self, source: &Source, files: Vec<InputFile>) -> Result<Arc<dyn Stream>, Fault> {
-        // Finding records takes no zone.
+        // Any time zone will do, since the layout is only used to split the files into records.
         let layout = Layout::new(source, Tz::UTC).map_err(|problems| Fault::Permanent(problems[0].message()))?;
         Ok(Arc::new(Files::new(layout, files)?))
     }

@@ -119,7 +119,7 @@ fn tamed(draft: &Draft) -> Draft {
     draft
 }
 
-/// Gives the warnings.
+/// Runs the dataflow to its end on this thread, and gives its nodes' warnings.
 fn run(dataflow: Dataflow) -> Result<Vec<Message>, Fault> {
     let (started, mut simulation) = (Instant::now(), Simulation::of(dataflow, time::now()));
     while simulation.step(0, Millis::MAX) {

@@ -14,7 +14,8 @@ const STEPS_PER_WEIGHT: usize = 256;
 
 type Compile<T> = dyn Fn(&str, &mut Setup) -> Result<T, Problem> + Send + Sync;
 
-/// A constant is compiled once, and refused at validation. Any other text is compiled when a row brings it.
+/// An operand in compiled form. A constant is compiled once, so validation finds its errors.
+/// Any other operand is compiled for each row, with a small cache.
 #[derive(Clone)]
 pub enum Compiled<T> {
     Constant(T),

@@ -156,7 +156,7 @@ impl Node {
             Self::Call(_, call) if selection.set_indices().next().is_none() => Values::null(call.kind, batch.zone),
             Self::Call(_, call) if batch.held > MAX_BATCH_BYTES => batch.fail_all(call.kind, selection),
             Self::Call(kernel, call) => {
-                // The operands are dropped by now, so only the result is still held.
+                // A kernel drops its operands before it returns, so `held` grows only by the result.
                 let held = batch.held;
                 let values = kernel(batch, call, selection);
                 let text = text_bytes(&values.array);

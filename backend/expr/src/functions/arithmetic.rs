@@ -110,7 +110,8 @@ fn arithmetic(scalar: Scalar, whole: Whole) -> Scalar {
     let name = scalar.name();
     let sign = name.as_bytes()[0];
     scalar.rule(move |operands, zone| typed(name, exactly(operands), zone)).kernel(move |operands, kind, setup| {
-        // Arrow cuts a quotient of decimals off, and wraps when it aligns them for a remainder.
+        // Arrow's kernels are not used where they would truncate a decimal quotient, overflow in a remainder,
+        // or give a product another scale.
         let is_arrows = !matches!((kind, sign), (Type::Decimal { .. }, b'/' | b'%'))
             && (sign != b'*' || scale_of(kind) == scale_of(operands[0].kind) + scale_of(operands[1].kind));
         let expected = data_type(kind, setup.zone);

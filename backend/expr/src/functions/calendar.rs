@@ -138,7 +138,7 @@ fn with_unit(scalar: Scalar, kernel: fn(Unit) -> Kernel) -> Scalar {
     scalar.rule(rule).kernel(move |operands, _, _| Unit::parse(word(operands, 0)).map(kernel))
 }
 
-/// A number of `unit`s since 1970, which may have a fraction. `places` turn the unit into milliseconds.
+/// Converts a count since 1970, which may have a fraction, to a timestamp. The count times 10^`places` is milliseconds.
 pub fn since_1970(count: Tree, places: i32, zone: Tz) -> Result<Tree, Problem> {
     let factor = Tree::int(10i64.pow(places.unsigned_abs()));
     let millis = match (count.kind, places) {
@@ -172,7 +172,7 @@ fn shift(row: &Row<'_>, out: &mut Out, to: impl Fn(i64) -> Option<i64>) -> Outco
     let local = out.local(row.int(0));
     let moved = to(local.div_euclid(DAY)).and_then(|day| day.checked_mul(DAY)?.checked_add(local.rem_euclid(DAY)));
     let moved = moved.filter(|moved| INSTANTS.contains(moved)).ok_or_else(|| out.out_of_range())?;
-    // A time in the repeated hour stays in its own half of it.
+    // If the date has not moved, keep the instant: a local time is ambiguous in the hour that a clock change repeats.
     let instant = if moved == local { row.int(0) } else { out.zone.instant_of(moved) };
     out.put(instant)
 }

@@ -151,7 +151,8 @@ impl Format {
     }
 }
 
-/// The call of `encode` that stays in a tree turns a hash's digits into Base64.
+/// The rule of `encode`. Most cases become other calls. Only Base64 of a hash is left to the kernel,
+/// which decodes its hex digits first.
 fn encode(mut operands: Vec<Tree>, zone: Tz) -> Result<Tree, Problem> {
     let (format, value) = (Format::of(&operands)?, operands.remove(0));
     match (format, is_hash(&value)) {

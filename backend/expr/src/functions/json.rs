@@ -161,7 +161,8 @@ pub fn write_value(row: &Row<'_>, at: usize, zone: Tz, out: &mut Out) -> Outcome
     }
 }
 
-/// `inner` stands before every second operand, and a comma before the others.
+/// Puts all operands as a JSON array or object. `inner` stands before every second operand,
+/// and a comma before the others.
 fn compose(row: &Row<'_>, [open, inner, close]: [&str; 3], zone: Tz, out: &mut Out) -> Outcome {
     out.put(open)?;
     for at in 0..row.count() {
@@ -243,7 +244,7 @@ fn steps(path: &str) -> Option<Vec<Step<'static>>> {
     rest.is_empty().then_some(steps)
 }
 
-/// Of two equal keys, the last counts.
+/// The JSON at a path. If an object has a key twice, the last one counts.
 fn find<'a>(json: &'a str, steps: &[Step<'_>]) -> Option<&'a str> {
     if steps.is_empty() {
         return is_valid(json).then_some(json);

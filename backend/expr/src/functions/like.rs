@@ -117,7 +117,7 @@ fn plain(pattern: &str, escape: Option<char>) -> Option<Matcher> {
     })
 }
 
-/// `kept` are the signs that mean what they do in a regular expression.
+/// Translates a `like` pattern to a regular expression. The characters in `kept` keep their meaning as regex operators.
 fn translated(
     pattern: &str,
     escape: Option<char>,
@@ -139,7 +139,7 @@ fn translated(
             _ => verbatim(sign),
         });
     }
-    // A search is faster than a match of `.*`.
+    // Drop a leading or trailing `.*` with its anchor, since an unanchored search is faster.
     let is_open = |part: Option<&String>| kept.is_empty() && part.is_some_and(|part| part == ".*");
     let end = if is_open(parts.last()) { parts.pop().map_or("", |_| "") } else { r"\z" };
     let (start, skipped) = if is_open(parts.first()) { ("", 1) } else { (r"\A", 0) };

@@ -160,7 +160,7 @@ fn round_float(how: Rounding, value: f64, places: i32) -> f64 {
         _ => {
             let tenths =
                 weir_model::number::scaled(zmij::Buffer::new().format_finite(value.abs()).as_bytes(), places + 1);
-            // With so many digits before that place, a float has none after it.
+            // The scaled digits overflow only if the float has no digits left to round at that place.
             let Some(tenths) = tenths else { return value };
             match (drop_digits(how, tenths.value, 1), u8::try_from(places)) {
                 (kept, Ok(scale)) => decimal::to_float(kept, scale),

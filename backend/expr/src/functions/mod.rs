@@ -167,7 +167,7 @@ impl Scalar {
         [self.name()].into_iter().chain(self.aliases.iter().copied())
     }
 
-    /// `called` is the name by which it was called.
+    /// Checks and converts the operands, and gives the typed call. `called` is the name or alias that the user wrote.
     pub(crate) fn bind(&self, called: &str, operands: Vec<Tree>, zone: Tz) -> Result<Tree, Problem> {
         let usage = self.syntax.map_or_else(|| self.signature.replacen(self.name(), called, 1), str::to_owned);
         let operands = self.parsed.convert(called, &usage, operands, zone)?;
@@ -219,7 +219,7 @@ fn unknown(name: &str) -> Problem {
     if is_among(CLOCKS) || name.starts_with("current_") {
         return unrepeatable(name);
     }
-    // Only a slip of the finger gets a hint: a name that is merely alike is another function.
+    // Suggest a name only for a one-character typo. A name that is merely similar is probably another function.
     let slips = |known: &str| strsim::osa_distance(name, known);
     let near = callable().map(|known| (slips(known), known)).filter(|(slips, _)| *slips <= name.len() / 4).min();
     let remedy = match (ELSEWHERE.iter().find(|(names, _)| is_among(names)), near) {

@@ -15,6 +15,7 @@ use crate::{
     typing::{is_number, is_text, is_time},
 };
 
+/// A parsed signature, by which the operands of a call are checked and converted.
 pub struct Signature {
     pub name: &'static str,
     /// Each one's name and type.

@@ -101,7 +101,7 @@ pub fn after(text: &str, count: usize) -> &str {
     &text[prefix(text, count).len()..]
 }
 
-/// A negative count is that of the characters to leave out.
+/// How many characters `left` or `right` keeps. A negative `count` is the number to leave out.
 fn from_either_end(text: &str, count: i64) -> usize {
     usize::try_from(count).unwrap_or_else(|_| text.chars().count().saturating_sub(count.unsigned_abs() as usize))
 }

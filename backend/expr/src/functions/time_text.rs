@@ -132,7 +132,8 @@ pub fn all() -> Vec<Scalar> {
     ]
 }
 
-/// Reads a time, a number whose unit `places` turn into milliseconds, or text by patterns.
+/// The rule of `to_timestamp` and its kin. It takes a time, text with patterns,
+/// or a number that times 10^`places` is milliseconds.
 fn reading(mut operands: Vec<Tree>, places: i32, kind: Type, zone: Tz) -> Result<Tree, Problem> {
     let given = operands[0].kind;
     let time = match operands.len() {

@@ -21,7 +21,8 @@ const MAX_MEMORY_BYTES: usize = 32 << 20;
 const MAX_STACK_BYTES: usize = 1 << 20;
 /// The interpreter asks whether to go on after every 10,000 steps, which are jumps and calls.
 const MAX_POLLS: u32 = 100;
-/// One step may be slow, as a search of a long text is. A pause of the whole process counts as one second at most.
+/// A time limit besides the step limit, since one step can be slow.
+/// A pause of the whole process counts as one second at most.
 const MAX_TIME: Duration = Duration::from_secs(3);
 
 const KEPT_PER_THREAD: usize = 100;
@@ -148,8 +149,8 @@ impl Sandbox {
     }
 }
 
-/// Parses parameters and a body, and runs none of it. A body that closes its own brace would run at once, and could keep
-/// variables outside the function. Nothing that could follow that brace is valid in all three of these places.
+/// Checks the syntax without running the code. A body that closes its own brace could run code outside the function,
+/// so the source must parse in three different contexts, which no such body does.
 fn check_syntax(context: &Ctx<'_>, source: &str) -> Result<(), Stop> {
     for (at, (before, after)) in [("(function ", ")"), ("({ f", "})"), ("(class { f", "})")].into_iter().enumerate() {
         match context.eval::<(), _>(format!("throw 0; {before}{source}{after}")).catch(context) {

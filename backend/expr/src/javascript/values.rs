@@ -50,7 +50,7 @@ impl Bridge {
             _ => {
                 let (scale, digits) = (decimal::scale_of(kind), || decimal::write(number, kind));
                 let float = decimal::to_float(number, scale);
-                // A quotient is rounded already.
+                // Refuse a decimal that a float cannot hold exactly, unless it is a quotient, which is rounded anyway.
                 if !kind.is_quotient() && decimal::from_float(float, scale) != Some(number) {
                     return Err(Stop::Refused(message!("javascript-too-many-digits", digits = digits())));
                 }

@@ -88,7 +88,7 @@ impl Binder<'_> {
 
     fn unary(&mut self, operator: &UnaryOperator, operand: &Expr) -> Result<Operand, Problem> {
         let zone = self.zone;
-        // The least int has no positive counterpart.
+        // Parse the sign with the digits, since `i64::MIN` has no positive counterpart to negate.
         if let (UnaryOperator::Minus, Expr::Value(value)) = (operator, operand)
             && let Value::Number(digits, _) = &value.value
         {

@@ -115,7 +115,8 @@ impl Dialect for Sql {
 
     fn parse_infix(&self, parser: &mut Parser, left: &Expr, precedence: u8) -> Option<Result<Expr, ParserError>> {
         parser.parse_keyword(Keyword::DIV).then(|| {
-            // The hook must copy the left side, which a long chain would do again and again.
+            // This hook must clone the left side, which is quadratic for a long chain of `div`,
+            // so the copy counts as steps.
             self.spend(parser.get_current_index() / 64)?;
             let right = Box::new(parser.parse_subexpr(precedence)?);
             Ok(Expr::BinaryOp { left: Box::new(left.clone()), op: BinaryOperator::MyIntegerDivide, right })

@@ -102,7 +102,7 @@ impl Length {
         parts.try_fold(time, |time, (adder, part)| call(adder, vec![time, part], zone))
     }
 
-    /// Counts a day as 24 hours.
+    /// The length in milliseconds, with a day as 24 hours. Months are refused.
     pub fn millis(self, zone: Tz) -> Result<Tree, Problem> {
         match self.0 {
             [Some(_), ..] => Err(Problem::new(message!("month-without-length"), message!("add-month-to-time"))),

@@ -23,7 +23,8 @@ use crate::{Library, Tree, call};
 
 pub fn parse_expression(text: &str, columns: &[Column]) -> Result<Expr, Problem> {
     let is_column = |name: &str| columns.iter().any(|column| column.name == name);
-    // YAML has already taken the quotes off `event_time: "@timestamp"`.
+    // Text that is exactly a column's name needs no SQL quotes:
+    // YAML has already removed those of `event_time: "@timestamp"`.
     if is_column(text) {
         return Ok(Expr::Identifier(Ident::with_quote('"', text)));
     }

@@ -20,7 +20,7 @@ use crate::shortened;
 const MAX_TOKENS: usize = 50_000;
 const MAX_DEPTH: usize = 256;
 
-/// Planning recurses once for each level of an expression, with large frames.
+/// Runs `work` on a thread with a large stack, since planning recurses for each level of an expression.
 pub fn with_deep_stack<T: Send>(work: impl FnOnce() -> Result<T, Problem> + Send) -> Result<T, Problem> {
     std::thread::scope(|scope| {
         let thread = std::thread::Builder::new().stack_size(256 << 20).spawn_scoped(scope, work);

@@ -16,7 +16,8 @@ use crate::{functions::sized, quoted};
 /// Bounds the parser's recursion. It is more than the levels that a type may have.
 const MAX_LEVELS: usize = 32;
 
-/// Also takes `array<T>`, `map<T>`, `map<string, T>` and `row<name T, ...>`, and gives those by Weir's name for them.
+/// Parses a type's name. A nested type such as `array<T>`,
+/// `map<string, T>` or `row<name T, ...>` is given as a custom type under Weir's name for it.
 pub fn parse_type(parser: &mut Parser<'_>) -> Result<DataType, ParserError> {
     if nested_word(parser).is_none() {
         return parser.parse_data_type();

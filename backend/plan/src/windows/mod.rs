@@ -19,7 +19,7 @@ pub use self::grid::Grid;
 use self::grid::{first_reaching, highest_reading};
 use crate::{Fingerprint, Progress};
 
-/// No zone moves its clocks back by more.
+/// No time zone moves its clocks back by more than this.
 const CLOCK_CHANGE: Millis = 3 * HOUR;
 
 /// The ends of the first and the last of consecutive windows.
@@ -36,7 +36,7 @@ impl Span {
     }
 }
 
-/// The times `from..to`, which all have one span.
+/// The times `from..to`, all of which fall into the same windows: `span`.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Slice {
     pub from: Millis,
@@ -75,12 +75,12 @@ impl TimeWindows {
         }
     }
 
-    /// What decides, beside their sizes, which rows the windows hold.
+    /// The options besides the sizes that decide which rows a window holds. They go into its fingerprint.
     pub fn rules(&self) -> (Millis, bool, Option<Lateness>) {
         (self.shift, self.strict, self.lateness)
     }
 
-    /// The option that lets a reported result change.
+    /// The name of the option by which a reported result can still change, if one is set.
     pub fn changed_by(&self) -> Option<&'static str> {
         self.emit_every.map(|_| "emit_every").or(self.lateness.map(|_| "allowed_lateness"))
     }

@@ -126,7 +126,8 @@ impl Builder<'_> {
         Ok(self.add_keyed(&[port], table, Vec::new(), edge, Retention::UntilClosed { once: false }, None))
     }
 
-    /// Constant rows with these columns. They follow one of the node's inputs, for its checkpoints.
+    /// Adds a vertex of constant rows. It reads the node's first input with all rows filtered out,
+    /// only to get its barriers.
     pub fn values(&mut self, columns: Vec<(&str, Type)>, rows: Vec<Vec<Tree>>) -> PortId {
         let nothing = self.project(self.inputs[0].1, Vec::new(), super::Carry::Nothing);
         let nothing = self.filter(nothing, Scalar { tree: Tree::bool(false), text: String::new() });

@@ -87,7 +87,7 @@ fn merge(node: &str, edges: &[&Edge]) -> (Edge, Vec<Vec<usize>>) {
             merged.producers.extend(edge.producers.iter().cloned());
         }
     }
-    // A record tells rows apart only if it comes by one way, and gives one row.
+    // `$record` remains a key only if it is the key of every input, and no source reaches the merge by two paths.
     let sources: BTreeSet<_> = edges.iter().flat_map(|edge| edge.sources.iter().copied()).collect();
     let are_apart = sources.len() == edges.iter().map(|edge| edge.sources.len()).sum::<usize>();
     let is_record = |field: &Field| field.name == RECORD;

@@ -47,7 +47,7 @@ pub struct Inflow {
     pub edge: Edge,
 }
 
-/// A vertex, but for its inputs.
+/// The description of a vertex that is yet to be connected to its inputs.
 pub struct Planned {
     pub operator: Operator,
     pub ports: Vec<Port>,
@@ -103,7 +103,8 @@ impl<'a> Builder<'a> {
         self.plan.problems.extend(self.problems.drain(..).map(named));
     }
 
-    /// A query that changes nothing still gets a vertex, to count its rows.
+    /// Makes sure that the node's main port is on a vertex of its own, to count its rows.
+    /// A query such as `select *` adds none.
     fn own(&mut self, mut ports: Ports) -> Ports {
         if let Some((_, port)) =
             ports.first_mut().filter(|(_, port)| self.plan.vertices[port.vertex].node != self.node())
@@ -265,7 +266,8 @@ impl<'a> Builder<'a> {
         Some((Scalar { tree, text: expression.canonical().to_owned() }, fingerprint))
     }
 
-    /// Whether an output has a key of the user's choice. Of two rows under it the later stands, so rows must know their order.
+    /// Whether any output has a `key` option. The later of two rows with one key wins there,
+    /// so rows must keep their sequence columns.
     pub fn needs_sequence(&self) -> bool {
         self.topology.outputs().any(|(_, output)| !output.key.is_empty())
     }

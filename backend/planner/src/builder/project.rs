@@ -124,7 +124,8 @@ pub fn computed_field(input: &Edge, name: &str, tree: &Tree, fingerprint: Finger
     }
 }
 
-/// Each of the `columns` comes with its place among the input's columns and then the expressions.
+/// Plans a projection.
+/// Each of the `columns` comes with its index among the input's columns followed by the expressions.
 pub fn projection(input: &Edge, expressions: Vec<Scalar>, mut columns: Vec<(Field, usize)>, carry: Carry) -> Planned {
     let mut keyed = input.keyed;
     for (column, field) in input.fields.iter().enumerate() {

@@ -34,7 +34,7 @@ pub fn parse_call(parsed: Result<Expr, Problem>) -> Result<ast::Function, Proble
 }
 
 impl Query<'_> {
-    /// Leaves the key and the aggregates as its columns.
+    /// Groups the query's rows by `key`. Its columns are then the key and the aggregates.
     pub(super) fn group(
         &mut self,
         builder: &mut Builder<'_>,

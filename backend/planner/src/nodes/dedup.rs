@@ -33,7 +33,8 @@ pub fn plan(options: &Dedup, builder: &mut Builder<'_>) -> Option<Ports> {
     let facts = Facts {
         reads: key.clone(),
         state: Some(State { fingerprint: edge.rows, start: EmptyStart::IfNew }),
-        // Whether a row is kept depends on its neighbours, and whether they were kept on theirs.
+        // Twice `within`: whether a row is kept depends on its neighbours,
+        // and whether those were kept depends on theirs.
         history: History::Nearby(2 * within),
         waits: true,
         deadline: None,

@@ -49,7 +49,7 @@ pub fn plan(options: &Join, builder: &mut Builder<'_>) -> Option<Ports> {
     finish(builder, binder, table, options.keep_for).map(main_port)
 }
 
-/// A right column whose name the left has too gets its table's name in front.
+/// Drops the implicit columns, and prefixes a right column with its table's name if the left side has the same name.
 fn name_columns(scope: &mut Scope) {
     scope.0.retain(|name| !name.is_implicit);
     for at in 0..scope.0.len() {
@@ -60,7 +60,7 @@ fn name_columns(scope: &mut Scope) {
     }
 }
 
-/// A result has the time of its left row, or of the right one where there is none.
+/// Adds the implicit `event_time`: that of the left row, or of the right row in a result without a left one.
 fn add_time(columns: &mut Columns, table: &mut Table, kind: JoinKind, times: [Option<Id>; 2]) -> Result<(), Problem> {
     let time = match (kind.keeps_unmatched(1), times) {
         _ if table.scope.get(EVENT_TIME).is_ok() => return Ok(()),

@@ -56,7 +56,8 @@ pub fn plan(options: &Options, builder: &mut Builder<'_>) -> Option<Ports> {
     }
 }
 
-/// The node's input as appended rows that go by their own times. `alternative` says what takes changing ones.
+/// The node's input as appended rows whose watermark follows their times. Changing rows are refused,
+/// with `alternative` as the remedy.
 fn timed_inflow(builder: &mut Builder<'_>, inflow: Inflow, alternative: Message) -> Option<Inflow> {
     builder.refuse_if(inflow.edge.is_changing(), "input", message!("rows-can-change"), alternative.clone());
     if inflow.edge.timed || inflow.edge.is_changing() {

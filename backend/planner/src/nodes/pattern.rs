@@ -43,7 +43,8 @@ pub fn plan(options: &Pattern, builder: &mut Builder<'_>) -> Option<Ports> {
     finish(builder, binder, table, None).map(main_port)
 }
 
-/// Unless the rows must be `consecutive`, each step passes over the rows before the next one that it can take.
+/// Compiles the steps to a program. Unless rows must be `consecutive`,
+/// each step skips rows until one meets its condition.
 fn compile(steps: &[&PatternStep], consecutive: bool) -> Result<Vec<Instruction>, Problem> {
     if steps.first().is_none_or(|first| first.absent || first.times.least == 0) {
         return Err(Problem::new(message!("pattern-first-step-optional"), message!("write-first-step")));
@@ -67,7 +68,7 @@ fn compile(steps: &[&PatternStep], consecutive: bool) -> Result<Vec<Instruction>
             if round >= least {
                 forks.push(program.len());
                 program.push(Instruction::Jump(0));
-                // A row that is not required is not sought beyond one that belongs to the steps after it.
+                // The search for an optional row stops at a row that meets the next step.
                 unless.extend((variable + 1..steps.len()).take(1));
             }
             if !(consecutive || program.is_empty()) {

@@ -45,7 +45,7 @@ pub fn plan(options: &Query, builder: &mut Builder<'_>) -> Option<Ports> {
     let mut binder = Binder::new(Columns::new(builder.zone()), &builder.library, &inputs);
     let table = parse_query(&options.query, &is_column).and_then(|query| binder.query(&query));
     let mut table = builder.check_option("query", table)?;
-    // Implicit columns pass a query that has no state, and are not worth storing in one that has.
+    // Leave the implicit columns out, so that no operator stores them. A query without state passes them on anyway.
     table.scope.0.retain(|name| !name.is_implicit);
     let port = finish(builder, binder, table, options.keep_for);
     builder.problems.iter_mut().for_each(|problem| _ = problem.option.get_or_insert("query".to_owned()));

@@ -43,7 +43,7 @@ pub fn plan(options: &TopN, builder: &mut Builder<'_>) -> Option<Ports> {
     let mut edge = Edge { rows: fingerprint, ..input.clone() };
     let taken = |_| Problem::new(message!("rank-column-exists"), message!("rename-in-map"));
     let rank = builder.check_option("input", edge.add(RANK, Type::Int, fingerprint).map_err(taken))?.clone();
-    // A ranking is within each window anyway.
+    // Drop the window's bounds from the group, since each window is ranked separately anyway.
     let group: Vec<usize> =
         group.into_iter().filter(|&column| !BOUNDS.contains(&input.fields[column].name.as_str())).collect();
     for producer in &mut edge.producers {

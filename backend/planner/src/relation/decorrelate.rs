@@ -127,7 +127,8 @@ impl Columns {
             }
             Relation::Extend(input, computed) => {
                 let conditions = self.attach(outer, Subquery { relation: *input, first })?;
-                // What the conditions guard, such as a division, is computed only where they hold.
+                // Compute a column only where the filters below it hold, since they may guard it,
+                // as against a division by zero.
                 let guarded = |(id, tree): (Id, Tree)| match conditions.is_empty() {
                     true => Ok((id, tree)),
                     false => {

@@ -70,7 +70,7 @@ impl Address {
         Self::read(self.kind, &Vec::from_iter(names).join(","))
     }
 
-    /// Only Kafka's client takes several hosts.
+    /// The address as a URL. Only Kafka's client takes several hosts, so any other store gets the first.
     fn url(&self) -> String {
         let hosts = if self.kind == "kafka" { &self.hosts[..] } else { &self.hosts[..1] };
         format!("{}://{}/{}", self.scheme, hosts.join(","), self.database).trim_end_matches('/').to_owned()

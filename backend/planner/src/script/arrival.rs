@@ -93,7 +93,7 @@ fn giving_arrival(mut query: Vec<Item>, line: u32) -> Result<Vec<Item>, Problem>
 }
 
 impl Script<'_> {
-    /// Takes one `select`. The arrival of a group is that of its last row.
+    /// Replaces the clock functions in one `select` with the arrival column. For a group, that is its latest arrival.
     pub(super) fn arrivals(&mut self, mut items: Vec<Item>) -> Result<Vec<Item>, Problem> {
         let Some(select) = items.iter().position(|item| item.is("select")) else { return Ok(items) };
         let line = items[select].line;

@@ -49,7 +49,7 @@ const FORMS: [(&str, usize, &str); 20] = [
     ),
     ("url_decode", 1, "case when not regexp_like(#1, '%(?:.?[^0-9A-Fa-f]|.?$)') then url_decode(#1) end"),
     ("json", 1, "#1"),
-    // Bytes are text here.
+    // Weir has no type for bytes and keeps them as text, so these two change nothing.
     ("encode", 2, "#1"),
     ("decode", 2, "#1"),
     ("unhex", 1, "try(unhex(#1))"),
@@ -123,7 +123,8 @@ impl Script<'_> {
         Ok(())
     }
 
-    /// If the items begin with a call that differs: how many belong to it, and its SQL.
+    /// If the items begin with a call that means something else on Flink: the number of items in it,
+    /// and the SQL to replace them.
     pub(super) fn call(&self, items: &[Item]) -> Result<Option<(usize, String)>, Problem> {
         let [name, brackets, after @ ..] = items else { return Ok(None) };
         let Some((function, inside)) = name.name().map(str::to_lowercase).zip(brackets.inside()) else {
@@ -221,7 +222,7 @@ impl Script<'_> {
         }))
     }
 
-    /// `clauses` are its `filter` and `over`.
+    /// The SQL for an aggregate that means something else on Flink. `clauses` are the call's `filter` and `over`.
     fn aggregate(&self, function: &str, inside: &[Item], clauses: &[Item]) -> Option<String> {
         let over = |call: String| format!("{call} {}", sql(clauses)).trim_end().to_owned();
         let total = |name: &str| over(format!("{name}({})", sql(inside)));
@@ -299,7 +300,7 @@ impl Script<'_> {
     }
 }
 
-/// In Java's regular expressions a class such as `\w` has only the signs of ASCII. Takes what a call has in its brackets.
+/// Rewrites `\w`, `\d` and `\s` in the pattern of a `regexp` call to match only ASCII, as they do in Java.
 pub fn with_ascii_classes(arguments: &mut [Item]) {
     let Some(at) = arguments.iter().position(|item| item.is(",")) else { return };
     let Some(pattern) = arguments.get_mut(at + 1).filter(|pattern| pattern.string().is_some()) else { return };
@@ -339,7 +340,8 @@ fn javascript_form(name: &str, arguments: usize) -> Message {
     message!("declare-javascript-function", name, more)
 }
 
-/// A pattern with the week or its year. Java's weeks begin on Sunday, and the first has the first of January.
+/// The SQL for a `date_format` whose pattern has `w` or `Y`. Java's weeks begin on Sunday,
+/// and week 1 contains 1 January.
 fn with_weeks(time: &str, pattern: &[Item]) -> Option<String> {
     let [pattern] = pattern else { return None };
     let pattern = pattern.string().filter(|pattern| pattern.contains(['Y', 'w']))?;

@@ -13,7 +13,8 @@ use super::{
     },
 };
 
-/// Flink asks the store for every row unless the table has a cache. An answer that is a moment old comes close to that.
+/// The cache time for a table that declares none. Flink would ask the store for every row,
+/// and a short time comes close to that.
 const UNCACHED: Interval = Interval(1000);
 
 /// Each column's name, with the SQL for its value.
@@ -263,7 +264,7 @@ fn expand_star(values: &mut Vec<Item>, Side { alias, columns }: &Side) {
     }
 }
 
-/// Puts its SQL in the place of each `alias.column`. One that stands alone among a query's `values` keeps its name.
+/// Replaces each `alias.column` with that column's SQL. A bare one in the `select` list (`are_values`) keeps its name.
 fn requalify(items: &mut Vec<Item>, side: &Side, are_values: bool) {
     for at in (0..items.len()).rev() {
         if let Part::Brackets(_, inside, _) = &mut items[at].part {

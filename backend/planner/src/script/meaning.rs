@@ -12,7 +12,7 @@ use super::{
 };
 
 impl Script<'_> {
-    /// A query or an expression, from its innermost brackets outwards.
+    /// Rewrites a query or an expression from Flink's SQL to Weir's, from its innermost brackets outwards.
     pub(super) fn respell(&mut self, items: &[Item]) -> Result<Vec<Item>, Problem> {
         let mut items = self.without_catalogs(items);
         for at in (0..items.len()).rev() {
@@ -58,7 +58,7 @@ impl Script<'_> {
         Ok(items)
     }
 
-    /// `catalog.database.table` is the script's table of that name.
+    /// Shortens each `catalog.database.table` to the name of the script's table or view.
     fn without_catalogs(&self, mut rest: &[Item]) -> Vec<Item> {
         let mut items: Vec<Item> = Vec::new();
         while let Some(item) = rest.first() {
@@ -96,7 +96,8 @@ impl Script<'_> {
     }
 }
 
-/// If the items begin with a table function that has an offset: the same windows of an earlier time, moved back.
+/// Rewrites a window table function with an offset: the time is shifted back by the offset,
+/// and the bounds forward again.
 fn shifted_windows(items: &[Item]) -> Option<(usize, String)> {
     let (function, inside) = (items.first()?, items.get(1)?.inside()?);
     if let ([windows], true) = (inside, function.is("table")) {
@@ -118,7 +119,7 @@ fn shifted_windows(items: &[Item]) -> Option<(usize, String)> {
     Some((2, format!("(select * except (_shifted, {}), {moved} from {windows})", bounds.join(", "))))
 }
 
-/// `case x when a, b then ...` gets the one value among those that `x` equals.
+/// Rewrites Flink's `case x when a, b then ...`, so that each `when` has a single value: `x` if it is in the list.
 fn listed_cases(mut items: Vec<Item>) -> Vec<Item> {
     // The subject of each `case` that is open.
     let (mut subjects, mut at) = (Vec::new(), 0);
@@ -140,7 +141,8 @@ fn listed_cases(mut items: Vec<Item>) -> Vec<Item> {
     items
 }
 
-/// The clauses of `match_recognize`. On Flink a greedy repetition gives no row back, and a match may begin at any row.
+/// Rewrites `match_recognize` to Flink's defaults: greedy repetitions become possessive,
+/// and the search resumes at the next row.
 fn pattern(mut items: Vec<Item>) -> Vec<Item> {
     let at = (0..items.len())
         .find(|at| items[*at].is("pattern") && items.get(at + 1).is_some_and(|it| it.inside().is_some()));
@@ -159,7 +161,7 @@ fn pattern(mut items: Vec<Item>) -> Vec<Item> {
     items
 }
 
-/// Flink sorts nulls below all values.
+/// Adds `nulls first` to ascending sort keys, since Flink sorts nulls below all values.
 fn nulls_first(mut items: Vec<Item>) -> Vec<Item> {
     let Some(start) = find(&items, "order by").filter(|_| find(&items, "define").is_none()).map(|at| at + 2) else {
         return items;

@@ -14,7 +14,7 @@ use crate::{
     sql::{Binder, parse_query, tables_of},
 };
 
-/// Each level of views takes some of the stack.
+/// Limits the nesting of views, since converting them recurses.
 const MAX_VIEW_DEPTH: usize = 64;
 
 impl Script<'_> {
@@ -41,7 +41,8 @@ impl Script<'_> {
         self.add(json!({"id": id, "type": "sql", "query": with_names(text, columns)}), line)
     }
 
-    /// Flink calls a query's second `id` `id0`. A query that cannot be bound stays as it is, and shows its problem later.
+    /// Renames a query's repeated columns as Flink does: the second `id` becomes `id0`.
+    /// A query that cannot be bound stays as it is, and shows its problem later.
     pub(super) fn number_repeated_names(&mut self, node: &str) -> Option<()> {
         let (draft, text) = (Draft::read(&self.document()), self.nodes[node].0["query"].as_str()?.to_owned());
         let (plan, query) = (crate::plan(&draft, Scope::Live), parse_query(&text, &|word| self.is_column(word)).ok()?);

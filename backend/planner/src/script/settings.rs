@@ -37,7 +37,7 @@ impl Script<'_> {
                 _ = self.of_sources.insert("lag".to_owned(), json!(Interval::MAX))
             }
             "table.exec.state.ttl" => self.note(line, message!("script-state-does-not-expire")),
-            // The value may be a secret.
+            // The note names only the key, since the value may be a secret.
             _ => self.note(line, message!("script-setting-meaningless", key)),
         }
         Ok(())

@@ -69,7 +69,8 @@ impl Script<'_> {
                 None => address,
             })
         };
-        // The script names a port of the store that Weir does not use.
+        // For an option that names another service of the store, such as ZooKeeper:
+        // the same hosts at the port that Weir uses.
         let beside = |kind: &str, option: &str| {
             let unreadable =
                 || at_line(table.line, message!("script-option-without-host", option), message!("add-one"));

@@ -18,7 +18,7 @@ use super::{
     tokens::{Item, at_line, quoted, sql},
 };
 
-/// Options with which Flink would read other rows, each with the value under which it does not.
+/// Options that Weir does not support, each with the one value that is accepted because it changes nothing.
 const NOT_TAKEN: [(&str, &str); 8] = [
     ("scan.bounded.mode", "unbounded"),
     ("topic-pattern", ""),
@@ -250,7 +250,7 @@ fn field(table: &Table, column: &str, kind: Type) -> Value {
     }
 }
 
-/// Flink takes `\t` and `\u0001` for the signs that they stand for in Java.
+/// Resolves Java escapes such as `\t` and `\u0001`, as Flink does in a delimiter.
 fn unescaped(text: &str) -> String {
     serde_json::from_str(&format!("\"{text}\"")).unwrap_or_else(|_| text.to_owned())
 }
@@ -265,7 +265,7 @@ fn metadata(table: &Table, key: &str) -> Result<String, Problem> {
     }
 }
 
-/// How far `time` or `time - interval ...` is behind.
+/// A source's `lag`, from a watermark expression of the form `time` or `time - interval ...`.
 fn lag(time: &str, watermark: &[Item], line: u32) -> Result<Interval, Problem> {
     let length = |interval: &[Item]| crate::sql::length(&weir_expr::sql::parse_expression(&sql(interval), &[])?);
     match watermark {

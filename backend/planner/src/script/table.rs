@@ -150,7 +150,7 @@ impl Table {
         Ok(())
     }
 
-    /// `like base (excluding options)`
+    /// Copies columns and options from an earlier table, as `like base (excluding options)` asks.
     fn inherit(&mut self, mut like: &[Item], earlier: &IndexMap<String, Table>) -> Result<(), Problem> {
         let name = super::tokens::take_name(&mut like).unwrap_or_default();
         let unknown = || {

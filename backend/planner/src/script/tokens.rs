@@ -1,5 +1,5 @@
-//! A script as statements of words, signs and brackets. Each keeps the text before it, so a converted query keeps
-//! its comments and its lines.
+//! Splits a script into statements of tokens and brackets. Each token keeps the text before it,
+//! so a converted query keeps its comments and its line numbers.
 
 use sqlparser::tokenizer::{Location, Token, TokenWithSpan};
 use weir_model::{
@@ -155,8 +155,8 @@ pub fn require_one_statement(items: &[Item]) -> Result<(), Problem> {
     Ok(())
 }
 
-/// Blanks and comments without hints and secrets, on as many lines. Hints are moved to the item `before`, since they
-/// may hold a password.
+/// Strips hints and possible secrets from the blanks and comments between tokens, and keeps the line breaks.
+/// Hints are moved to the item `before`, since they may hold a password.
 fn without_hints(mut rest: &str, mut before: Option<&mut Item>) -> String {
     let mut kept = String::new();
     while let Some(start) = rest.find(|sign: char| !sign.is_whitespace()) {

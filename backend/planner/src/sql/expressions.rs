@@ -126,7 +126,7 @@ impl Binder<'_> {
             }
             Expr::AnyOp { left, compare_op, right, .. } | Expr::AllOp { left, compare_op, right } => {
                 let Expr::Subquery(query) = &**right else { return Ok(None) };
-                // It holds for all rows if its opposite holds for none.
+                // `all` is bound as `not any` of the opposite comparison.
                 let (is_all, comparison) = (matches!(expr, Expr::AllOp { .. }), comparison_name(compare_op));
                 let any = self.any(left, &comparison, is_all, query, level)?;
                 self.negated_if(is_all, any)?
@@ -208,7 +208,7 @@ impl Binder<'_> {
         self.columns.any(&mut level.table.relation, subquery, compared, (value, column))
     }
 
-    /// `(a, b) in ((1, 2), ...)`
+    /// Binds a comparison of tuples, such as `(a, b) in ((1, 2), ...)`.
     fn is_among(&mut self, values: &[Expr], list: &[Expr], level: &mut Level) -> Result<Tree, Problem> {
         let mut alternatives = Vec::new();
         for item in list {

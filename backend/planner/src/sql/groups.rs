@@ -13,7 +13,7 @@ use super::{
 };
 use crate::relation::{Aggregate, Id, Relation, Union};
 
-/// Each grouping set is an aggregate of its own.
+/// Limits the grouping sets, since each becomes an aggregate of its own.
 const MAX_GROUPING_SETS: usize = 64;
 const MAX_AGGREGATES: usize = 1000;
 

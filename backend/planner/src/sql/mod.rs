@@ -34,7 +34,8 @@ pub use self::{
 };
 use crate::relation::Columns;
 
-/// A `with` query is bound anew wherever it is used, and an alias too. So a short text could stand for a vast query.
+/// Limits on binding. A `with` query or an alias is bound anew at each use,
+/// so a short text could expand to a vast query.
 const MAX_TABLES: usize = 500;
 const MAX_EXPRESSION_STEPS: usize = 1_000_000;
 

@@ -167,7 +167,7 @@ impl Binder<'_> {
         Ok((id, function.map(|tree| self.columns.compute(&mut level.table.relation, &name, tree))))
     }
 
-    /// Without a frame, an aggregate covers the rows up to the present one's last peer.
+    /// Binds a window's frame. Without one, an aggregate covers the rows up to the current row's last peer.
     fn frame(&self, window: &WindowSpec, order: &[SortKey<Id>]) -> Result<Frame, Problem> {
         let Some(frame) = &window.window_frame else {
             return Ok(Frame { counts_rows: false, start: None, end: order.first().map(|_| 0) });

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::relation::{Id, Over, Pattern, Relation};
 
-/// A repetition is written out, so this also bounds how often one may be asked for.
+/// Limits a pattern's program. Repetitions are unrolled, so this limits their counts too.
 pub const MAX_INSTRUCTIONS: usize = 10_000;
 
 /// A pattern whose conditions and measures are being bound.

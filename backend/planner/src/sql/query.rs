@@ -43,7 +43,8 @@ impl Binder<'_> {
         Ok(table)
     }
 
-    /// A table has no order, so `order by` only says which rows a `limit` keeps.
+    /// Applies `limit`, `offset` and `fetch` as a filter on row numbers. A table has no order,
+    /// so `order` only picks the rows.
     fn limit(&mut self, query: &Query, order: Vec<SortKey<Id>>, relation: &mut Relation) -> Result<(), Problem> {
         let (limit, offset) = match &query.limit_clause {
             Some(LimitClause::LimitOffset { limit, offset, limit_by }) => {

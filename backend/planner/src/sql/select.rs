@@ -29,7 +29,7 @@ use crate::relation::{Id, Relation};
 pub type Item = (String, Expr);
 
 impl Binder<'_> {
-    /// Also gives the columns that `order_by` sorts by.
+    /// Binds a `select`. Gives its table, and the sort keys of `order_by`.
     pub(super) fn select(
         &mut self,
         select: &Select,
@@ -166,7 +166,7 @@ impl Binder<'_> {
         Ok(items)
     }
 
-    /// A sort key is an output's name or number, or else any expression.
+    /// Binds the keys of `order by`. Each is an output column's name or number, or else any expression.
     pub(super) fn order_of_outputs(
         &mut self,
         keys: &[OrderByExpr],
@@ -207,7 +207,7 @@ fn name_of(expr: &Expr) -> String {
     }
 }
 
-/// The columns of `*` or `table.*`. Two may have one name, so each is given a table of its own to be found in.
+/// Expands `*` or `table.*`. Two columns may share a name, so each is referred to through a made-up table name, `$id`.
 fn starred(
     table: Option<String>,
     options: &WildcardAdditionalOptions,

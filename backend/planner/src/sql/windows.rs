@@ -119,7 +119,7 @@ fn in_order(arguments: &[FunctionArg]) -> Option<Vec<&Expr>> {
     Some(arguments.into_iter().map(|(_, expr)| expr).collect())
 }
 
-/// The length of an interval without months, with a day as 24 hours.
+/// The milliseconds of an interval without months, with a day as 24 hours.
 pub fn length(interval: &Expr) -> Result<Millis, Problem> {
     match weir_expr::sql::interval(interval)? {
         (0, days, millis) if (0..1 << 50).contains(&(i128::from(days) * i128::from(DAY) + i128::from(millis))) => {
@@ -133,7 +133,7 @@ fn size(interval: &Expr) -> Result<Size, Problem> {
     period(interval).map(Size::Time)
 }
 
-/// Weeks and months are the calendar's, as in a `window` node.
+/// An interval as a window's period. Weeks and months follow the calendar, as in a `window` node.
 fn period(interval: &Expr) -> Result<Period, Problem> {
     match weir_expr::sql::interval(interval)? {
         (months @ 1..=1200, 0, 0) => Ok(Period::Months(months)),

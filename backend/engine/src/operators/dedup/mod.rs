@@ -99,8 +99,8 @@ struct Deduplicator<B: Bucket> {
     deadlines: Vec<Deadline>,
     buckets: BTreeMap<i64, B>,
     spilled: Store,
-    /// The buckets before this time have been freed, so a row that needs them is late. This matters only after an edit
-    /// has added a window that takes older rows than any did before.
+    /// The buckets before this time have been freed, so a row that needs them is late.
+    /// This matters only after an edit has added a window that accepts older rows than before.
     forgotten_before: Millis,
 }
 

@@ -38,7 +38,8 @@ use crate::{
 /// How often a task that holds rows looks whether all partitions have gone idle.
 const IDLE_CHECK_EVERY: Millis = 500;
 
-/// Neighbouring ids go to one task, or else every task's bitmap would be as large as the whole.
+/// The key group of an integer id. Blocks of neighbouring ids share a group,
+/// or else every task's bitmap would be as large as the bitmap of all ids.
 #[inline]
 pub fn block_group(id: Cell<'_>) -> usize {
     group_of(&(id.as_number().unwrap_or_default() as i64 >> 16).to_le_bytes())

@@ -14,8 +14,8 @@ const DENSE_BYTES: usize = 4;
 /// The keys of one day, or of all time, and the date of each one's first row if that is asked for.
 #[derive(Default)]
 pub struct Seen {
-    /// The first bitmap holds the ids. Each further one holds the ids whose date has one bit set, so dense ids stay
-    /// small.
+    /// The first bitmap holds all ids. Bitmap `n + 1` holds the ids whose stored date has bit `n` set,
+    /// so dates take little room while the ids are dense.
     pub bitmaps: Vec<RoaringTreemap>,
     pub others: KeyTable,
     pub dates: Vec<i32>,

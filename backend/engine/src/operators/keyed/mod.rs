@@ -137,7 +137,8 @@ struct Keyed<O> {
     state: KeyedState,
     buffer: RowBuffer,
     waiting: VecDeque<Waiting>,
-    /// How often one of the node's tasks has had too much pending, and how often when this one last looked.
+    /// Counts how often a task of this vertex has had too much pending.
+    /// `overflows_seen` is the count as last read here.
     overflows: Arc<AtomicU64>,
     overflows_seen: u64,
     has_started: bool,
@@ -193,7 +194,7 @@ impl<O: KeyedOperator> Operator for Keyed<O> {
 }
 
 impl<O: KeyedOperator> Keyed<O> {
-    /// Gives whether all rows are taken, and all timers up to the watermark fired.
+    /// Processes waiting rows and fires due timers. Gives whether all work up to the watermark is done.
     fn work(&mut self, watermark: Millis, out: &mut Collector<'_>) -> bool {
         if !mem::replace(&mut self.has_started, true) {
             self.state.fetch([&[][..]].into_iter());
@@ -225,7 +226,8 @@ impl<O: KeyedOperator> Keyed<O> {
         false
     }
 
-    /// While one task flushes, its queues fill and stop the input of the others. So they flush at the same time.
+    /// Whether to flush early, because this task or another has too much pending. While one task flushes,
+    /// its queues fill and stop the input of the others, so they all flush at the same time.
     fn has_too_much(&mut self, context: &Context) -> bool {
         let (pending, most) =
             (self.operator.pending() as u64, MAX_PENDING.min(context.memory_share / SHARE_PER_PENDING));
@@ -238,7 +240,7 @@ impl<O: KeyedOperator> Keyed<O> {
 
     fn take_some(&mut self, waiting: &mut Waiting, out: &mut Collector<'_>) {
         let Waiting { side, batch, keys, next_row } = waiting;
-        // The disk does better with many keys at once.
+        // Once state has spilled, take the whole batch: disk reads are cheaper for many keys at once.
         let most = if self.state.has_spilled() { usize::MAX } else { O::MAX_ROWS };
         let mut rows = *next_row..batch.rows().min(next_row.saturating_add(most));
         self.state.fetch(rows.clone().map(|row| keys.get(row)));
@@ -256,7 +258,8 @@ impl<O: KeyedOperator> Keyed<O> {
     }
 
     fn fire_timers(&mut self, watermark: Millis, out: &mut Collector<'_>) -> bool {
-        // Keys that give no rows count too, since each may come from disk and stays until the next spill.
+        // Limit the number of keys as well as of rows: each key may be loaded from disk,
+        // and stays in memory until the next spill.
         for step in 0..KEYS_AT_A_TIME {
             if out.made >= ROWS_AT_A_TIME || !self.state.has_due(watermark) {
                 break;
@@ -278,7 +281,7 @@ impl<O: KeyedOperator> Keyed<O> {
     }
 }
 
-/// The items of one sorted list that another lacks. An item that stands twice here and once there comes once.
+/// The multiset difference of two sorted lists: the items of `own` that are not matched by one of `others`.
 fn not_among<T>(
     own: impl IntoIterator<Item = T>,
     others: impl IntoIterator<Item = T>,

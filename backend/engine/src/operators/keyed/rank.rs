@@ -43,7 +43,8 @@ struct Ranker {
     /// Numbers the keys that have had rows since the last flush. The number is the key's index in `pending`.
     keys: KeyTable,
     pending: Vec<Pending>,
-    /// Those rows, with their weights as counts. `owners` has each one's key number and its index in `rows`.
+    /// The rows since the last flush, with their weights as counts.
+    /// `owners` has each row's key number and index in `rows`.
     rows: RowList,
     owners: Vec<(u32, u32)>,
     /// Kept from key to key for their buffers.
@@ -61,7 +62,7 @@ struct Pending {
 }
 
 impl Pending {
-    /// Notes a row that is kept. Enough of them to fill all places rule out whatever ranks behind them all.
+    /// Notes a row that is kept. After `limit` such rows, the worst of them becomes the cutoff.
     #[inline]
     fn keep(&mut self, order: &[u8], rank: &Rank) {
         // A row that may be taken back rules nothing out. Under `dense_rank`, many rows may fill just one place.
@@ -211,7 +212,7 @@ impl Leaders {
         self.places.iter().enumerate().map(|(at, place)| (self.rows.get(at), *place))
     }
 
-    /// The leaders that `others` lack, or with `by_place` also those that they have in another place.
+    /// The leaders that are not in `others`. With `by_place`, a leader whose place has changed counts as well.
     fn not_among<'a>(&'a self, others: &'a Self, by_place: bool) -> impl Iterator<Item = Leader<'a>> {
         let order = move |(a, own): &Leader<'_>, (b, other): &Leader<'_>| {
             a.name.cmp(b.name).then(if by_place { own.cmp(other) } else { Ordering::Equal })

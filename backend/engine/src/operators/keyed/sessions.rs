@@ -1,5 +1,5 @@
-//! Sessions of appended rows. A key's rows wait until the watermark is past the end of their session, since
-//! until then one more row could join it, or make one of two.
+//! Sessions of appended rows. A key's rows wait until the watermark is past the end of their session,
+//! since until then another row could extend the session, or merge two sessions.
 
 use weir_columns::Cell;
 use weir_model::time::Millis;

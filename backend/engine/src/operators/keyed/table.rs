@@ -1,7 +1,7 @@
 //! Holds the current row under each key, so that an upsert or a delete can take the old row back.
 //!
-//! A change feed or a window only says what now stands under a key. The operators after this one need to know what
-//! stood there before. That is also why a change that is delivered twice, or a delete of nothing, does no harm.
+//! A change feed or a window gives only a key's new row, but the operators after this one need the old row too.
+//! Keeping it also makes a repeated change, or a delete of an unknown key, harmless.
 
 use weir_columns::{Cell, Cells};
 use weir_formats::Change;
@@ -38,7 +38,7 @@ pub fn is_change(batch: &Batch, change: Change) -> impl Fn(usize) -> bool {
     move |row| kinds.get(row) == Cell::Int(change as i64)
 }
 
-/// An entry is the partition and the arrival of its record, and then the encoded row.
+/// The table of a change feed. A key's entry holds the partition and arrival of its record, and then the encoded row.
 #[derive(Clone, Copy)]
 struct Feed {
     /// Whether a change behind its watermark makes a dead letter. An as-of join may already have passed on rows that

@@ -187,7 +187,7 @@ impl Enricher {
                     if std::mem::take(&mut self.failures) > 0 {
                         context.warn(None);
                     }
-                    // The store is slow. The task gets a turn, in which it can see the clock and be stopped.
+                    // The store answered only some keys. Return, so that the task can read the clock and notice a stop.
                     if answered < count {
                         context.give_up_if_stopping();
                         return Ok(Some(context.now));

@@ -71,7 +71,7 @@ struct Emitter {
     message_bytes: usize,
     zone: Tz,
     changes: Changes,
-    /// Whether results are published with their checkpoint.
+    /// Whether the topology runs exactly once, so that results are published only with their checkpoint.
     is_exact: bool,
     held: NetChanges,
     /// For each held key of a window's results: the window's end, and the encoded key.
@@ -142,7 +142,7 @@ impl Operator for Emitter {
                 context.sweep(false, window.size().bytes, window);
             }
         } else if !self.held.is_empty() {
-            // A later upsert replaces an earlier one in the same commit, so they need not all wait here.
+            // Upserts may go to the sink early to save memory, since a later one in the same commit replaces them.
             if self.changes == Changes::Upserts && self.held.bytes() > context.buffer_bytes {
                 self.publish(context);
             }
@@ -161,7 +161,8 @@ impl Operator for Emitter {
         self.held.bytes()
     }
 
-    /// Weighted rows need no digests. The checkpoint still records which rows the output has published.
+    /// Only upserts use the digests. Weighted rows have this empty state too,
+    /// so that the checkpoint stores the output's fingerprint, which identifies the rows that it has published.
     fn state(&mut self) -> Option<&mut dyn State> {
         (self.changes != Changes::Appended).then_some(&mut self.digests as _)
     }

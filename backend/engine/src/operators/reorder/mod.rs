@@ -50,7 +50,7 @@ pub struct Portion {
 
 /// What is left of one sorted batch.
 struct Run {
-    /// The run's name in the journal.
+    /// Identifies the run in the journal. `number` is the order in which runs were added.
     id: u64,
     number: u64,
     batch: Arc<Batch>,

@@ -184,7 +184,8 @@ impl Reorder {
     }
 }
 
-/// A new parallelism splits a run among tasks, and each part needs a name of its own.
+/// The id of this task's part of a stored run. A new parallelism splits a run among tasks,
+/// and the parts need different ids.
 fn own_id(id: u64, restore: Restore) -> u64 {
     restore.share.map_or(id, |(task, _)| stable_hash(&[id.to_le_bytes(), (task as u64).to_le_bytes()].concat()))
 }

@@ -185,8 +185,8 @@ impl Alignment {
 }
 
 impl Inner {
-    /// How far the floor may rise while sources await results. One commit writes all partitions of a result stream,
-    /// so what is yet to come in one is no older than what the others have had.
+    /// How far the floor may rise while sources wait for another topology's results. One commit writes all partitions
+    /// of a result stream, so a result yet to come is no older than the highest watermark among those partitions.
     fn ceiling(&self) -> Millis {
         let ceilings = self.partitions.iter().filter_map(|member| {
             let Activity::Idle { awaits: Some(from), .. } = member.status.activity else { return None };
@@ -204,7 +204,8 @@ impl Activity {
 }
 
 impl Member {
-    /// Whether windows wait for it. That it was idle some time ago, as before the process was frozen, does not count.
+    /// Whether the partition holds the floor back. An idle one does too if it may have new records,
+    /// or if its status is stale, as after the process was frozen.
     fn is_active(&self, now: Millis) -> bool {
         match self.status.activity {
             Activity::Behind | Activity::CaughtUp { .. } => true,

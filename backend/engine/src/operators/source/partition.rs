@@ -47,7 +47,7 @@ pub struct Partition {
 }
 
 impl Partition {
-    /// `stored` says where it stands in event time, and `start` where in its log.
+    /// Opens a partition. `stored` gives its watermarks, and `start` the place in its log to read from.
     pub fn open(stored: &Position, start: Start, feed: &Feed, rules: &Rules) -> Result<Self, Fault> {
         let (stream, number) = (&feed.input.stream, stored.partition);
         let wakeup = Arc::new(Wakeup { pending: AtomicBool::new(false), task: feed.waker.clone() });
@@ -117,7 +117,8 @@ impl Partition {
                 Read::End => Activity::Finished,
             };
         }
-        // A stream that has not been seen for a while may have gained a partition, whose rows must find their windows open.
+        // Publish the watermark only if the stream was checked recently. Otherwise it may have gained a partition,
+        // whose rows must find their windows open.
         if Watch::is_recent(watch.until, context.now) {
             self.status.watermark = self.status.watermark.max(self.timeline.settled());
         }
@@ -195,7 +196,8 @@ impl Partition {
         }
     }
 
-    /// Silence counts only while the log is watched: after an outage, senders bring what they have saved up.
+    /// The activity of a partition at its log's end: caught up, or idle. Silence counts only while the stream is
+    /// watched, since after an outage senders bring the records that they have saved up.
     fn at_end(&mut self, watch: Watch, feed: &Feed, rules: &Rules, context: &mut Context) -> Activity {
         let since = watch.since.max(*self.silent_since.get_or_insert(context.now));
         let as_of = watch.until.min(context.now);

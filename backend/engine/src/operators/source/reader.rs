@@ -58,7 +58,7 @@ impl Reader {
     fn resume(&mut self, restored: &Progress) -> Result<(), Fault> {
         self.identity.clone_from(&restored.identity);
         self.keep_identity()?;
-        // Watermarks of another `event_time` say nothing about this one.
+        // Stored watermarks are valid only if `event_time` has not been edited.
         let times_hold = restored.time_fingerprint == self.time_fingerprint;
         let is_promised = times_hold && self.feed.replaced.is_none();
         let open = restored.partitions.iter().filter(|position| is_promised && !position.finished);
@@ -106,7 +106,8 @@ impl Reader {
         Err(Fault::Permanent(message!("input-replaced", before, now)))
     }
 
-    /// A field is lacking only if every partition that has had records lacks it.
+    /// The task's warnings. A partition's warning, such as of a missing field,
+    /// is shown only if all partitions that have had records give it.
     fn warnings(&self, watch: Watch, now: Millis) -> Option<Vec<Message>> {
         if let Some(trouble) = self.feed.input.stream.trouble() {
             return Some(vec![message!("waiting-for-stream", trouble)]);
@@ -135,7 +136,8 @@ impl Operator for Reader {
     }
 
     fn advance(&mut self, _: Millis, context: &mut Context) -> Result<Millis, Fault> {
-        // Take the watch first, so that the partitions and their ends are at least as new as the watch says.
+        // Read the watch time first, so that the partitions and their ends, which are read below,
+        // are at least that recent.
         let watch = self.feed.input.stream.watch();
         self.add_partitions(self.feed.input.stream.partitions(), Start::Earliest)?;
         if context.now >= self.next_look || context.flushing {

@@ -1,5 +1,5 @@
-//! A partition in a rebuild. It is read up to where the old version had got, and keeps its watermark to itself
-//! until then, so that no window closes and no row is late.
+//! A partition in a rebuild. It is read up to the offset that the old version had reached.
+//! Its watermark is not published until then, so that no window closes and no row is late.
 
 use weir_model::{engine::is_same_stream, time::Millis};
 

@@ -75,7 +75,7 @@ impl Rules {
         for (row, (&index, &time)) in records.iter().zip(times.values()).enumerate() {
             let (record, mut watermark) = (record(index), Millis::MIN);
             let arrival = record.known_arrival().unwrap_or(time).min(*INSTANTS.end());
-            // Whatever its sender says, nothing has arrived later than now.
+            // Cap the arrival at the present, since a sender's clock may be ahead.
             let arrived_by = arrival.min(context.now + CLOCK_SLACK);
             if times.is_null(row) {
                 let cause = self.why_no_time(failures.remove(&row));

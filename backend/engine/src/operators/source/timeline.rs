@@ -1,8 +1,8 @@
 //! Where one partition stands in event time.
 //!
-//! Its watermark is the highest time so far less `lag`, and never past a record's arrival less `lag`.
-//! Where senders set the arrival, a wrong clock could push it too far. There it only counts downstream
-//! as far as the [`SenderClock`] believes, and until then an earlier arrival takes it back.
+//! Its watermark is the highest time so far less `lag`, and never past a record's arrival less `lag`. Where senders set
+//! the arrival, a wrong clock could push the watermark too far. So only the part that the [`SenderClock`] has confirmed
+//! goes downstream, and a record with an earlier arrival can take the rest back.
 
 use weir_model::time::Millis;
 

@@ -30,7 +30,7 @@ use crate::{
     },
 };
 
-/// A ranking is the work of the task that owns its window.
+/// The key group of the windows that end at `end`. All rankings of a window are thus in one task.
 pub fn window_group(end: Millis) -> usize {
     group_of(&end.to_le_bytes())
 }
@@ -154,7 +154,7 @@ impl Ranker {
         Some(ranking)
     }
 
-    /// Reports every rank of the groups that changed. The output drops what its reader knows already.
+    /// Reports every rank of the groups that changed. The output later drops the ranks that it has already published.
     fn report(&mut self, (end, start): Bounds, context: &mut Context) {
         let (rules, Some(ranking)) = (&self.rules, self.windows.get_mut(&(end, start))) else { return };
         let changed = ranking.take_changed(&self.spilled);
@@ -189,7 +189,7 @@ impl Ranker {
 
 impl State for Ranker {
     fn size(&self) -> Size {
-        // The rankings count their keys themselves.
+        // Spilled entries are not counted here, since each ranking's own count includes them.
         let spilled = Size { entries: 0, ..self.spilled.size() };
         self.windows.values().map(Ranking::size).chain([spilled]).sum()
     }

@@ -63,7 +63,7 @@ impl Stored {
     }
 }
 
-/// Exactly the group's rows that rank before `cutoff`.
+/// The leading rows of one group, in order: exactly the rows that rank before `cutoff`.
 #[derive(Default)]
 struct Leaders {
     rows: BTreeMap<Bytes, Bytes>,
@@ -168,7 +168,8 @@ impl Ranking {
         }
     }
 
-    /// Withdraws from the leaders the row that the disk has under a key which is new in memory.
+    /// Called for a key that is new in memory. If the disk has an older row under it,
+    /// that row is withdrawn from the leaders.
     fn take_over(&mut self, key: &[u8], spilled: &Store) {
         let (end, mut name) = (self.window.0, Vec::new());
         let stored = spilled.has_section(end).then(|| {
@@ -181,7 +182,8 @@ impl Ranking {
         }
     }
 
-    /// Appends a key's name on disk, and gives its group. Windows of several lengths may end together.
+    /// Appends a key's name on disk, and gives its key group. The name includes the window's start,
+    /// since windows of several lengths may share an end, and so a section.
     fn append_name(&self, key: &[u8], out: &mut Vec<u8>) -> usize {
         out.extend(self.window.1.to_le_bytes());
         out.extend_from_slice(key);

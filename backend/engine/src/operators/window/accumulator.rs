@@ -40,8 +40,9 @@ pub enum Accumulator {
         #[serde(with = "serde_bytes")]
         value: Option<Box<[u8]>>,
     },
-    /// The values that were new to every window of the group's span, and those new only to some.
-    /// Which values are new is for the window to find out, since that depends on its other slices.
+    /// A distinct count. `everywhere` counts the values that were new to all windows of the cell's span, and
+    /// `elsewhere` those new only to the given windows. The window decides what is new, since that depends on other
+    /// slices.
     Distinct {
         everywhere: u64,
         elsewhere: Box<[(Span, u64)]>,

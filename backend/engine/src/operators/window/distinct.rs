@@ -4,7 +4,7 @@ use std::hint::black_box;
 
 use crate::state::{Blocks, Index, Keys, Size, Vacancy, same_bytes};
 
-/// Of the cells that had a value, those with the earliest and the latest span. Either cell also identifies the key.
+/// The first and the last cell, by span, in which a value occurred. Either cell also identifies the key.
 pub type SliceRange = [u32; 2];
 
 /// A hash set of pairs of key and value, each with its [`SliceRange`].
@@ -18,7 +18,8 @@ pub struct Distinct {
 
 /// A short value lies in the entry itself, so that finding it again costs one cache miss.
 struct Entry {
-    /// Up to seven bytes and then their count, or the value's number among the long ones and then 0.
+    /// A value of up to seven bytes, with its length in the last byte. For a longer value: its index in `long_values`,
+    /// with 0 in the last byte.
     word: [u8; 8],
     range: SliceRange,
 }
@@ -41,7 +42,7 @@ impl<'a> Value<'a> {
 }
 
 impl Distinct {
-    /// Fetches what a search for these hashes will read into the cache.
+    /// Prefetches into the processor's cache what a search for these hashes will read.
     #[inline]
     pub fn warm(&self, hashes: &[u32]) {
         self.index.warm(hashes);

@@ -44,7 +44,8 @@ pub struct GlobalAggregate {
     deferred: Vec<Partial>,
     /// The watermark of its results.
     passed: Millis,
-    /// Every window that ends by this has been reported or is due, and the next end after it.
+    /// Every window that ends by `closed` has been reported or is due.
+    /// `next_end` is the first window end after `closed`.
     closed: Millis,
     next_end: Millis,
     /// The keys that have changed in closed windows. `changed` has those of open windows that were reported early.

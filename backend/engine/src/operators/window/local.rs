@@ -15,14 +15,14 @@ use crate::{
     state::{KeyTable, Keys, hash_of},
 };
 
-/// Enough to fold most repeats, and few enough to stay in the processor's cache.
+/// Limits on what is held here: enough to merge most repeated keys, and few enough to stay in the processor's cache.
 const MAX_CELLS: usize = 16 << 10;
 const MAX_VALUES: usize = 32 << 10;
 
-/// With room to spare in a small table, a search seldom meets another key.
+/// Extra capacity for the table of cells, which makes hash collisions rare while it is small.
 const SPARE_CELLS: usize = 4 << 10;
 
-/// How stale an open window may be when it is read, corrected or reported early.
+/// The longest that aggregates are held here. It bounds how stale a window is when read, corrected or reported early.
 const MAX_HOLD: Millis = 50;
 
 /// The aggregates of the rows that one task has seen since it last passed some on.

@@ -115,7 +115,8 @@ impl Pane {
         self.keys.key(self.cells[cell as usize].key as usize)
     }
 
-    /// Notes a cell's value, and gives the windows that lacked it in this pane and in its `neighbours`, if any did.
+    /// Adds a distinct value to a cell. Gives the windows to which it is new, judged by this pane and its `neighbours`,
+    /// or `None` if there are none.
     #[inline]
     pub fn add_value(
         &mut self,

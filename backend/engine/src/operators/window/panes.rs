@@ -82,7 +82,7 @@ impl Panes {
         earlier.chain(later).collect()
     }
 
-    /// The first window with rows that ends at `end` or later, which must itself be an end.
+    /// The end of the first window with rows that ends at `end` or later. `end` must be a window end itself.
     pub fn first_from(&self, end: Millis) -> Option<Millis> {
         let holds_it = self.by_anchor.range(..end).next_back().is_some_and(|(_, pane)| pane.reach.last >= end);
         if holds_it { Some(end) } else { self.by_anchor.range(end..).next().map(|(_, pane)| pane.reach.first.max(end)) }

@@ -138,7 +138,8 @@ impl<'a> Reader<'a> {
         all.filter(|(_, found)| **found).for_each(|((key, totals), _)| report(key, totals));
     }
 
-    /// Reads keys of the pane on disk numbered `own`.
+    /// Reports keys from a scan of the spilled pane `on_disk[own]`.
+    /// Keys that are in memory or in an earlier spilled pane are skipped, as they have been reported.
     fn read_spilled(&mut self, some: &[Found], own: usize, mut report: impl FnMut(&[u8], &[Accumulator])) {
         for (key, stored) in some.iter().map(Found::key_and_value) {
             let cells_in = |anchor: &Millis| self.spilled.cells_of(*anchor, key);

@@ -1,4 +1,4 @@
-//! Finds the windows of a time. The calendar is slow to ask, and rows come close together.
+//! Caches the windows that a time falls into. Calendar arithmetic is slow, and consecutive rows are close in time.
 
 use weir_model::time::Millis;
 use weir_plan::{Slice, Span, TimeWindows};

@@ -107,7 +107,8 @@ impl Spilled {
         [self.cells.size(), self.values.size()].into_iter().sum()
     }
 
-    /// As in a pane's snapshot, distinct counts are left to the replay of their values.
+    /// Writes the spilled panes as partial aggregates. Distinct counts are left out,
+    /// since replaying the values gives them again.
     pub fn snapshot(&self, groups: Groups, empty: &[Accumulator], journal: &mut Journal) {
         let mut partial = Partial::new(empty.len());
         let mut record_if_full = |partial: &mut Partial, most: usize| {

@@ -59,7 +59,7 @@ struct Slot {
     is_stored: bool,
     is_dirty: bool,
     is_hot: bool,
-    /// Whether the journal has yet to hear of the key.
+    /// Whether the key was made since the last checkpoint, and is not yet in the journal.
     is_new: bool,
 }
 
@@ -68,7 +68,7 @@ impl Slot {
         self.map.is_empty() && self.times == Times::default()
     }
 
-    /// Records all that it has.
+    /// Writes all the key's entries and its times to the journal.
     fn snapshot(&self, key: &[u8], pager: &Pager, journal: &mut Journal) {
         self.map.visit(pager, |name, value| record(journal, key, Change::Put(Bytes::new(name), Bytes::new(value))));
         if self.times != Times::default() {
@@ -236,7 +236,7 @@ impl KeyedState {
             times.schedule(&key, self.keep_for, &mut self.agenda);
             return Some(key);
         }
-        // A key with a timer still has a result to give.
+        // Only a key without a timer may expire, since a timer may still give a result.
         match before.timer == NEVER {
             true if times.expiry(self.keep_for) <= time => self.clear(&key),
             true => times.schedule(&key, self.keep_for, &mut self.agenda),
@@ -261,7 +261,8 @@ impl KeyedState {
         });
     }
 
-    /// `change` gets the journal unless the key is new.
+    /// Applies `change` to a key's slot, which is added if need be. It gets no journal for a new key,
+    /// which is journaled whole at the next checkpoint.
     #[inline]
     fn change(&mut self, key: &[u8], change: impl FnOnce(&mut Slot, &mut Pager, Option<&mut Journal>)) {
         let number = self.slots.find(key).unwrap_or_else(|| self.add_slot(key));
@@ -286,7 +287,7 @@ impl KeyedState {
         number
     }
 
-    /// The journal has no agenda, so a restore makes it from each key's last times, before the key leaves memory.
+    /// Rebuilds the agenda during a restore, since the journal does not hold it. This must happen before keys spill.
     fn schedule_restored(&mut self) {
         let Some(watermark) = self.restoring else { return };
         for (key, slot) in self.slots.iter_mut().filter(|(_, slot)| !slot.is_vacant()) {

@@ -100,7 +100,8 @@ impl Page {
         }
     }
 
-    /// The allocator has four sizes to each doubling, so rounding up to one of them costs no memory.
+    /// Makes room for `more` bytes. The capacity is rounded up to the allocator's next size class,
+    /// which costs no memory.
     #[inline]
     fn reserve(&mut self, more: usize) {
         let needed = self.0.len() + more;

@@ -14,7 +14,8 @@ impl KeyedState {
         !self.pager.store.is_empty()
     }
 
-    /// Has these keys in memory until the next spill. Changes fetch their keys themselves.
+    /// Loads these keys from disk, to stay in memory until the next spill. Only reads need this:
+    /// a change loads its key itself.
     pub fn fetch<'k>(&mut self, keys: impl Iterator<Item = &'k [u8]>) {
         if !self.has_spilled() {
             return self.warm(keys);
@@ -26,7 +27,7 @@ impl KeyedState {
                 None => missing.push((Address::new(SLOTS, group_of(key), key).order, key)),
             }
         }
-        // In the disk's order, keys that share a block of a filter or an index follow each other.
+        // Read in the disk's order, so that keys which share a filter or index block follow each other.
         missing.sort_unstable();
         hits += missing.len();
         missing.dedup();
@@ -45,7 +46,7 @@ impl KeyedState {
         }
     }
 
-    /// Keys that were used again since they were fetched stay, in up to half of the memory.
+    /// Moves keys to disk. Those that were used again since they were fetched stay, in up to half of the memory.
     pub(super) fn spill_slots(&mut self, disk: &Disk) {
         self.schedule_restored();
         let bytes = self.size().spillable;

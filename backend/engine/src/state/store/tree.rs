@@ -96,7 +96,7 @@ impl Files {
         let strategy = Arc::new(Leveled::default().with_l0_threshold(SPILLS_PER_COMPACTION));
         self.lsm.drop_range(..floor)?;
         let mut version = None;
-        // It ends when nothing changes, or when the task has let go of the tree.
+        // Compact until nothing changes any more, or until the task has dropped the tree.
         while version.replace(self.lsm.current_version().id()) != version && Arc::strong_count(self) > 1 {
             self.lsm.compact(strategy.clone(), SeqNo::MAX)?;
         }

@@ -25,7 +25,8 @@ impl Lowering<'_, '_> {
     ) -> Result<Stream, Problem> {
         let key = aggregate.key.clone();
         let window_bounds = windows_of(&input).map(|windows| windows.bounds);
-        // A total without a key has its row whatever is filtered before it.
+        // Filters on the key may move below the aggregate. Without a key none may,
+        // since it gives a row even for no input.
         let filters = demand.take_filters(|filter| {
             let is_grouped = |id: &Id| key.contains(id) && !window_bounds.is_some_and(|bounds| bounds.contains(id));
             !key.is_empty() && reads_only(filter, is_grouped)
@@ -184,7 +185,8 @@ fn carry_for(calls: &[(Id, Call<Id>)]) -> Carry {
     if calls.iter().any(|(_, call)| call.function.depends_on_order()) { Carry::Sequence } else { Carry::Nothing }
 }
 
-/// The time in a key that the watermark passes first. Results wait for it if they `may_wait`, and rows are appended.
+/// Picks the time column of the key that closes it first, if any follows the watermark.
+/// Results wait for that moment if `may_wait` is set and the input is appended.
 pub fn closing(input: &Edge, key: &[usize], may_wait: bool) -> Option<Closing> {
     let times = key.iter().enumerate().filter_map(|(place, column)| Some((input.fields[*column].delay()?, place)));
     times.min().map(|(delay, place): (Millis, usize)| Closing { place, delay, once: may_wait && !input.is_changing() })
@@ -194,7 +196,8 @@ pub fn closing(input: &Edge, key: &[usize], may_wait: bool) -> Option<Closing> {
 pub fn progress_after(input: &Edge, key: &[usize], closing: Option<Closing>) -> Vec<Option<Progress>> {
     match closing.filter(|closing| closing.once) {
         Some(closing) => input.progress_when_held(key[closing.place], closing.delay),
-        // A change brings other rows of its key to light, so only the key's own times are as recent as it is.
+        // A change can alter the results of older rows with its key,
+        // so only the key's own columns still follow the watermark.
         None => {
             let of = |(column, field): (usize, &Field)| {
                 field.progress.filter(|_| key.contains(&column) && field.delay().is_some())

@@ -163,7 +163,8 @@ impl Lowering<'_, '_> {
         Ok((Operator::AsOfJoin(AsOfJoin { outer: kind == JoinKind::Left, on, time, identity, delay }), retention))
     }
 
-    /// One row for each key. Where only a partner's existence counts, a key with many rows then costs no more than others.
+    /// Reduces the right side of a semi, anti or mark join to one row for each key,
+    /// since only a partner's existence counts.
     fn distinct(&mut self, mut stream: Stream, key: &[Id], wanted: &mut Ids) -> Result<Stream, Problem> {
         if key.is_empty() {
             stream = self.with_constant(stream, wanted)?;
@@ -272,7 +273,7 @@ fn joined(kind: JoinKind, on: &Matching, [left, right]: [&Edge; 2], marker: Opti
     edge
 }
 
-/// What bounds in time add: results that are appended, and times that still follow the watermark.
+/// Adjusts a join's edge for its time bounds: results may be appended, and time columns may still follow the watermark.
 fn bound_in_time(kind: JoinKind, bounds: TimeBounds, sides: [&Edge; 2], edge: &mut Edge) {
     if bounds.once {
         edge.changes = Changes::Appended;

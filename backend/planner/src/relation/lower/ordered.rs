@@ -174,7 +174,8 @@ impl Lowering<'_, '_> {
         Ok(Stream { port: self.builder.add_keyed(&[stream.port], operator, key, edge, retention, self.keep_for), ids })
     }
 
-    /// Peers go by the order in which they happened, in the direction of the first sort key.
+    /// The sort order of each key's rows. Ties go by the order in which rows happened,
+    /// in the direction of the first sort key.
     fn sorting(&self, stream: &Stream, key: &[Id], order: &[SortKey<Id>]) -> Result<Sorting, Problem> {
         let mut key = stream.columns(key)?;
         key.sort_unstable();

@@ -1,4 +1,4 @@
-//! Values of `distinct` calls that are not yet in the state. A value that repeats here is looked up there only once.
+//! Buffers the values of `distinct` calls until the next flush, so that a repeated value costs one state lookup.
 
 use std::{mem, slice};
 
@@ -17,12 +17,13 @@ pub struct WaitingValues {
     calls: Vec<(usize, Call)>,
     /// Each value is tagged with its key's number.
     values: KeyTable<u32>,
-    /// For each value, the calls that are to have it.
+    /// For each value, a bit for each call whose filter passed a row with that value.
     takers: Vec<Calls>,
 }
 
 impl WaitingValues {
-    /// Whether a call's values may wait. A value that can be taken back has to be counted each time.
+    /// Whether a call's values can be buffered here. With retractions they cannot,
+    /// since every occurrence must be counted.
     pub fn serve(call: &Call, aggregate: &Aggregate) -> bool {
         call.distinct && call.argument.is_some() && call.order.is_empty() && !aggregate.retracts
     }
@@ -63,8 +64,8 @@ impl WaitingValues {
         }
     }
 
-    /// Gives each value to each of its calls, with the key's number and the call's. They come nearly in the order in
-    /// which the state keeps them, so that it finds one near the last.
+    /// Empties the buffer, and calls `take` with the key's number, the call's index and the value.
+    /// Values come nearly in the state's sort order, so that consecutive lookups touch the same pages.
     pub fn drain(&mut self, mut take: impl FnMut(usize, usize, Cell<'_>)) {
         let ((keys, values), takers) = (mem::take(&mut self.values).into_parts(), mem::take(&mut self.takers));
         let place = |(key, at): (u32, u32)| (key, values.get_with_word(at as usize).1.swap_bytes(), at);

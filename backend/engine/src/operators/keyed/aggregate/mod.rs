@@ -47,7 +47,7 @@ struct Aggregator {
     /// Numbers the keys that have had rows since the last flush. The number is the key's index in `pending`.
     keys: KeyTable,
     pending: Vec<Pending>,
-    /// Their totals, key after key, with one for each call.
+    /// The totals of the pending keys, key after key, with one for each call.
     totals: Vec<Total>,
     values: Vec<WaitingValues>,
 }
@@ -60,7 +60,7 @@ struct Pending {
 }
 
 impl KeyedOperator for Aggregator {
-    /// It works column by column, and most rows do not reach the state.
+    /// No limit, since this operator works column by column and most rows do not reach the state.
     const MAX_ROWS: usize = usize::MAX;
 
     /// A total without a key has a result even for no rows.
@@ -206,7 +206,7 @@ impl Aggregator {
         Ok(results)
     }
 
-    /// Sets the key aside if its results cannot be computed.
+    /// The key's encoded results. If they cannot be computed, this makes a dead letter and gives `None`.
     fn checked_results(
         &self,
         key: &[u8],

@@ -83,7 +83,7 @@ impl Bags<'_> {
 
     fn last(&self) -> Option<Cell<'_>> {
         let prefix = self.prefix(SORTED);
-        // No sort key begins with the highest byte.
+        // No sort key begins with 255, so this bound lies just after the bag's last entry.
         let (name, stored) = self.state.last_before(self.key, &[&prefix[..], &[u8::MAX]].concat())?;
         name.starts_with(&prefix).then(|| read(stored).1)
     }

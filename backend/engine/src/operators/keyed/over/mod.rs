@@ -69,7 +69,7 @@ impl KeyedOperator for InTime {
                 Err(cause) => out.context.set_encoded_aside(Reason::Error, cause, &[row], Side::Input),
             }
         }
-        // Functions that only look back by time need nothing of a key that has been silent for that long.
+        // If all frames are bounded in time, a key's state can be cleared once its last row has left the longest frame.
         let silent = self.over.reach().zip(rows.last()).map(|(reach, last)| self.time_of(last.cells()) + reach);
         if next.is_none() && silent.is_some_and(|time| passed(time, self.delay) <= watermark) {
             return state.clear(key);

@@ -1,7 +1,7 @@
 //! Runs a pattern's program over rows, by backtracking.
 //!
-//! Ways are tried in the order that the pattern prefers, so the first match found is the right one. If a preferred
-//! way runs out of rows, the outcome is left open until more are known.
+//! Alternatives are tried in the order that the pattern prefers, so the first match found is the right one.
+//! If a preferred alternative runs out of rows, the outcome is left open until more rows are known.
 
 use std::collections::HashSet;
 
@@ -22,7 +22,7 @@ use super::super::{
 };
 use crate::state::{KeyedState, decode, encode};
 
-/// A pattern whose conditions read the match so far can have more ways than there is time to try.
+/// Bounds the backtracking, which can take exponential time if conditions read the match so far.
 const MAX_STEPS: usize = 10_000_000;
 
 /// Evaluating a condition that reads the match so far takes about as long as this many other steps.
@@ -77,7 +77,7 @@ impl Matcher {
         // If no condition reads the match so far, a fork that has failed at a row would fail there again, so it is
         // tried only once.
         let (forgets_ways, mut tried) = (self.expressions.iter().all(Option::is_none), HashSet::new());
-        // The ways still to try: an instruction, a row, and how many rows were taken by then.
+        // The backtracking stack: an instruction, a row, and how many rows were taken by then.
         let (mut ways, mut taken) = (vec![(0, 0, 0)], Taken::new());
         self.steps = 0;
         while let Some((mut at, mut row, length)) = ways.pop() {
@@ -125,7 +125,7 @@ impl Matcher {
         Ok(Outcome::NoMatch)
     }
 
-    /// `ended` is the deadline, if the match had to wait for it.
+    /// Builds the outcome of a successful match. `ended` is the deadline, if the match had to wait for it.
     fn matched(&self, rows: &[Vec<Cell<'_>>], taken: &Taken, ended: Option<Millis>) -> Result<Outcome, Message> {
         let Some(&(last, _)) = taken.last() else { return Ok(Outcome::NoMatch) };
         let of = |variable: usize| taken.iter().filter(move |(_, own)| *own == variable).map(|(row, _)| *row);
