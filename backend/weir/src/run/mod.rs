@@ -12,13 +12,13 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::Context;
 use weir_engine::Embedded;
+use weir_flink::Flink;
 use weir_model::{
     engine::{Conversion, DEFAULT_BATCH_SIZE, Engine, Job, Scope, Validation},
     problem::Problem,
     time::INSTANTS,
-    topology::{Draft, MAX_PARALLELISM, Operator, Topology, parse_document},
+    topology::{Draft, EngineChoice, MAX_PARALLELISM, Operator, Topology, parse_document},
     units::Interval,
     variables::{Variables, resolve_topology},
 };
@@ -96,11 +96,11 @@ fn exit(outcome: Result<(), Failure>) -> ExitCode {
     ExitCode::from(status)
 }
 
-/// Reads and validates a topology or a script. `inputs` are the arguments of `--input`. For a script they name tables,
+/// Reads a topology or a script. `inputs` are the arguments of `--input`. For a script they name tables,
 /// and are rewritten to name each source that reads the table.
-fn read(path: &Path, text: &str, variables: &Variables, inputs: &mut Vec<String>) -> (Option<Draft>, Validation) {
+fn read(path: &Path, text: &str, variables: &Variables, inputs: &mut Vec<String>) -> Result<Draft, Problem> {
     let replaced = inputs.iter().filter_map(|input| Some(input.split_once('=')?.0.to_owned())).collect();
-    let draft = match script::is_script(path) {
+    match script::is_script(path) {
         true => script::read(path, text, variables, replaced).map(|Conversion { topology, sources, .. }| {
             let of_sources = |input: &String| {
                 let (table, files) = input.split_once('=').unwrap_or_default();
@@ -114,35 +114,39 @@ fn read(path: &Path, text: &str, variables: &Variables, inputs: &mut Vec<String>
             let unresolved = resolve_topology(&mut document, variables).problems;
             Draft::read(&document).with_unresolved(unresolved)
         }),
-    };
-    match draft {
-        Ok(draft) => (Some(draft.clone()), Embedded.validate(&draft)),
-        Err(problem) => (None, Validation { problems: vec![problem], ..Validation::default() }),
     }
 }
 
-/// Reads the one file of a command.
-fn read_file(
-    path: &Path,
-    variables: &VariableArgs,
-    inputs: &mut Vec<String>,
-) -> Result<(Option<Draft>, Validation), Failure> {
+/// Validates a draft for the engine that it names, as a server does.
+fn validate_for_server(draft: &Draft) -> Validation {
+    match draft.topology.settings.engine {
+        EngineChoice::Embedded => Embedded.validate(draft),
+        EngineChoice::Flink(_) => Flink::default().validate(draft),
+    }
+}
+
+/// The text of a command's one file.
+fn read_text(path: &Path, variables: &VariableArgs) -> Result<String, Failure> {
     let text = script::read_text(path).map_err(Failure::Refused)?;
     variables.warn_of_unused(&[&text]);
-    Ok(read(path, &text, &variables.values(), inputs))
+    Ok(text)
+}
+
+fn refusal(path: &Path, problems: &[Problem]) -> Failure {
+    let listed: String = problems.iter().map(|problem| format!("\n  - {problem}")).collect();
+    Failure::Refused(anyhow::anyhow!("{} is not a valid topology:{listed}", path.display()))
 }
 
 fn refuse_if_any(path: &Path, problems: &[Problem]) -> Result<(), Failure> {
-    let listed: String = problems.iter().map(|problem| format!("\n  - {problem}")).collect();
-    if listed.is_empty() {
-        Ok(())
-    } else {
-        Err(Failure::Refused(anyhow::anyhow!("{} is not a valid topology:{listed}", path.display())))
-    }
+    if problems.is_empty() { Ok(()) } else { Err(refusal(path, problems)) }
 }
 
 pub fn validate(args: ValidateArgs) -> ExitCode {
-    exit(read_file(&args.topology, &args.variables, &mut Vec::new()).and_then(|(_, validation)| {
+    exit(read_text(&args.topology, &args.variables).and_then(|text| {
+        let validation = match read(&args.topology, &text, &args.variables.values(), &mut Vec::new()) {
+            Ok(draft) => validate_for_server(&draft),
+            Err(problem) => Validation { problems: vec![problem], ..Validation::default() },
+        };
         if args.json {
             crate::client::say(serde_json::to_string_pretty(&validation)?)?;
         } else if validation.problems.is_empty() {
@@ -168,9 +172,12 @@ fn wait_for_all_rows(topology: &mut Topology) {
 
 fn execute(args: &RunArgs) -> Result<(), Failure> {
     let mut files = args.input.clone();
-    let (draft, validation) = read_file(&args.topology, &args.variables, &mut files)?;
+    let text = read_text(&args.topology, &args.variables)?;
+    let draft = read(&args.topology, &text, &args.variables.values(), &mut files);
+    let draft = draft.map_err(|problem| refusal(&args.topology, &[problem]))?;
+    let validation = Embedded.validate(&draft);
     refuse_if_any(&args.topology, &validation.problems)?;
-    let mut topology = draft.context("a document without problems is a topology")?.topology;
+    let mut topology = draft.topology;
     topology.settings.parallelism = args.parallelism.or(topology.settings.parallelism);
     if args.batch {
         wait_for_all_rows(&mut topology);

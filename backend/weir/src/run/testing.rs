@@ -2,12 +2,12 @@
 
 use std::{path::PathBuf, process::ExitCode};
 
-use anyhow::{Context, anyhow};
+use anyhow::anyhow;
 use serde_json::json;
 use weir_engine::Embedded;
 use weir_model::{engine::run_test, topology::Draft};
 
-use super::{Failure, exit, read, refuse_if_any};
+use super::{Failure, exit, read, refusal, refuse_if_any, validate_for_server};
 use crate::{client::say, script, variables::VariableArgs};
 
 /// The arguments of `weir test`.
@@ -34,9 +34,10 @@ fn drafts(args: &TestArgs) -> Result<Vec<Draft>, Failure> {
     args.variables.warn_of_unused(&Vec::from_iter(texts.iter().map(String::as_str)));
     let mut drafts = Vec::new();
     for (file, text) in args.files.iter().zip(&texts) {
-        let (draft, validation) = read(file, text, &args.variables.values(), &mut Vec::new());
-        refuse_if_any(file, &validation.problems)?;
-        drafts.push(draft.context("a document without problems is a topology")?);
+        let draft = read(file, text, &args.variables.values(), &mut Vec::new());
+        let draft = draft.map_err(|problem| refusal(file, &[problem]))?;
+        refuse_if_any(file, &validate_for_server(&draft).problems)?;
+        drafts.push(draft);
     }
     Ok(drafts)
 }

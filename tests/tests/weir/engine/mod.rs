@@ -100,12 +100,16 @@ async fn the_exit_status_tells_a_wrong_call_from_a_failure() {
     let scratch = Scratch::new();
     scratch.write("t.yaml", TOTALS);
     scratch.write("wrong.yaml", TOTALS.replace("length", "lenght"));
+    scratch.write("far.yaml", format!("engine: {{flink: cluster}}{TOTALS}"));
     scratch.write("bad.log", "one\ntwo\n");
     scratch.write("rows.jsonl", events(0..1));
     scratch.write("cut.gz", [0x1f, 0x8b, 8, 0]);
     let calls = [
         ("validate t.yaml", 0, ""),
         ("validate wrong.yaml", 2, "did you mean `length`"),
+        ("validate far.yaml", 2, "Flink reaches only Kafka"),
+        ("test far.yaml", 2, "Flink reaches only Kafka"),
+        ("run far.yaml --input in=rows.jsonl", 0, ""),
         ("run missing.yaml", 2, "missing.yaml"),
         ("run t.yaml", 2, "--input in=PATH"),
         ("run t.yaml --input im=bad.log", 2, "no source `im`"),
