@@ -7,13 +7,13 @@ use crate::{Result, Store, Tx};
 /// Records move to the name with this after it. Nothing can be named so, and only admins see such a project.
 const DELETED: &str = " (deleted)";
 
-/// Records the deletion of a topology or a mapping, renames the subject of its alerts, and drops its silences. `kind`
-/// is its `subject_type` in alerts.
-pub(crate) async fn note(tx: &mut Tx, kind: &str, name: &str) -> Result<()> {
+/// Records the deletion of a topology or a mapping, renames the subject of its alerts, and drops the silences that
+/// covered it. `kind` is its `subject_type` in alerts.
+pub(crate) async fn note(tx: &mut Tx, kind: &str, name: &str, project: &str) -> Result<()> {
     let sql = "with alerts as (update alerts set subject = subject || $3 where subject_type = $1 and subject = $2),
-            silences as (delete from silences where subject = $2)
+            silences as (delete from silences where subject = $2 and coalesce(project, $4) = $4)
         insert into deletions values ($1, $2) on conflict (kind, name) do update set at = excluded.at";
-    sqlx::query(sql).bind(kind).bind(name).bind(DELETED).execute(&mut **tx).await?;
+    sqlx::query(sql).bind(kind).bind(name).bind(DELETED).bind(project).execute(&mut **tx).await?;
     Ok(())
 }
 

@@ -140,9 +140,11 @@ impl Store {
     pub async fn delete_mapping(&self, name: &str) -> Result<()> {
         let mut tx = self.begin().await?;
         work::unwant(&mut tx, WORK, name).await?;
-        sqlx::query("delete from mappings where name = $1").bind(name).execute(&mut *tx).await?;
+        let delete = sqlx::query_scalar::<_, String>("delete from mappings where name = $1 returning project");
+        if let Some(project) = delete.bind(name).fetch_optional(&mut *tx).await? {
+            deletions::note(&mut tx, WORK, name, &project).await?;
+        }
         streams::release(&mut tx, &owner(name)).await?;
-        deletions::note(&mut tx, WORK, name).await?;
         Ok(tx.commit().await?)
     }
 

@@ -139,8 +139,10 @@ pub async fn delete(tx: &mut Tx, name: &str) -> Result<()> {
     streams::release(tx, &owner(name)).await?;
     dead_letters::forget(tx, &owner(name)).await?;
     crate::drafts::detach(tx, name).await?;
-    deletions::note(tx, WORK, name).await?;
-    sqlx::query("delete from topologies where name = $1").bind(name).execute(&mut **tx).await?;
+    let delete = sqlx::query_scalar::<_, String>("delete from topologies where name = $1 returning project");
+    if let Some(project) = delete.bind(name).fetch_optional(&mut **tx).await? {
+        deletions::note(tx, WORK, name, &project).await?;
+    }
     Ok(())
 }
 

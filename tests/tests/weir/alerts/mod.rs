@@ -168,6 +168,20 @@ async fn a_rule_on_a_column_lets_a_spike_pass_and_misses_a_city_that_sells_nothi
 }
 
 #[tokio::test]
+async fn a_deleted_topology_takes_its_silences_with_it_and_no_other_projects() {
+    let weir = Weir::start().await;
+    let admin = weir.admin();
+    admin.save(&revenue("true").to_string()).await.ok();
+    admin.put("/projects/risk", json!({})).await.ok();
+    for project in [json!("default"), json!("risk"), Value::Null] {
+        admin.post("/silences", json!({"project": project, "subject": "revenue", "for": "1h"})).await.ok();
+    }
+    admin.delete("/topologies/revenue").await.ok();
+    let left = admin.get("/silences").await.ok();
+    assert_eq!(Vec::from_iter(left.as_array().unwrap().iter().map(|it| &it["project"])), ["risk"]);
+}
+
+#[tokio::test]
 async fn a_latency_rule_holds_between_windows_is_silenced_alone_and_ends_with_a_deactivation() {
     let weir = Weir::start().await;
     let admin = weir.admin();
