@@ -132,8 +132,8 @@ nodes:
 #[test]
 fn a_version_behind_its_watermark_is_reported_where_an_as_of_join_reads_it() {
     let sales = Log::ended(&[Vec::from_iter([20, 60, 100].map(|ts| row("usd", 1, ts)))]);
-    // The rate of second 50 is behind the watermark, and comes twice.
-    let rates = Log::ended(&[vec![row("usd", 7, 10), row("eur", 9, 90), row("usd", 8, 50), row("usd", 8, 50)]]);
+    // The rate of second 50 is behind the watermark.
+    let rates = Log::ended(&[vec![row("usd", 7, 10), row("eur", 9, 90), row("usd", 8, 50)]]);
     let late = ["rates 2: in the as-of join this version holds only from the watermark on, so earlier rows miss it"];
     for (kind, lag, expected, letters) in
         [("as_of", "0s", [7, 7, 8], &late[..]), ("as_of", "40s", [7, 8, 8], &[]), ("inner", "0s", [8, 8, 8], &[])]

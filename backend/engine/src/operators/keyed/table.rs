@@ -76,13 +76,11 @@ impl KeyedOperator for Feed {
             entry.clear();
             entry = postcard::to_extend(&(partition, record.arrival), entry).expect("numbers are plain data");
             columns[..columns.len() - 1].iter().for_each(|column| encode_from(column, row, &mut entry));
-            let new = read(&entry).1;
-            if self.reports_late && batch.times[row] < time && state.get(key, ROW).is_none_or(|old| read(old).1 != new)
-            {
+            if self.reports_late && batch.times[row] < time {
                 out.context.set_late_aside(batch, row, message!("late-for-as-of"));
             }
             state.put(key, ROW, &entry);
-            out.push(&[new], time, 1);
+            out.push(&[read(&entry).1], time, 1);
         }
         input.rows.end
     }
