@@ -16,7 +16,10 @@ use weir_model::{
 
 use weir_plan::{Edge, Producer};
 
-use crate::{lateness::WatermarkCause, operators::RESULT_BATCH_ROWS, state::take_cell};
+use crate::{lateness::WatermarkCause, state::take_cell};
+
+/// How many rows an operator that makes rows puts in one batch.
+pub const RESULT_BATCH_ROWS: usize = 4096;
 
 /// Some rows as Arrow columns, with the event time of each row.
 #[derive(Clone)]

@@ -28,10 +28,6 @@ pub fn power_of_ten(exponent: u8) -> i128 {
     POWERS[usize::from(exponent)]
 }
 
-pub fn scale_of(kind: Type) -> u8 {
-    if let Type::Decimal { scale, .. } = kind { scale } else { 0 }
-}
-
 /// The digits before the point.
 pub fn whole_digits(kind: Type) -> u8 {
     if let Type::Decimal { precision, scale } = kind { precision - scale } else { whole_digits(INT) }
@@ -43,10 +39,10 @@ pub fn kind(whole: u8, scale: u8) -> Type {
 }
 
 pub fn product_type(a: Type, b: Type) -> Type {
-    let (whole, exact) = (whole_digits(a) + whole_digits(b) + 1, scale_of(a) + scale_of(b));
+    let (whole, exact) = (whole_digits(a) + whole_digits(b) + 1, a.scale() + b.scale());
     // A quotient is rounded already. Keeping every place of its products would leave no room before the point.
     if exact > MAX || exact > MAX_PRODUCT_SCALE && (a.is_quotient() || b.is_quotient()) {
-        return kind(whole, exact.min(scale_of(a).max(scale_of(b)).max(QUOTIENT_SCALE)));
+        return kind(whole, exact.min(a.scale().max(b.scale()).max(QUOTIENT_SCALE)));
     }
     kind(whole, exact)
 }
@@ -54,7 +50,7 @@ pub fn product_type(a: Type, b: Type) -> Type {
 pub fn quotient_type(dividend: &Tree, divisor: &Tree) -> Type {
     // Only a divisor below 1 makes a number larger.
     let is_at_least_one = magnitude(divisor).is_some_and(|digits| digits > 0);
-    let growth = if is_at_least_one { 0 } else { scale_of(divisor.kind) };
+    let growth = if is_at_least_one { 0 } else { divisor.kind.scale() };
     let room = MAX.saturating_sub(most_whole_digits(dividend) + growth);
     Type::Decimal { precision: MAX, scale: room.clamp(Type::MIN_QUOTIENT_SCALE, QUOTIENT_SCALE) }
 }

@@ -8,7 +8,7 @@ use weir_model::{
     value::{Column, Type},
 };
 
-use crate::{Expression, Library, Tree, cast, decimal, sql, typing::is_number};
+use crate::{Expression, Library, Tree, cast, decimal, sql};
 
 impl Expression {
     /// Whether the result is exact now and was a float in 0.1.0. `columns` have the types that 0.1.0 gave them.
@@ -19,7 +19,7 @@ impl Expression {
 }
 
 fn is_exact(kind: Type) -> bool {
-    is_number(kind) && kind != Type::Float
+    kind.is_number() && kind != Type::Float
 }
 
 fn released_tree(syntax: &Expr, columns: &[Column], zone: Tz) -> Result<Tree, Problem> {
@@ -58,7 +58,7 @@ fn released_tree(syntax: &Expr, columns: &[Column], zone: Tz) -> Result<Tree, Pr
 /// A float is only near a quotient such as 19.99 / 3. The simplest fraction that is as near is that quotient
 /// itself, so the stored value still equals the one that the same row gives now.
 pub fn exact_value(float: f64, kind: Type) -> i128 {
-    let scale = decimal::scale_of(kind);
+    let scale = kind.scale();
     let (mut last, mut best, mut rest) = ((0.0, 1.0), (1.0, 0.0), float.abs());
     // The steps of a continued fraction, for as long as floats hold its integers exactly.
     while best.0 * best.1 < 1e15 && rest.is_finite() {

@@ -75,10 +75,6 @@ fn fold(tree: &Tree, zone: Tz) -> Option<Result<Tree, Message>> {
     Some(Ok(Tree::constant(value, tree.kind)))
 }
 
-pub fn is_number(kind: Type) -> bool {
-    matches!(kind, Type::Int | Type::Float | Type::Decimal { .. })
-}
-
 pub fn is_text(kind: Type) -> bool {
     matches!(kind, Type::String | Type::Json)
 }
@@ -91,11 +87,10 @@ pub fn is_time(kind: Type) -> bool {
 pub fn common_type(a: Type, b: Type) -> Option<Type> {
     Some(match (a, b) {
         _ if a == b => a,
-        (Type::Float, other) | (other, Type::Float) if is_number(other) => Type::Float,
-        _ if is_number(a) && is_number(b) => decimal::kind(
-            decimal::whole_digits(a).max(decimal::whole_digits(b)),
-            decimal::scale_of(a).max(decimal::scale_of(b)),
-        ),
+        (Type::Float, other) | (other, Type::Float) if other.is_number() => Type::Float,
+        _ if a.is_number() && b.is_number() => {
+            decimal::kind(decimal::whole_digits(a).max(decimal::whole_digits(b)), a.scale().max(b.scale()))
+        }
         _ if is_time(a) && is_time(b) => Type::Timestamp,
         _ if is_text(a) && is_text(b) => Type::String,
         (Type::Array(a), Type::Array(b)) => Type::array(common_type(*a, *b)?).ok()?,
@@ -137,7 +132,7 @@ pub fn unify(mut trees: Vec<Tree>, mix: Mix, zone: Tz) -> Result<Vec<Tree>, Prob
         return cast_all(trees, Type::String, zone);
     }
     for text in &mut texts {
-        if is_number(kind)
+        if kind.is_number()
             && let Some(number) = number_in(text)
         {
             kind = both(kind, number.kind)?;
@@ -153,7 +148,7 @@ fn compared_with_text(kind: Type, text: &Tree, zone: Tz) -> Type {
     match kind {
         Type::Int | Type::Decimal { .. } if !text.is_constant() => {
             let room = (Type::MAX_PRECISION - decimal::whole_digits(kind)).min(decimal::QUOTIENT_SCALE);
-            Type::Decimal { precision: Type::MAX_PRECISION, scale: room.max(decimal::scale_of(kind)) }
+            Type::Decimal { precision: Type::MAX_PRECISION, scale: room.max(kind.scale()) }
         }
         Type::Date if text.as_text().and_then(|text| parse_date(zone, text)).is_none() => Type::Timestamp,
         _ => kind,

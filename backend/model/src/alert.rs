@@ -36,6 +36,7 @@ pub struct Alert {
     pub resolved_at: Option<DateTime<Utc>>,
 }
 
+/// The fault that an alert reports.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum AlertKind {
@@ -142,8 +143,10 @@ pub struct AlertRule {
 pub struct Change {
     /// The least change, as a share of the earlier value: 0.5 is 50%.
     pub by: f64,
+    /// Which earlier value the present one is compared with.
     #[serde(default)]
     pub against: Baseline,
+    /// Whether a rise counts, a fall, or either.
     #[serde(default)]
     pub direction: Direction,
     /// The length of time whose mean is the earlier value.
@@ -155,6 +158,7 @@ fn ten_minutes() -> Interval {
     Interval::seconds(600)
 }
 
+/// The time from which a rule on a change takes its earlier value.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Baseline {
@@ -165,6 +169,7 @@ pub enum Baseline {
     Yesterday,
 }
 
+/// Which way a value has to change for a rule to fire.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Direction {
@@ -181,6 +186,7 @@ pub struct SilenceRequest {
     /// Left out, all projects and the machines, which only an admin may ask for.
     #[serde(default)]
     pub project: Option<String>,
+    /// Only the alerts of this kind.
     #[serde(default)]
     pub kind: Option<AlertKind>,
     /// The name of a topology, mapping, reconciliation, stream, machine or rule.

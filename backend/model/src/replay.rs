@@ -69,7 +69,7 @@ pub struct Replay {
     pub rebuilds: bool,
     pub status: ReplayStatus,
     #[serde(flatten)]
-    pub progress: Progress,
+    pub progress: ReplayProgress,
     #[serde(flatten, with = "json::error")]
     #[schemars(with = "json::error::Members<Option<Message>>")]
     pub error: Option<Message>,
@@ -80,7 +80,7 @@ pub struct Replay {
 
 /// How much a replay has read and published so far.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Progress {
+pub struct ReplayProgress {
     /// Input records read, out of `total`.
     pub read: u64,
     pub total: u64,

@@ -42,6 +42,10 @@ impl Type {
         if let Self::Decimal { scale, .. } = self { scale } else { 0 }
     }
 
+    pub fn is_number(self) -> bool {
+        matches!(self, Self::Int | Self::Float | Self::Decimal { .. })
+    }
+
     /// Whether it is a decimal such as a division gives, whose trailing zeros are not written.
     pub fn is_quotient(self) -> bool {
         matches!(self, Self::Decimal { precision: Self::MAX_PRECISION, scale: Self::MIN_QUOTIENT_SCALE.. })

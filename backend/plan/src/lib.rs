@@ -203,6 +203,9 @@ impl Vertex {
     }
 }
 
+/// The port by which late rows leave a node.
+pub const LATE: &str = "late";
+
 /// How an `input` names a node's port.
 pub fn address(node: &str, port: &str) -> String {
     if port.is_empty() { node.to_owned() } else { format!("{node}.{port}") }

@@ -3,7 +3,7 @@
 use sqlx::types::Json;
 use weir_model::{
     message::Message,
-    replay::{Progress, Replay, ReplayStatus},
+    replay::{Replay, ReplayProgress, ReplayStatus},
 };
 
 use crate::{
@@ -83,7 +83,7 @@ impl Store {
         fence: &Fence,
         id: i64,
         status: ReplayStatus,
-        progress: Progress,
+        progress: ReplayProgress,
         error: Option<&Message>,
     ) -> Result<Option<Replay>> {
         let mut tx = self.fenced(fence).await?;

@@ -100,7 +100,7 @@ impl Decoder {
         let Self { schemas, waker, .. } = self;
         // A key may look framed by chance, so a key that fails to decode stays as it is.
         if let Some(bytes) = key.filter(|_| value.is_none_or(|value| frame(value).is_some()))
-            && let Some(Ok(())) = ready!(schemas.unframe(bytes, waker, &mut self.key))
+            && let Outcome::Decoded = ready!(schemas.unframe(bytes, waker, &mut self.key))
         {
             if let Ok(text) = serde_json::from_slice::<String>(&self.key) {
                 self.key = text.into_bytes();
@@ -108,9 +108,10 @@ impl Decoder {
             key = Some(&self.key);
         }
         if let Some(bytes) = value
-            && let Some(outcome) = ready!(schemas.decode_value(bytes, waker, &mut self.value))
+            && let outcome = ready!(schemas.decode_value(bytes, waker, &mut self.value))
+            && !matches!(outcome, Outcome::Unchanged)
         {
-            if let Err(cause) = outcome {
+            if let Outcome::Unreadable(cause) = outcome {
                 self.value = unreadable(&cause, bytes);
             }
             self.room = self.room.saturating_sub(self.value.len());
@@ -121,27 +122,37 @@ impl Decoder {
     }
 }
 
-/// `None` if the bytes need no decoding. Else the result of decoding them to JSON.
-type Outcome = Option<Result<(), message::Message>>;
+/// What became of a key's or a value's bytes.
+enum Outcome {
+    /// They are not Avro or Protobuf, and are passed on as they are.
+    Unchanged,
+    /// Their JSON is in the buffer.
+    Decoded,
+    Unreadable(message::Message),
+}
 
 impl Schemas {
     fn decode_value(&self, bytes: &[u8], waker: &Waker, out: &mut Vec<u8>) -> Poll<Outcome> {
         if let Some(schema) = &self.given {
             out.clear();
-            let hinted = |cause: message::Message| match frame(bytes) {
-                Some(_) => cause.and(message!("leave-schema-to-registry")),
-                None => cause,
-            };
-            return Poll::Ready(Some(schema.decode(bytes, out).map_err(hinted)));
+            return Poll::Ready(match (schema.decode(bytes, out), frame(bytes)) {
+                (Ok(()), _) => Outcome::Decoded,
+                (Err(cause), Some(_)) => Outcome::Unreadable(cause.and(message!("leave-schema-to-registry"))),
+                (Err(cause), None) => Outcome::Unreadable(cause),
+            });
         }
         // A topic may have held JSON before its writer changed formats.
         let is_bad = self.is_binary && !bytes.starts_with(b"{");
-        let bare = || is_bad.then(|| Err(message!("record-without-schema-id")));
-        Poll::Ready(ready!(self.unframe(bytes, waker, out)).or_else(bare))
+        Poll::Ready(match ready!(self.unframe(bytes, waker, out)) {
+            Outcome::Unchanged if is_bad => Outcome::Unreadable(message!("record-without-schema-id")),
+            outcome => outcome,
+        })
     }
 
     fn unframe(&self, bytes: &[u8], waker: &Waker, out: &mut Vec<u8>) -> Poll<Outcome> {
-        let Some((cache, (id, rest))) = self.registered.as_ref().zip(frame(bytes)) else { return Poll::Ready(None) };
+        let Some((cache, (id, rest))) = self.registered.as_ref().zip(frame(bytes)) else {
+            return Poll::Ready(Outcome::Unchanged);
+        };
         out.clear();
         let outcome = match ready!(cache.get(id, waker)) {
             Registered::Binary(schema) => schema.decode_framed(rest, out),
@@ -151,6 +162,9 @@ impl Schemas {
             }
             Registered::Unusable(cause) => Err(cause),
         };
-        Poll::Ready(Some(outcome.map_err(|cause| message!("by-schema", id, cause))))
+        Poll::Ready(match outcome {
+            Ok(()) => Outcome::Decoded,
+            Err(cause) => Outcome::Unreadable(message!("by-schema", id, cause)),
+        })
     }
 }

@@ -8,7 +8,6 @@ use weir_model::{
     sample::{MACHINE_METRICS, MAPPING_METRICS, Metric, NODE_METRICS, PARTITION_METRICS, TOPOLOGY_METRICS},
     time::{DAY, HOUR},
     topology::Topology,
-    value::Type,
 };
 
 use super::{Alerts, conditions::subject_of};
@@ -140,9 +139,7 @@ impl Alerts {
         let Some(column) = &rule.column else { return Ok(Vec::new()) };
         let shape = self.catalog.output_shape(topology, rule.output.as_deref()).await?;
         let all = || shape.columns.iter().chain(&shape.key);
-        let numbers = all()
-            .filter(|it| matches!(it.kind, Type::Int | Type::Float | Type::Decimal { .. }))
-            .map(|it| it.name.as_str());
+        let numbers = all().filter(|it| it.kind.is_number()).map(|it| it.name.as_str());
         let unknown = rule.only.keys().filter(|name| all().all(|it| it.name != **name));
         let mut problems: Vec<_> = unknown
             .map(|name| {

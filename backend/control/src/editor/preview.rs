@@ -15,6 +15,7 @@ use tokio::sync::Semaphore;
 use weir_model::{
     engine::{Answers, MAX_SOURCE_FILES, Preview, Proposal, Read, Start, Stream},
     fault::Fault,
+    members::with_key,
     message::message,
     time::Tz,
     topology::{Changes, Source, sample_lines},
@@ -228,14 +229,4 @@ fn read(
         }
     }
     Ok(lines.iter().map(|(_, line)| format!("{}\n", String::from_utf8_lossy(line))).collect())
-}
-
-/// The value with the key's members before its own, if both are JSON objects.
-fn with_key(key: &[u8], value: &[u8]) -> Vec<u8> {
-    match (key, value) {
-        ([members @ .., b'}'], [b'{', rest @ ..]) if members.starts_with(b"{\"") && rest.contains(&b':') => {
-            [members, b",", rest].concat()
-        }
-        _ => value.to_vec(),
-    }
 }

@@ -77,6 +77,19 @@ impl Drop for Active {
     }
 }
 
+/// Why a run was not brought to what is wanted.
+enum Setback {
+    /// The turn ends with nothing to report: the intent has changed, the lease has ended, or the database is down.
+    Interrupted,
+    Fault(Fault),
+}
+
+impl From<Fault> for Setback {
+    fn from(fault: Fault) -> Self {
+        Self::Fault(fault)
+    }
+}
+
 struct Host {
     hosting: Arc<Hosting>,
     lease: Lease,
@@ -104,8 +117,9 @@ impl Host {
                 Ok(Status::Stopped)
             }
             (None, _) => match self.converge(&intent).await {
-                Some(outcome) => outcome,
-                None => return Ok(()),
+                Ok(status) => Ok(status),
+                Err(Setback::Fault(fault)) => Err(fault),
+                Err(Setback::Interrupted) => return Ok(()),
             },
         };
         self.ended = (!matches!(outcome, Ok(Status::Running | Status::Inactive)))
@@ -120,54 +134,52 @@ impl Host {
         }
     }
 
-    /// Starts, replaces, pauses or drains the run so that it matches `intent`. Gives `None` if the intent changes
-    /// meanwhile, or the database is down.
-    async fn converge(&mut self, intent: &Intent) -> Option<Result<Status, Fault>> {
+    /// Starts, replaces, pauses or drains the run so that it matches `intent`.
+    async fn converge(&mut self, intent: &Intent) -> Result<Status, Setback> {
         match self.hosting.run_spec(self.lease.name(), intent).await.map_err(Fault::from) {
             Ok(spec) if self.active.as_ref().is_some_and(|active| active.spec == spec) => {}
             Ok(spec) => {
-                let begun_rebuild = match self.begin_rebuild(intent, &spec).await? {
-                    Ok(begun_rebuild) => begun_rebuild,
-                    Err(fault) => return Some(Err(fault)),
-                };
+                let begun_rebuild = self.begin_rebuild(intent, &spec).await?;
                 self.stop(Stop::Checkpoint).await;
-                if let Err(fault) = self.start(intent, spec, begun_rebuild).await? {
-                    return Some(Err(fault));
-                }
+                self.start(intent, spec, begun_rebuild).await?;
             }
             Err(fault) if fault.is_transient() => {
                 self.retry_at = Some(Instant::now() + DATABASE_RETRY);
-                return None;
+                return Err(Setback::Interrupted);
             }
             Err(fault) => {
                 self.stop(Stop::Checkpoint).await;
-                return Some(Err(fault));
+                return Err(fault.into());
             }
         }
-        let Some(active) = &self.active else { return Some(Ok(Status::Stopped)) };
+        let Some(active) = &self.active else { return Ok(Status::Stopped) };
         if intent.wanted == Wanted::Drained {
-            return Some(match self.stop(Stop::Drain).await? {
-                Ok(Ending::CutOff) => Err(Fault::Transient(message!("deadline-passed"))),
-                outcome => outcome.map(|_| Status::Stopped),
-            });
+            return match self.stop(Stop::Drain).await.transpose()? {
+                Some(Ending::CutOff) => Err(Fault::Transient(message!("deadline-passed")).into()),
+                _ => Ok(Status::Stopped),
+            };
         }
         let inactive = intent.wanted == Wanted::Inactive;
         active.local.run.set_paused(inactive);
         self.hosting.local.runs.lock().entry(active.local.name.clone()).and_modify(|listed| listed.paused = inactive);
-        Some(Ok(if inactive { Status::Inactive } else { Status::Running }))
+        Ok(if inactive { Status::Inactive } else { Status::Running })
     }
 
     /// After a reset, the run that is active goes on while most of the new state is built.
-    async fn begin_rebuild(&mut self, intent: &Intent, spec: &RunSpec) -> Option<Result<Option<Rebuild>, Fault>> {
+    async fn begin_rebuild(&mut self, intent: &Intent, spec: &RunSpec) -> Result<Option<Rebuild>, Setback> {
         if self.active.as_ref().is_none_or(|active| active.spec.deployment.lineage == spec.deployment.lineage) {
-            return Some(Ok(None));
+            return Ok(None);
         }
         let hosting = self.hosting.clone();
-        Some(self.while_starting(intent, hosting.begin_rebuild(&spec.topology, intent)).await?.map_err(Fault::from))
+        self.while_starting(intent, hosting.begin_rebuild(&spec.topology, intent)).await
     }
 
-    /// Reports `starting` and does `work`. Gives `None` if the intent changes or the lease ends first.
-    async fn while_starting<T>(&mut self, intent: &Intent, work: impl Future<Output = Result<T>>) -> Option<Result<T>> {
+    /// Reports `starting` and does `work`, unless the intent changes or the lease ends first.
+    async fn while_starting<T>(
+        &mut self,
+        intent: &Intent,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<T, Setback> {
         let lease = self.lease.clone();
         let working = async {
             // A retry goes on showing the fault that it is trying to get past.
@@ -180,18 +192,13 @@ impl Host {
             work.await
         };
         tokio::select! {
-            outcome = working => Some(outcome),
-            () = lease.changed() => None,
-            () = lease.over.cancelled() => None,
+            outcome = working => Ok(outcome.map_err(Fault::from)?),
+            () = lease.changed() => Err(Setback::Interrupted),
+            () = lease.over.cancelled() => Err(Setback::Interrupted),
         }
     }
 
-    async fn start(
-        &mut self,
-        intent: &Intent,
-        spec: RunSpec,
-        begun_rebuild: Option<Rebuild>,
-    ) -> Option<Result<(), Fault>> {
+    async fn start(&mut self, intent: &Intent, spec: RunSpec, begun_rebuild: Option<Rebuild>) -> Result<(), Setback> {
         let (hosting, lease, cut_off) = (self.hosting.clone(), self.lease.clone(), CancellationToken::new());
         let mut probation = None;
         let preparing = async {
@@ -200,37 +207,32 @@ impl Host {
                 Probation::begin(&hosting.probation, cluster_of(&spec.topology).map_or(intent.crashes, |_| 0)).await?;
             hosting.prepare(&lease.fence, intent, &spec, begun_rebuild, cut_off.clone()).await
         };
-        let job = self.while_starting(intent, preparing).await?;
-        let started = async {
-            let Some(job) = job? else { return Ok(()) };
-            let site = Site { identity: intent.uid.clone(), connections: spec.connections.clone() };
-            let engine = hosting.engines.engine_for(&spec.topology, site);
-            let inputs = job.inputs.iter().map(|(id, input)| (id.clone(), input.stream.clone())).collect();
-            let run = blocking(move || engine.start(job)).await??;
-            let (sender, outcome) = oneshot::channel();
-            let local = LocalRun {
-                name: lease.name().to_owned(),
-                restarts: intent.restarts,
-                paused: intent.wanted != Wanted::Running,
-                slots: slots_of(&spec.topology).unsigned_abs(),
-                topology: spec.topology.clone(),
-                run: run.clone(),
-                inputs,
-            };
-            if let Some(probation) = probation {
-                let watching = probation.watch(hosting.store.clone(), local.name.clone(), run.clone());
-                tokio::spawn(cut_off.clone().run_until_cancelled_owned(watching));
-            }
-            hosting.local.runs.lock().insert(local.name.clone(), local.clone());
-            self.active = Some(Active { hosting, local, spec, started: Instant::now(), outcome, cut_off });
-            // A thread of its own, since the pool for blocking work is too small for all runs to wait in.
-            let waiter = std::thread::Builder::new().name("run-waiter".to_owned());
-            waiter
-                .spawn(move || sender.send(run.wait()))
-                .map(drop)
-                .map_err(|cause| Fault::Transient(crate::Error::internal(cause).message()))
+        let Some(job) = self.while_starting(intent, preparing).await? else { return Ok(()) };
+        let site = Site { identity: intent.uid.clone(), connections: spec.connections.clone() };
+        let engine = hosting.engines.engine_for(&spec.topology, site);
+        let inputs = job.inputs.iter().map(|(id, input)| (id.clone(), input.stream.clone())).collect();
+        let run = blocking(move || engine.start(job)).await.map_err(Fault::from)??;
+        let (sender, outcome) = oneshot::channel();
+        let local = LocalRun {
+            name: lease.name().to_owned(),
+            restarts: intent.restarts,
+            paused: intent.wanted != Wanted::Running,
+            slots: slots_of(&spec.topology).unsigned_abs(),
+            topology: spec.topology.clone(),
+            run: run.clone(),
+            inputs,
         };
-        Some(started.await)
+        if let Some(probation) = probation {
+            let watching = probation.watch(hosting.store.clone(), local.name.clone(), run.clone());
+            tokio::spawn(cut_off.clone().run_until_cancelled_owned(watching));
+        }
+        hosting.local.runs.lock().insert(local.name.clone(), local.clone());
+        self.active = Some(Active { hosting, local, spec, started: Instant::now(), outcome, cut_off });
+        // A thread of its own, since the pool for blocking work is too small for all runs to wait in.
+        let waiter = std::thread::Builder::new().name("run-waiter".to_owned());
+        let waiting = waiter.spawn(move || sender.send(run.wait()));
+        waiting.map_err(|cause| Fault::Transient(crate::Error::internal(cause).message()))?;
+        Ok(())
     }
 
     /// Stops the run, and cuts it off if it misses its deadline. Gives how it ended, or `None` if none was active.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use weir_model::{
     engine::Stream,
     fault::Fault,
-    mapping::{MappingState, PartitionProgress, Progress},
+    mapping::{DeliveryProgress, MappingState, PartitionProgress},
     time::{Millis, now},
 };
 use weir_store::delivery::DeliveryReport;
@@ -19,7 +19,7 @@ pub struct Gauge {
     pub paused: bool,
     /// The stream, once it has been opened and each partition's position is known.
     pub feed: Option<Feed>,
-    pub progress: Progress,
+    pub progress: DeliveryProgress,
     /// Where each partition ended when it was last asked.
     pub ends: Vec<i64>,
     /// What stops each partition, or under `None` all of them.
@@ -72,7 +72,7 @@ impl Gauge {
         };
         let partitions = &self.progress.partitions;
         let oldest = partitions.iter().filter_map(|partition| partition.arrival).min();
-        let progress = Progress {
+        let progress = DeliveryProgress {
             error,
             backlog: partitions.iter().map(|partition| partition.backlog).sum(),
             backlog_seconds: oldest.map_or(0.0, |arrival| (now() - arrival - self.flush_every).max(0) as f64 / 1000.0),

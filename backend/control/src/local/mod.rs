@@ -7,7 +7,7 @@ use std::{collections::HashMap, sync::Arc};
 use parking_lot::Mutex;
 use weir_model::{
     engine::{Run, Stream},
-    mapping::{MappingState, Progress},
+    mapping::{DeliveryProgress, MappingState},
     topology::Topology,
 };
 
@@ -40,7 +40,7 @@ impl LocalWork {
     }
 
     /// The name, project, state and progress of each mapping that this node holds.
-    pub(crate) fn mappings(&self) -> Vec<(String, String, MappingState, Progress)> {
+    pub(crate) fn mappings(&self) -> Vec<(String, String, MappingState, DeliveryProgress)> {
         let sample = |(name, gauge): (&String, &Arc<Mutex<Gauge>>)| {
             let mut gauge = gauge.lock();
             let report = gauge.report();

@@ -11,7 +11,7 @@ use weir_model::{
     engine::{Range, ReplayPlan, Start},
     message::message,
     problem::Problem,
-    replay::{Progress, Replay, ReplayRequest, ReplayStatus},
+    replay::{Replay, ReplayProgress, ReplayRequest, ReplayStatus},
     time::{Millis, rfc3339},
     topology::Topology,
 };
@@ -162,7 +162,7 @@ impl Replays {
             output: request.output,
             rebuilds,
             status: ReplayStatus::Queued,
-            progress: Progress::default(),
+            progress: ReplayProgress::default(),
             error: None,
             created_by: caller.user.clone(),
             created_at: DateTime::<Utc>::default(),

@@ -10,7 +10,7 @@ use weir_model::{
     fault::Fault,
     message::{Message, Worded, message},
     records::Messages,
-    replay::{Progress, Replay, ReplayStatus},
+    replay::{Replay, ReplayProgress, ReplayStatus},
 };
 use weir_plan::{Key, Plan};
 use weir_store::topologies::Purpose;
@@ -44,7 +44,7 @@ struct Worker<'a> {
     replays: &'a Replays,
     lease: &'a Lease,
     replay: Replay,
-    progress: Arc<Mutex<Progress>>,
+    progress: Arc<Mutex<ReplayProgress>>,
 }
 
 impl Worker<'_> {
@@ -87,7 +87,7 @@ impl Worker<'_> {
         let mut difference = loop {
             let results = tokio::time::timeout(REPORT_EVERY, recomputation.results()).await;
             let (read, total) = recomputation.progress();
-            *self.progress.lock() = Progress { read, total, ..Progress::default() };
+            *self.progress.lock() = ReplayProgress { read, total, ..ReplayProgress::default() };
             match results {
                 Ok(results) => break results?.difference,
                 Err(_) if self.report(ReplayStatus::Running, None).await? => {}
@@ -156,7 +156,7 @@ impl Worker<'_> {
 struct ReplayPublisher {
     direct: DirectPublisher,
     lease: Lease,
-    progress: Arc<Mutex<Progress>>,
+    progress: Arc<Mutex<ReplayProgress>>,
 }
 
 impl ReplayPublisher {

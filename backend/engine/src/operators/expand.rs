@@ -7,9 +7,9 @@ use weir_columns::{Builder, Cell, Cells, nested::parts};
 use weir_model::{fault::Fault, message::message, time::Millis, value::Type};
 use weir_plan::{AssignWindows, Edge, Span, Unnest, Vertex};
 
-use super::{LATE, Operator, RESULT_BATCH_ROWS, Step, make, window::Slices};
+use super::{LATE, Operator, Step, make, window::Slices};
 use crate::{
-    batch::Batch,
+    batch::{Batch, RESULT_BATCH_ROWS},
     runtime::{Context, Count},
 };
 

@@ -36,9 +36,6 @@ use crate::{
     state::{Progress, State},
 };
 
-/// How many rows an operator that makes rows puts in one batch.
-pub const RESULT_BATCH_ROWS: usize = 4096;
-
 /// The port of late rows.
 const LATE: usize = 1;
 

@@ -19,7 +19,7 @@ use super::{
     meter::{Meter, VertexMeters},
     queue::{Inbound, Queue},
     shared::Shared,
-    task::{Step, Task, TaskState},
+    task::{RunningStep, Task, TaskState},
 };
 use crate::{
     operators::{
@@ -45,7 +45,7 @@ pub struct Assembly<'a> {
     pub inputs: HashMap<String, (u32, Arc<Input>)>,
     pub lookups: Lookups,
     /// For each vertex, the watermark alignment of the sources that it is connected with.
-    pub clocks: Vec<Arc<Alignment>>,
+    pub alignments: Vec<Arc<Alignment>>,
     pub batch_size: usize,
     /// For a preview, which decodes every column to show it.
     pub tap: Option<Tap>,
@@ -116,7 +116,7 @@ impl Assembly<'_> {
         Ok((tasks, vertices))
     }
 
-    fn step(&self, at: usize, id: usize) -> Result<Step, Fault> {
+    fn step(&self, at: usize, id: usize) -> Result<RunningStep, Fault> {
         let step = &self.stages.steps[at];
         let vertex = &self.plan.vertices[step.vertex];
         let feed = self.inputs.get(&vertex.id).map(|(partitions, input)| Feed {
@@ -132,7 +132,7 @@ impl Assembly<'_> {
                 let progress = same.and_then(|node| node.progress.clone()).unwrap_or_default();
                 OldProgress { progress, is_new: new_sources.contains(&vertex.id), takes_over: *takes_over }
             }),
-            alignment: self.clocks[step.vertex].clone(),
+            alignment: self.alignments[step.vertex].clone(),
             waker: self.shared.signals[id].clone().into(),
             batch_size: self.batch_size,
             replayed: if let Scope::Replay(range) = self.plan.scope {
@@ -142,7 +142,7 @@ impl Assembly<'_> {
             },
             preview: self.tap.is_some(),
         });
-        let (store, alignment) = (self.lookups.get(&vertex.id).cloned(), &self.clocks[step.vertex]);
+        let (store, alignment) = (self.lookups.get(&vertex.id).cloned(), &self.alignments[step.vertex]);
         let mut operator = (step.make)(Setup { plan: &self.plan, vertex, feed, store, alignment })?;
         let ports = vertex.ports.len().max(1);
         let (meter, budget) = (Arc::new(Meter::new(ports)), &self.account.budget);
@@ -170,7 +170,7 @@ impl Assembly<'_> {
             has_finished: false,
         };
         let (inputs, inbox, readers, exchanges) = Default::default();
-        Ok(Step {
+        Ok(RunningStep {
             memory: operator.state().map(|_| Memory::new(self.account.holder())),
             operator,
             context,

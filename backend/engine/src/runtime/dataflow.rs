@@ -84,7 +84,7 @@ impl Dataflow {
             ..Shared::default()
         });
 
-        let (clocks, batch_size) = (clocks_of(&plan), batch_size(&plan, job.batch_size));
+        let (alignments, batch_size) = (alignments_of(&plan), batch_size(&plan, job.batch_size));
         let assembly = Assembly {
             account: Account::open(&job.budget, plan.settings.memory_limit.0),
             plan,
@@ -98,7 +98,7 @@ impl Dataflow {
             shared,
             inputs,
             lookups: job.lookups,
-            clocks,
+            alignments,
             batch_size,
             tap,
         };
@@ -108,9 +108,9 @@ impl Dataflow {
             assembly.restore(&mut tasks, blobs.as_ref())?;
         }
         let chains = assembly.continued_chains();
-        let Assembly { plan, shared, mut clocks, .. } = assembly;
-        clocks.sort_by_key(Arc::as_ptr);
-        clocks.dedup_by_key(|clock| Arc::as_ptr(clock));
+        let Assembly { plan, shared, mut alignments, .. } = assembly;
+        alignments.sort_by_key(Arc::as_ptr);
+        alignments.dedup_by_key(|alignment| Arc::as_ptr(alignment));
         let whole_from = if let Scope::From(time) = plan.scope { Some(time) } else { None };
         let mut actors: Vec<Box<dyn Actor>> = tasks.into_iter().map(|task| Box::new(task) as _).collect();
         actors.push(Box::new(Coordinator::new(shared.clone(), to_coordinator, job.sink, &plan)));
@@ -124,12 +124,12 @@ impl Dataflow {
             token: rand::random(),
             attempt: None,
         }));
-        Ok(Self { actors, meters: Meters { plan, vertices, clocks, shared, budget: job.budget } })
+        Ok(Self { actors, meters: Meters { plan, vertices, alignments, shared, budget: job.budget } })
     }
 }
 
 /// Each vertex's watermark alignment. Vertices that are connected, however indirectly, share one.
-fn clocks_of(plan: &Plan) -> Vec<Arc<Alignment>> {
+fn alignments_of(plan: &Plan) -> Vec<Arc<Alignment>> {
     let mut component: Vec<usize> = (0..plan.vertices.len()).collect();
     for (at, input) in plan
         .vertices
@@ -142,10 +142,10 @@ fn clocks_of(plan: &Plan) -> Vec<Arc<Alignment>> {
     }
     let waits =
         |label: usize| plan.vertices.iter().zip(&component).any(|(vertex, own)| *own == label && vertex.facts.waits);
-    let mut clocks = HashMap::new();
+    let mut alignments = HashMap::new();
     component
         .iter()
-        .map(|&label| clocks.entry(label).or_insert_with(|| Arc::new(Alignment::new(waits(label)))).clone())
+        .map(|&label| alignments.entry(label).or_insert_with(|| Arc::new(Alignment::new(waits(label)))).clone())
         .collect()
 }
 

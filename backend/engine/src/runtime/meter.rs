@@ -109,7 +109,7 @@ pub struct Meters {
     pub plan: Arc<Plan>,
     /// One for each vertex of the plan.
     pub vertices: Vec<VertexMeters>,
-    pub clocks: Vec<Arc<Alignment>>,
+    pub alignments: Vec<Arc<Alignment>>,
     pub shared: Arc<Shared>,
     pub budget: Arc<Budget>,
 }
@@ -204,7 +204,7 @@ impl Meters {
     }
 
     pub fn read(&self) -> RunMetrics {
-        let mut partitions: Vec<_> = self.clocks.iter().flat_map(|clock| clock.metrics()).collect();
+        let mut partitions: Vec<_> = self.alignments.iter().flat_map(|alignment| alignment.metrics()).collect();
         partitions.sort_by(|a, b| (&a.node, a.partition).cmp(&(&b.node, b.partition)));
         let (checkpoints, last_checkpoint) = *self.shared.checkpoints.lock();
         let checkpoint_pending = self.shared.barrier.lock().id > self.shared.completed.load(Relaxed);

@@ -7,7 +7,7 @@ use weir_model::{engine::Blobs, fault::Fault, message::message};
 
 use super::{
     assembly::Assembly,
-    task::{Step, Task},
+    task::{RunningStep, Task},
 };
 use crate::state::{Entries, Groups, Journal, Restore, StoredFile, StoredNode, owned_by, unframed};
 
@@ -70,7 +70,7 @@ impl Assembly<'_> {
         })
     }
 
-    fn restore_step(&self, step: &mut Step, task: usize, blobs: &dyn Blobs) -> Result<(), Fault> {
+    fn restore_step(&self, step: &mut RunningStep, task: usize, blobs: &dyn Blobs) -> Result<(), Fault> {
         if step.operator.state().is_none() {
             return Ok(());
         }
@@ -106,7 +106,7 @@ impl Assembly<'_> {
     }
 }
 
-fn replay(step: &mut Step, file: &str, restore: Restore<'_>, blobs: &dyn Blobs) -> Result<(), Fault> {
+fn replay(step: &mut RunningStep, file: &str, restore: Restore<'_>, blobs: &dyn Blobs) -> Result<(), Fault> {
     if restore.groups.is_empty() {
         return Ok(());
     }

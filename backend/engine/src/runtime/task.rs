@@ -33,7 +33,7 @@ pub struct Task {
     /// Empty for a source.
     pub inbound: Inbound,
     /// Each step comes after the steps that it reads.
-    pub steps: Vec<Step>,
+    pub steps: Vec<RunningStep>,
     pub to_coordinator: Arc<Queue>,
     pub state: TaskState,
 }
@@ -52,7 +52,7 @@ pub struct TaskState {
 }
 
 /// One operator within a task, with its links to other steps and stages.
-pub struct Step {
+pub struct RunningStep {
     pub operator: Box<dyn Operator>,
     pub context: Context,
     /// The steps of this task that it reads.
@@ -207,7 +207,7 @@ impl Task {
     }
 }
 
-impl Step {
+impl RunningStep {
     fn run(&mut self) -> Result<(), Fault> {
         let started = Instant::now();
         for item in self.inbox.drain(..) {

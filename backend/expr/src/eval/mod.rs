@@ -175,7 +175,7 @@ fn constant(value: &Constant, kind: Type, zone: Tz) -> Values {
         Constant::Bool(value) => Cell::Int((*value).into()),
         Constant::Int(value) => Cell::Int(*value),
         Constant::Float(bits) => Cell::Float(f64::from_bits(*bits)),
-        Constant::Decimal(digits) => decimal::read(digits, decimal::scale_of(kind)).map_or(Cell::Null, Cell::number),
+        Constant::Decimal(digits) => decimal::read(digits, kind.scale()).map_or(Cell::Null, Cell::number),
         Constant::Text(text) => Cell::Text(text.as_bytes()),
     });
     Values { array: column.finish(), is_constant: true }

@@ -17,9 +17,9 @@ use weir_model::{
 use super::{Scalar, exactly, function, operator};
 use crate::{
     Tree, call, cast,
-    decimal::{self, scale_of, whole_digits},
+    decimal::{self, whole_digits},
     eval::{Out, Outcome, Row, vectorized},
-    typing::{cast_all, is_number, is_time},
+    typing::{cast_all, is_time},
 };
 
 type Whole = fn(&dyn Datum, &dyn Datum) -> Result<ArrayRef, ArrowError>;
@@ -113,7 +113,7 @@ fn arithmetic(scalar: Scalar, whole: Whole) -> Scalar {
         // Arrow's kernels are not used where they would truncate a decimal quotient, overflow in a remainder,
         // or give a product another scale.
         let is_arrows = !matches!((kind, sign), (Type::Decimal { .. }, b'/' | b'%'))
-            && (sign != b'*' || scale_of(kind) == scale_of(operands[0].kind) + scale_of(operands[1].kind));
+            && (sign != b'*' || kind.scale() == operands[0].kind.scale() + operands[1].kind.scale());
         let expected = data_type(kind, setup.zone);
         Ok(vectorized(
             move |_, operands| {
@@ -147,7 +147,7 @@ fn typed(name: &str, [a, b]: [Tree; 2], zone: Tz) -> Result<Tree, Problem> {
         (Type::Date, "-", Type::Int) => return call("date_sub", vec![a, b], zone),
         (Type::Date, "+", Type::Int) => return call("date_add", vec![a, b], zone),
         (Type::Int, "+", Type::Date) => return call("date_add", vec![b, a], zone),
-        _ if !is_number(left) || !is_number(right) => {
+        _ if !left.is_number() || !right.is_number() => {
             let remedy = match is_time(left) || is_time(right) {
                 true => message!("add-an-interval"),
                 false => message!("cast-to-numbers"),
@@ -160,7 +160,7 @@ fn typed(name: &str, [a, b]: [Tree; 2], zone: Tz) -> Result<Tree, Problem> {
             let exact =
                 |tree: Tree| if kind_of(&tree) == Type::Int { cast(tree, decimal::INT, zone) } else { Ok(tree) };
             let (a, b) = (exact(a)?, exact(b)?);
-            let (digits, scale) = ([a.kind, b.kind].map(whole_digits), scale_of(a.kind).max(scale_of(b.kind)));
+            let (digits, scale) = ([a.kind, b.kind].map(whole_digits), a.kind.scale().max(b.kind.scale()));
             let kind = match name {
                 "*" => decimal::product_type(a.kind, b.kind),
                 "/" => decimal::quotient_type(&a, &b),
@@ -188,7 +188,7 @@ fn compute(sign: u8, row: &Row<'_>, out: &mut Out) -> Outcome {
         });
     }
     let (a, b) = (row.number(0), row.number(1));
-    let [left, right, scale] = [row.kind(0), row.kind(1), out.kind].map(scale_of);
+    let [left, right, scale] = [row.kind(0), row.kind(1), out.kind].map(Type::scale);
     let aligned = || (decimal::widened(a, left, scale), decimal::widened(b, right, scale));
     out.put_checked(match (sign, out.kind) {
         (b'+', Type::Int) => Some(a + b),

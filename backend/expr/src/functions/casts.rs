@@ -17,7 +17,7 @@ use crate::{
     Tree, call, cast, decimal,
     eval::{Kernel, Out, Outcome, Row, vectorized},
     quoted,
-    typing::{is_number, is_text},
+    typing::is_text,
 };
 
 pub fn all() -> Vec<Scalar> {
@@ -69,7 +69,7 @@ fn as_on_flink(value: Tree, zone: Tz) -> Result<Tree, Problem> {
 }
 
 pub fn check_cast(from: Type, to: Type) -> Result<(), Problem> {
-    let is_numeric = |kind: Type| is_number(kind) || kind == Type::Bool;
+    let is_numeric = |kind: Type| kind.is_number() || kind == Type::Bool;
     let remedy = match (from, to) {
         (Type::Array(from), Type::Array(to)) | (Type::Map(from), Type::Map(to)) => return check_cast(*from, *to),
         (Type::Row(from), Type::Row(to)) if to.iter().all(|to| from.iter().any(|from| from.name == to.name)) => {
@@ -78,9 +78,9 @@ pub fn check_cast(from: Type, to: Type) -> Result<(), Problem> {
         (Type::Row(_), Type::Row(_)) => message!("write-named-struct"),
         _ if is_text(from) || is_text(to) || is_numeric(from) && is_numeric(to) => return Ok(()),
         (Type::Date, Type::Timestamp) | (Type::Timestamp, Type::Date) => return Ok(()),
-        (Type::Timestamp, other) | (other, Type::Timestamp) if is_number(other) => return Ok(()),
-        (_, Type::Date) if is_number(from) => message!("write-number-to-date"),
-        (Type::Date, _) if is_number(to) => message!("write-date-to-number"),
+        (Type::Timestamp, other) | (other, Type::Timestamp) if other.is_number() => return Ok(()),
+        (_, Type::Date) if from.is_number() => message!("write-number-to-date"),
+        (Type::Date, _) if to.is_number() => message!("write-date-to-number"),
         _ if from.is_nested() || to.is_nested() => message!("read-or-build-parts"),
         _ => message!("write-a-case"),
     };
@@ -160,7 +160,7 @@ pub fn read(text: &str, times: &mut TimeReader, out: &mut Out) -> Outcome {
 
 /// Between types that are not text.
 fn convert(row: &Row<'_>, out: &mut Out) -> Outcome {
-    let scale = decimal::scale_of(row.kind(0));
+    let scale = row.kind(0).scale();
     let value = match (row.kind(0), out.kind) {
         (Type::Date, _) => Some(out.zone.instant_of(row.int(0) * DAY).into()),
         (Type::Timestamp, Type::Date) => Some(out.zone.day_of(row.int(0)).into()),

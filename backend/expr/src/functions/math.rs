@@ -7,7 +7,7 @@ use weir_model::{message::message, value::Type};
 use super::{Scalar, function};
 use crate::{
     Tree,
-    decimal::{self, power_of_ten, scale_of, whole_digits},
+    decimal::{self, power_of_ten, whole_digits},
     eval::{Out, Outcome, Row, by_row},
 };
 
@@ -129,10 +129,10 @@ fn round(how: Rounding, row: &Row<'_>, out: &mut Out) -> Outcome {
     if out.kind == Type::Float {
         return out.put(round_float(how, row.float(0), places as i32));
     }
-    let scale = i64::from(scale_of(row.kind(0)));
+    let scale = i64::from(row.kind(0).scale());
     let places = places.min(scale);
     let kept = drop_digits(how, row.number(0), scale - places);
-    let zeros = (i64::from(scale_of(out.kind)) - places).min(Type::MAX_PRECISION.into());
+    let zeros = (i64::from(out.kind.scale()) - places).min(Type::MAX_PRECISION.into());
     out.put_checked(kept.checked_mul(power_of_ten(zeros as u8)))
 }
 

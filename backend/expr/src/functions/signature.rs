@@ -12,7 +12,7 @@ use weir_model::{
 
 use crate::{
     Tree, cast, decimal,
-    typing::{is_number, is_text, is_time},
+    typing::{is_text, is_time},
 };
 
 /// A parsed signature, by which the operands of a call are checked and converted.
@@ -70,7 +70,7 @@ impl Signature {
 fn target(operand: &Tree, wanted: &str) -> Option<Type> {
     let kind = operand.kind;
     let written = || Some(decimal::literal(operand.as_text()?.trim())?.kind);
-    let number = if operand.is_bare_null() { Some(Type::Int) } else { written().or(is_number(kind).then_some(kind)) };
+    let number = if operand.is_bare_null() { Some(Type::Int) } else { written().or(kind.is_number().then_some(kind)) };
     match wanted {
         "any" => Some(kind),
         "word" => operand.as_text().map(|_| Type::String),
@@ -79,7 +79,7 @@ fn target(operand: &Tree, wanted: &str) -> Option<Type> {
         "string" => (!kind.is_nested()).then_some(Type::String),
         "number" => number,
         "float" => number.map(|_| Type::Float),
-        "int" => number.filter(|kind| *kind != Type::Float && decimal::scale_of(*kind) == 0).map(|_| Type::Int),
+        "int" => number.filter(|kind| *kind != Type::Float && kind.scale() == 0).map(|_| Type::Int),
         "bool" => (kind == Type::Bool || operand.is_bare_null()).then_some(Type::Bool),
         "time" if is_time(kind) => Some(kind),
         "time" => is_text(kind).then_some(Type::Timestamp),
@@ -92,7 +92,7 @@ fn remedy(given: Type, wanted: &str) -> Message {
     match wanted {
         "string" => message!("use-array-join"),
         "bool" => message!("write-comparison-with-zero"),
-        "time" | "date" | "timestamp" if is_number(given) => {
+        "time" | "date" | "timestamp" if given.is_number() => {
             message!("read-number-as-time")
         }
         _ => message!("use-cast"),

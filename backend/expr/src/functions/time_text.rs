@@ -12,7 +12,7 @@ use crate::{
     Tree, call, cast,
     eval::{Compiled, Kernel, Out, Outcome, Row, Setup, by_row},
     quoted,
-    typing::{cast_all, is_number, is_time},
+    typing::{cast_all, is_time},
 };
 
 const USUAL: &str = "yyyy-MM-dd HH:mm:ss";
@@ -137,7 +137,7 @@ pub fn all() -> Vec<Scalar> {
 fn reading(mut operands: Vec<Tree>, places: i32, kind: Type, zone: Tz) -> Result<Tree, Problem> {
     let given = operands[0].kind;
     let time = match operands.len() {
-        1 if is_number(given) && kind == Type::Timestamp => since_1970(operands.remove(0), places, zone)?,
+        1 if given.is_number() && kind == Type::Timestamp => since_1970(operands.remove(0), places, zone)?,
         2.. if !is_time(given) => {
             Tree::typed_call("to_timestamp", cast_all(operands, Type::String, zone)?, Type::Timestamp)
         }
@@ -147,7 +147,7 @@ fn reading(mut operands: Vec<Tree>, places: i32, kind: Type, zone: Tz) -> Result
 }
 
 fn flinks_timestamp(mut operands: Vec<Tree>, zone: Tz) -> Result<Tree, Problem> {
-    match (is_number(operands[0].kind), operands.len(), operands.get(1).map_or(Some(3), Tree::as_int)) {
+    match (operands[0].kind.is_number(), operands.len(), operands.get(1).map_or(Some(3), Tree::as_int)) {
         (true, ..3, Some(precision @ (0 | 3 | 6 | 9))) => {
             since_1970(operands.swap_remove(0), 3 - precision as i32, zone)
         }

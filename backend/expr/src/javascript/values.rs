@@ -48,7 +48,7 @@ impl Bridge {
                 return Err(Stop::Refused(message!("javascript-number-too-large", number)));
             }
             _ => {
-                let (scale, digits) = (decimal::scale_of(kind), || decimal::write(number, kind));
+                let (scale, digits) = (kind.scale(), || decimal::write(number, kind));
                 let float = decimal::to_float(number, scale);
                 // Refuse a decimal that a float cannot hold exactly, unless it is a quotient, which is rounded anyway.
                 if !kind.is_quotient() && decimal::from_float(float, scale) != Some(number) {

@@ -30,7 +30,7 @@ pub enum MappingState {
 
 /// How far a mapping has come.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Progress {
+pub struct DeliveryProgress {
     /// Why it is `retrying` or `failing`.
     #[serde(flatten, with = "json::error")]
     #[schemars(with = "json::error::Members<Option<Message>>")]
@@ -64,7 +64,7 @@ pub struct MappingView {
     #[serde(flatten)]
     pub mapping: Mapping,
     pub status: MappingState,
-    pub delivery: Progress,
+    pub delivery: DeliveryProgress,
 }
 
 /// A table as its store describes it.

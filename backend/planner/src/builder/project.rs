@@ -1,7 +1,7 @@
 //! Vertices without state: those that choose columns and rows, and those that settle a row's time.
 
 use weir_plan::{
-    Deadline, Edge, Facts, Field, Fingerprint, Form, Operator, Port, PortId, Progress, Project, Scalar, Tree,
+    Deadline, Edge, Facts, Field, Fingerprint, Form, LATE, Operator, Port, PortId, Progress, Project, Scalar, Tree,
     Visibility,
 };
 
@@ -88,7 +88,7 @@ impl Builder<'_> {
         }
         let facts = Facts { deadline: Some(Deadline::Watermark), ..Facts::stateless(Vec::new()) };
         let mut planned = Planned::new(Operator::DropLate, edge, facts);
-        planned.ports.push(Port { name: "late".to_owned(), edge: input.narrowed("late") });
+        planned.ports.push(Port { name: LATE.to_owned(), edge: input.narrowed("late") });
         self.add_after(port, planned)
     }
 

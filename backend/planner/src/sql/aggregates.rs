@@ -185,7 +185,6 @@ fn usage(name: &str) -> Message {
 }
 
 fn result_type(function: &Function, argument: Type) -> Result<Type, Problem> {
-    let is_number = matches!(argument, Type::Int | Type::Float | Type::Decimal { .. });
     Ok(match (function, argument) {
         (Function::Count | Function::CountDistinct | Function::ApproxCountDistinct, _) => Type::Int,
         (Function::Min | Function::Max, _) if argument.is_nested() => {
@@ -196,8 +195,8 @@ fn result_type(function: &Function, argument: Type) -> Result<Type, Problem> {
             Type::array(argument).map_err(|cause| Problem::new(cause, message!("collect-simpler-value")))?
         }
         (Function::Sum, Type::Decimal { scale, .. }) => Type::Decimal { precision: Type::MAX_PRECISION, scale },
-        (Function::Sum, _) if is_number => argument,
-        _ if is_number => Type::Float,
+        (Function::Sum, _) if argument.is_number() => argument,
+        _ if argument.is_number() => Type::Float,
         _ => {
             return Err(Problem::new(message!("needs-number", kind = argument), message!("give-numeric-type")));
         }

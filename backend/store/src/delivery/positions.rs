@@ -1,7 +1,7 @@
 //! What the holder of a mapping writes as it delivers.
 
 use serde::{Deserialize, Serialize};
-use weir_model::mapping::{MappingState, Progress};
+use weir_model::mapping::{DeliveryProgress, MappingState};
 
 use super::owner;
 use crate::{Error, Result, Store, Tx, json_text, streams, work::Fence};
@@ -23,7 +23,7 @@ impl Round {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct DeliveryReport {
     pub state: MappingState,
-    pub progress: Progress,
+    pub progress: DeliveryProgress,
 }
 
 /// How far a mapping has come in one partition.

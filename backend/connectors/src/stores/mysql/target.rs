@@ -93,8 +93,8 @@ impl Dialect for Mysql {
         entry: OffsetEntry,
     ) -> Result<(), StoreFailure> {
         let sql = format!("update {offsets_table} set generation = ?, next_offset = ? where mapping = ? and lane = ?");
-        let update = sqlx::query(AssertSqlSafe(sql)).bind(entry.0).bind(entry.1).bind(mapping).bind(lane);
-        update.execute(&mut **tx).await.map(drop).map_err(failure)
+        let update = sqlx::query(AssertSqlSafe(sql)).bind(entry.generation).bind(entry.next_offset);
+        update.bind(mapping).bind(lane).execute(&mut **tx).await.map(drop).map_err(failure)
     }
 
     async fn delete(

@@ -68,8 +68,8 @@ impl Dialect for Postgres {
     ) -> Result<(), StoreFailure> {
         let sql =
             format!("update {offsets_table} set generation = $1, next_offset = $2 where mapping = $3 and lane = $4");
-        let update = sqlx::query(AssertSqlSafe(sql)).bind(entry.0).bind(entry.1).bind(mapping).bind(lane);
-        update.execute(&mut **tx).await.map(drop).map_err(failure)
+        let update = sqlx::query(AssertSqlSafe(sql)).bind(entry.generation).bind(entry.next_offset);
+        update.bind(mapping).bind(lane).execute(&mut **tx).await.map(drop).map_err(failure)
     }
 
     async fn delete(

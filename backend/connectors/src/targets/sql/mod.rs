@@ -69,7 +69,11 @@ impl TablePlan {
 }
 
 /// A generation and the next offset, as the table of offsets has them for one [`WriteContext::lane`].
-pub type OffsetEntry = (i64, i64);
+#[derive(sqlx::FromRow)]
+pub struct OffsetEntry {
+    pub generation: i64,
+    pub next_offset: i64,
+}
 
 /// What the databases say differently.
 #[async_trait]
@@ -238,17 +242,19 @@ impl<D: Dialect> SqlTarget<D> {
         if let Some(offsets_table) = &plan.offsets_table {
             let number = context.lane();
             let entry = D::lock_entry(&mut tx, offsets_table, context.mapping, number).await.map_err(Fault::from)?;
-            if entry.0 > context.generation {
+            if entry.generation > context.generation {
                 // The table has seen a later generation. Either another node has taken over, and `confirm` fails, or
                 // Weir does not know of that rewind. Going on would then silently skip every row.
                 context.lease.confirm().await?;
                 let remedy = message!("rewind-with-append-again");
                 return Err(Fault::Permanent(message!("table-rewound-unknown", remedy)).into());
             }
-            rows = &rows[rows.partition_point(|row| (context.generation, row.offset) < entry)..];
+            if entry.generation == context.generation {
+                rows = &rows[rows.partition_point(|row| row.offset < entry.next_offset)..];
+            }
             let Some(last) = rows.last() else { return Ok(()) };
-            D::set_entry(&mut tx, offsets_table, context.mapping, number, (context.generation, last.offset + 1))
-                .await?;
+            let entry = OffsetEntry { generation: context.generation, next_offset: last.offset + 1 };
+            D::set_entry(&mut tx, offsets_table, context.mapping, number, entry).await?;
         }
         self.apply(&mut tx, plan, rows).await?;
         D::commit(tx).await

@@ -4,12 +4,11 @@
 use std::borrow::Cow;
 
 use chrono::Datelike;
-use indexmap::IndexMap;
-use serde_json::value::RawValue;
 use weir_connectors::targets::{Row, Shape};
 use weir_model::{
     engine::{Projection, Toolkit},
     mapping::Mapping,
+    members::with_key,
     message::{self, message},
     problem::Problem,
     records::Message,
@@ -129,7 +128,7 @@ impl Converter {
             part.projection.apply(&objects)
         });
         let values = self.from_value.as_mut().map(|part| {
-            let object = |(_, it): &(usize, Message<'_>)| Some(merged(it.key.filter(|_| self.merges)?, it.value?));
+            let object = |(_, it): &(usize, Message<'_>)| Some(with_key(it.key.filter(|_| self.merges)?, it.value?));
             let merged: Vec<_> = messages.iter().map(object).collect();
             let objects = messages.iter().zip(&merged).filter_map(|((_, it), merged)| merged.as_deref().or(it.value));
             part.projection.apply(&objects.collect::<Vec<_>>())
@@ -199,13 +198,4 @@ fn encode(value: &Value, key: &mut Vec<u8>) {
     key.extend(text.as_bytes());
     // Ends the text with a byte that never occurs in UTF-8.
     key.push(0xff);
-}
-
-/// One JSON object with the members of both. If either is no object it gives the value, which the projection then
-/// refuses or takes.
-fn merged(key: &[u8], value: &[u8]) -> Vec<u8> {
-    let members = |object| serde_json::from_slice::<IndexMap<String, &RawValue>>(object).ok();
-    let both =
-        members(key).zip(members(value)).map(|(key, value)| key.into_iter().chain(value).collect::<IndexMap<_, _>>());
-    both.and_then(|both| serde_json::to_vec(&both).ok()).unwrap_or_else(|| value.to_vec())
 }

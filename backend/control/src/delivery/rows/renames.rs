@@ -5,16 +5,24 @@ use indexmap::IndexMap;
 use serde_json::value::RawValue;
 use weir_model::records::{Message, Messages};
 
-/// For each renamed member that a mapping reads: the text `"name":` to search for, the name, and all its synonyms.
+/// The renamed members that a mapping reads.
 #[derive(Default)]
-pub(super) struct Renames(Vec<(String, String, Vec<String>)>);
+pub(super) struct Renames(Vec<Renamed>);
+
+struct Renamed {
+    /// The name by which the mapping reads it.
+    name: String,
+    /// `"name":`, which a record that has the member contains.
+    written: String,
+    synonyms: Vec<String>,
+}
 
 impl Renames {
     /// `synonyms` are sets of names for one member.
     pub fn new(synonyms: &[Vec<String>], read: &[String]) -> Self {
         let of = |name: &String| {
-            let others = synonyms.iter().find(|names| names.contains(name))?;
-            Some((format!("{}:", serde_json::json!(name)), name.clone(), others.clone()))
+            let synonyms = synonyms.iter().find(|names| names.contains(name))?.clone();
+            Some(Renamed { name: name.clone(), written: format!("{}:", serde_json::json!(name)), synonyms })
         };
         Self(read.iter().filter_map(of).collect())
     }
@@ -32,12 +40,12 @@ impl Renames {
     }
 
     fn completed(&self, object: &[u8]) -> Option<Vec<u8>> {
-        if self.0.iter().all(|(written, ..)| memchr::memmem::find(object, written.as_bytes()).is_some()) {
+        if self.0.iter().all(|it| memchr::memmem::find(object, it.written.as_bytes()).is_some()) {
             return None;
         }
         let mut members: IndexMap<String, &RawValue> = serde_json::from_slice(object).ok()?;
-        for (_, name, others) in &self.0 {
-            if let Some(value) = others.iter().find_map(|other| members.get(other).copied()) {
+        for Renamed { name, synonyms, .. } in &self.0 {
+            if let Some(value) = synonyms.iter().find_map(|other| members.get(other).copied()) {
                 members.entry(name.clone()).or_insert(value);
             }
         }

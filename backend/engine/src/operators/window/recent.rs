@@ -33,14 +33,14 @@ fn counts_values(aggregate: &WindowCall) -> bool {
     matches!(aggregate.function, Function::CountDistinct | Function::ApproxCountDistinct)
 }
 
-fn is_sketch(aggregate: &WindowCall) -> bool {
+fn is_percentile(aggregate: &WindowCall) -> bool {
     matches!(aggregate.function, Function::ApproxPercentile(_))
 }
 
 /// Empty totals that are small enough to keep for each row. A count stands in for sketches and distinct counts.
 fn small_totals(spec: &Spec) -> impl Iterator<Item = Accumulator> {
     let small = |(aggregate, empty): (&WindowCall, &Accumulator)| {
-        if counts_values(aggregate) || is_sketch(aggregate) { Accumulator::Count(0) } else { empty.clone() }
+        if counts_values(aggregate) || is_percentile(aggregate) { Accumulator::Count(0) } else { empty.clone() }
     };
     spec.aggregates.iter().zip(&spec.empty).map(small)
 }
@@ -133,7 +133,7 @@ impl Recent {
                 continue;
             } else if counts_values(aggregate) {
                 totals[at] = Accumulator::Count(self.values.get(at).map_or(0, HashMap::len) as u64);
-            } else if is_sketch(aggregate) {
+            } else if is_percentile(aggregate) {
                 totals[at] = spec.empty[at].clone();
                 let cells = self.rows.iter().filter_map(|(_, arguments)| decode(arguments).nth(at));
                 cells.filter(|cell| *cell != Cell::Null).for_each(|cell| totals[at].add(cell));

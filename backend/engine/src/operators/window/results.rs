@@ -10,8 +10,7 @@ use weir_model::time::{Millis, ZoneCache};
 
 use super::{Spec, accumulator::Accumulator};
 use crate::{
-    batch::{Batch, Origin},
-    operators::RESULT_BATCH_ROWS,
+    batch::{Batch, Origin, RESULT_BATCH_ROWS},
     runtime::{Context, Side},
     state::decode,
 };

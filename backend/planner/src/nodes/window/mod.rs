@@ -15,7 +15,7 @@ use weir_model::{
     value::Type,
 };
 use weir_plan::{
-    Call, Changes, Deadline, EVENT_TIME, Edge, EmptyStart, Extent, Facts, Field, Fingerprint, Function, History,
+    Call, Changes, Deadline, EVENT_TIME, Edge, EmptyStart, Extent, Facts, Field, Fingerprint, Function, History, LATE,
     Operator, Port, PortId, Producer, Progress, Scalar, State, TimeWindows, Tree, WindowCall, fingerprint_of,
 };
 
@@ -234,8 +234,6 @@ pub fn sliced(Sliced { key, names, calls, extent }: Sliced, input: &Edge, builde
     planned.ports.push(Port { name: LATE.to_owned(), edge: late });
     planned
 }
-
-const LATE: &str = "late";
 
 /// Adds the implicit columns whose names are free, and gives those names. A result's time may be `delay` behind the watermark.
 fn add_implicit(edge: &mut Edge, delay: Millis) -> Vec<&'static str> {

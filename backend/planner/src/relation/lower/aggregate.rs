@@ -5,8 +5,8 @@
 
 use weir_model::{message::message, problem::Problem, time::Millis, value::Type};
 use weir_plan::{
-    Call, Changes, Closing, Deadline, Edge, Extent, Facts, Field, Operator, Port, Progress, Scalar, SortKey, Tree,
-    WindowCall, fingerprint_of,
+    Call, Changes, Closing, Deadline, Edge, Extent, Facts, Field, LATE, Operator, Port, Progress, Scalar, SortKey,
+    Tree, WindowCall, fingerprint_of,
 };
 
 use super::{Demand, Lowering, Stream};
@@ -103,7 +103,7 @@ impl Lowering<'_, '_> {
             edge.fields.push(Field { progress, in_key: edge.keyed && is_end, ..field });
         }
         let deadline = has_late_rows.then(|| Deadline::Windows(windows.clone()));
-        let late = Port { name: "late".to_owned(), edge: input.narrowed(("late", edge.rows)) };
+        let late = Port { name: LATE.to_owned(), edge: input.narrowed(("late", edge.rows)) };
         let operator = Operator::AssignWindows(weir_plan::AssignWindows {
             time,
             windows,
