@@ -46,7 +46,7 @@ test("a mismatch is found, alerts on the open page, and is repaired", async () =
     await visitor.press("Run now");
     await visitor.option("from").fill("2026-03-01 08:00");
     await visitor.option("to").fill("2026-03-01 09:00");
-    await visitor.confirm("Run");
+    await visitor.navigatesAfter(() => visitor.confirm("Run"));
 
     await visitor.sees(".heading", "Mismatch");
     await visitor.sees("tbody", /Different\s+Oslo.*\s10\s+15/);
@@ -61,7 +61,7 @@ test("a mismatch is found, alerts on the open page, and is repaired", async () =
     assert.match(await text(await download.createReadStream()), /Oslo.*10.*15/);
 
     await visitor.press("Replay and check again");
-    await visitor.confirm("Replay and check again");
+    await visitor.navigatesAfter(() => visitor.confirm("Replay and check again"));
     await visitor.sees(".heading", /\bMatch/);
     assert.equal(await weir.shop("select sum(revenue) from sales"), "35");
     await page.locator("weir-comparison[data-given*='\"realtime\":[15'] canvas").waitFor();

@@ -52,7 +52,7 @@ test("each kind of thing is opened and saved as it was", async () => {
       await visitor.press(isPage ? "Edit" : `Edit ${path.split("/").at(-1)}`);
       await page.locator("dialog, weir-mapping form").waitFor();
       const saving = page.waitForResponse((response) => response.request().method() === "PUT");
-      await visitor.press("Save");
+      await (isPage ? visitor.navigatesAfter(() => visitor.press("Save")) : visitor.press("Save"));
       assert.equal((await saving).status(), 200, path);
       assert.deepEqual(await read(path), before);
     }

@@ -69,6 +69,11 @@ export class Visitor {
     );
   }
 
+  /** Does something after which the page loads another by itself, and waits for that, lest it cut the next step off. */
+  async navigatesAfter(action: () => Promise<void>): Promise<void> {
+    await Promise.all([this.page.waitForEvent("load"), action()]);
+  }
+
   /** The control of an option in a form that was made from a schema. */
   option(path: string): Locator {
     return this.page.locator(`[data-option="${path}"]`).last().locator("input, select, .cm-content").first();
