@@ -287,3 +287,18 @@ test("a function is written in the form, and an expression completes its name", 
     chinese,
   );
 });
+
+test("a node stays selected if the canvas shifts under the click, and a click beside it lets it go", async () => {
+  await on.weir.call("PUT", "/topologies/shifting", revenue("shifting"));
+  await on.visit("/topologies/shifting/edit", async (visitor, page) => {
+    await visitor.reads(".inspector h2", ["Topology settings"]);
+    await page.locator('[data-node="totals"]').hover();
+    await page.mouse.down();
+    // As when a notice comes or goes above the canvas.
+    await page.evaluate("document.querySelector('.x6-graph-svg-viewport').style.translate = '0 150px'");
+    await page.mouse.up();
+    await visitor.reads(".inspector h2", ["Output"]);
+    await page.locator(".graph-paper").click({ position: { x: 5, y: 5 } });
+    await visitor.reads(".inspector h2", ["Topology settings"]);
+  });
+});

@@ -71,9 +71,15 @@ export class Canvas {
     const { graph } = this.view;
     const { session } = this;
     graph.on("node:click", ({ node }) => this.view.face(node.getData<string>()).focus({ preventScroll: true }));
-    graph.on("node:mousedown", ({ node }) => session.select(node.getData<string>()));
+    // If the canvas shifts while a node is pressed, the click ends beside that node. It must not undo the selection.
+    let isNodePressed = false;
+    graph.on("node:mousedown", ({ node }) => {
+      isNodePressed = true;
+      session.select(node.getData<string>());
+    });
+    graph.on("blank:mousedown", () => (isNodePressed = false));
+    graph.on("blank:click", () => isNodePressed || session.select(undefined));
     graph.on("node:moved", ({ node }) => this.pin(node.getData<string>(), node.getPosition()));
-    graph.on("blank:click", () => session.select(undefined));
     graph.on("edge:connected", ({ edge }) => {
       const [from, to] = [edge.getSourceCell()?.getData<string>() ?? "", edge.getTargetCell()?.getData<string>() ?? ""];
       const port = edge.getSourcePortId()?.slice("out ".length) ?? "";
